@@ -1,0 +1,5 @@
+"""Runs the command line as `python -m reame`."""
+
+from reame.cli.main import main
+
+main()

@@ -1,0 +1,146 @@
+"""Every setting, with its type, default and meaning. docs/configuration.md is made from this."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Port = Annotated[int, Meta(ge=0, le=65535)]
+
+
+def doc(description: str) -> Meta:
+    return Meta(description=description)
+
+
+def description_of(annotation: object) -> str:
+    """The text that `doc` put on a field."""
+    info = msgspec.inspect.type_info(annotation)
+    assert isinstance(info, msgspec.inspect.Metadata) and info.extra_json_schema
+    return str(info.extra_json_schema["description"])
+
+
+def home() -> Path:
+    """The directory that holds all state."""
+    return Path(os.environ.get("REAME_HOME") or "~/.reame").expanduser().absolute()
+
+
+class ModelConfig(Struct, frozen=True):
+    path: Annotated[str | None, doc("The model, when the command names none.")] = None
+    context_length: Annotated[
+        Positive | None,
+        doc("Tokens in one request. Unset: the model's own, up to 32,768 and what memory allows."),
+    ] = None
+    threads: Annotated[
+        Annotated[int, Meta(ge=1, le=512)] | None,
+        doc("Compute threads. Unset: the least of physical cores, affinity and cgroup quota."),
+    ] = None
+    engine: Annotated[Literal["auto", "llama"], doc("What runs the model.")] = "auto"
+
+
+class MemoryConfig(Struct, frozen=True):
+    kv_mb: Annotated[
+        Positive | None,
+        doc("The KV pool that all requests and cached prefixes share. Unset: from free memory."),
+    ] = None
+    kv_cache_type: Annotated[
+        Literal["auto", "f16", "q8_0", "q4_0"],
+        doc("`auto` is f16, or q8_0 (slower to read prompts) when f16 would not fit."),
+    ] = "auto"
+    use_mmap: Annotated[bool, doc("Map the model's file instead of copying it.")] = True
+    use_mlock: Annotated[bool, doc("Keep the model out of swap.")] = False
+
+
+class CacheConfig(Struct, frozen=True):
+    enabled: Annotated[bool, doc("Reuse prompt prefixes, in RAM and from disk.")] = True
+    directory: Annotated[str | None, doc("Where KV blocks go. Unset: `cache/` in the home.")] = None
+    max_size_mb: Annotated[
+        Annotated[int, Meta(ge=0)], doc("Disk budget for KV blocks. 0 keeps prefixes in RAM only.")
+    ] = 8192
+    compress: Annotated[bool, doc("Compress blocks with zstd.")] = True
+    block_tokens: Annotated[int, Meta(ge=8, le=256), doc("Tokens in a block.")] = 32
+    responses: Annotated[bool, doc("Answer exact repeats from ARCA.")] = True
+    response_ttl_seconds: Annotated[Positive, doc("How long ARCA keeps an answer.")] = 2_592_000
+
+
+class ServerConfig(Struct, frozen=True):
+    host: Annotated[str, doc("The gateway's address. Off loopback it needs `api_key`.")] = (
+        "127.0.0.1"
+    )
+    port: Annotated[Port, doc("The gateway's port. 0 takes a free one.")] = 8080
+    api_key: Annotated[str | None, doc("The bearer token that clients must send.")] = None
+    parallel: Annotated[int, Meta(ge=1, le=64), doc("Requests in a worker's batch.")] = 8
+    model_id: Annotated[
+        str | None,
+        doc("On a worker, the name that its model goes by. On a gateway, the default model."),
+    ] = None
+    max_concurrent_requests: Annotated[
+        Positive, doc("Requests that a worker holds, running or queued. Past it: 503.")
+    ] = 128
+    max_request_size_mb: Annotated[Positive, doc("The largest body. Past it: 413.")] = 16
+    timeout_seconds: Annotated[
+        Positive, doc("The longest a request may take, queueing included. Past it: 504.")
+    ] = 1800
+    routing: Annotated[
+        Literal["cache-aware", "round-robin"], doc("How a gateway chooses among workers.")
+    ] = "cache-aware"
+    allowed_hosts: Annotated[
+        tuple[str, ...], doc("Names accepted in the Host header besides loopback's; `*` for any.")
+    ] = ()
+    allowed_origins: Annotated[
+        tuple[str, ...], doc("Web origins whose pages may call the API; `*` for any.")
+    ] = ()
+
+
+class WorkerConfig(Struct, frozen=True):
+    host: Annotated[
+        str | None, doc("A worker's address. Unset: the interface that reaches ARCA.")
+    ] = None
+    port: Annotated[Port, doc("A worker's port. 0 takes a free one.")] = 0
+    advertise: Annotated[
+        str | None, doc("The URL at which others reach the worker, when it is not the bound one.")
+    ] = None
+
+
+class ArcaConfig(Struct, frozen=True):
+    remote: Annotated[
+        str | None, doc("The ARCA or Redis to use: `host:port` or `redis[s]://…`.")
+    ] = None
+    password: Annotated[str | None, doc("What ARCA asks for, and its clients send.")] = None
+    host: Annotated[str, doc("ARCA's address. Off loopback it needs `password`.")] = "127.0.0.1"
+    port: Annotated[Port, doc("ARCA's port. 0 takes a free one.")] = 6420
+    directory: Annotated[str | None, doc("ARCA's data. Unset: `arca/` in the home.")] = None
+    max_size_mb: Annotated[
+        Annotated[int, Meta(ge=0)], doc("The size at which ARCA evicts keys. 0 is no limit.")
+    ] = 4096
+    eviction: Annotated[
+        Literal["volatile-lru", "allkeys-lru"],
+        doc("Which keys may be evicted: those with a TTL, or all."),
+    ] = "volatile-lru"
+
+
+class LoggingConfig(Struct, frozen=True):
+    level: Annotated[
+        Literal["debug", "info", "warning", "error"] | None,
+        doc("Unset: `info` for servers, `warning` for a chat or a one-shot answer."),
+    ] = None
+
+
+class Config(Struct, frozen=True):
+    model: ModelConfig = field(default_factory=ModelConfig)
+    memory: MemoryConfig = field(default_factory=MemoryConfig)
+    cache: CacheConfig = field(default_factory=CacheConfig)
+    server: ServerConfig = field(default_factory=ServerConfig)
+    worker: WorkerConfig = field(default_factory=WorkerConfig)
+    arca: ArcaConfig = field(default_factory=ArcaConfig)
+    logging: LoggingConfig = field(default_factory=LoggingConfig)
+
+    @property
+    def cache_directory(self) -> Path:
+        return Path(self.cache.directory or home() / "cache").expanduser().absolute()
+
+    @property
+    def arca_directory(self) -> Path:
+        return Path(self.arca.directory or home() / "arca").expanduser().absolute()

@@ -1,0 +1,43 @@
+"""How things end badly: on the command line, and over HTTP."""
+
+import signal
+import sys
+
+import msgspec
+
+
+class UserError(Exception):
+    """A fault that the user can mend. The message is one line and says what to do."""
+
+
+def exit_on_sigterm() -> None:
+    """Makes SIGTERM unwind the stack, as Ctrl-C does, so that half-written files are removed."""
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+
+
+class Problem(msgspec.Struct, frozen=True):
+    """Why a request failed, as it travels from worker to gateway to client."""
+
+    status: int
+    code: str
+    message: str
+    param: str | None = None
+
+
+class RequestError(Exception):
+    """Ends a request with a problem."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.message)
+        self.problem = problem
+
+
+def bad_request(
+    message: str, param: str | None = None, code: str = "invalid_request"
+) -> RequestError:
+    return RequestError(Problem(400, code, message, param))
+
+
+def unavailable(code: str, message: str) -> RequestError:
+    """A refusal that is worth retrying."""
+    return RequestError(Problem(503, code, message))

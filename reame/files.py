@@ -1,0 +1,79 @@
+"""Reading people's files as they save them, and writing ours privately and whole."""
+
+import codecs
+import contextlib
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from reame.errors import UserError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def decode_text(data: bytes, origin: str) -> str:
+    """Decodes UTF-8, UTF-16 with its mark, or else Windows-1252."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    else:
+        encodings = [] if b"\0" in data else ["utf-8-sig", "cp1252"]
+    for encoding in encodings:
+        with contextlib.suppress(UnicodeDecodeError):
+            return data.decode(encoding)
+    raise UserError(f"{origin} is not text: save it as UTF-8")
+
+
+def read_text(path: Path, what: str) -> str:
+    try:
+        return decode_text(path.read_bytes(), str(path))
+    except OSError as error:
+        raise UserError(f"cannot read the {what} {path}: {error.strerror}") from None
+
+
+def private_directory(path: Path) -> Path:
+    """Makes the directory, and any missing parent, for its owner alone."""
+    try:
+        for directory in (*reversed(path.parents), path):
+            if not directory.is_dir():
+                directory.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot create the directory {path}: {error.strerror}") from None
+    if not os.access(path, os.W_OK | os.X_OK):
+        raise UserError(f"cannot write in {path}: check its owner and permissions")
+    return path
+
+
+def open_private(path: Path) -> int:
+    """Opens a file for reading and writing, creating it for its owner alone."""
+    return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
+    """Yields a temporary file that takes `path`'s place only if the block completes.
+
+    `durable` syncs it first, for files with no checksum to expose a write torn by a power cut.
+    """
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+    descriptor = open_private(partial)
+    try:
+        yield partial
+        if durable:
+            os.fsync(descriptor)
+        partial.replace(path)
+    finally:
+        os.close(descriptor)
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[int]:
+    """Holds a lock across processes, and yields the file. A killed holder releases it."""
+    descriptor = open_private(path)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,28 @@
+"""What the gateway's and the worker's HTTP servers do alike."""
+
+import contextlib
+import hmac
+import socket
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+
+
+def carries_bearer(request: web.Request, secret: str) -> bool:
+    scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
+    matches = hmac.compare_digest(offered.strip().encode(errors="replace"), secret.encode())
+    return scheme.lower() == "bearer" and matches
+
+
+@contextlib.asynccontextmanager
+async def serving(app: web.Application, listener: socket.socket) -> AsyncIterator[web.BaseSite]:
+    """Serves for the length of the block, then cancels whatever requests are left."""
+    # Without handler_cancellation, aiohttp lets a handler run on after its client has left.
+    runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        site = web.SockSite(runner, listener, backlog=1024)
+        await site.start()
+        yield site
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,1 @@
+"""Model files: the catalog, downloading, converting and identifying them. Internal."""

@@ -1,0 +1,124 @@
+"""A Hugging Face model's shape, from its config.json, and how a GGUF states it."""
+
+import math
+from pathlib import Path
+from typing import TypeVar
+
+import gguf
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from reame.errors import UserError
+from reame.files import read_text
+
+T = TypeVar("T")
+
+_FAMILIES = ("llama", "qwen2", "qwen3")
+USE_A_GGUF = "use a repo that publishes it as a GGUF"
+
+
+def read_json(path: Path, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(read_text(path, "model file"), type=shape)
+    except msgspec.DecodeError as error:
+        raise UserError(f"cannot use {path}: {error}") from None
+
+
+class _Rope(msgspec.Struct):
+    rope_type: str | None = None
+    type: str = "default"
+    rope_theta: float | None = None
+    factor: float = 1.0
+    low_freq_factor: float = 1.0
+    high_freq_factor: float = 4.0
+    original_max_position_embeddings: int = 8192
+
+    @property
+    def kind(self) -> str:
+        return self.rope_type or self.type
+
+
+class _Family(msgspec.Struct):
+    model_type: str
+
+
+class Architecture(msgspec.Struct):
+    model_type: str
+    vocab_size: int
+    hidden_size: int
+    intermediate_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    max_position_embeddings: int
+    rms_norm_eps: float
+    num_key_value_heads: int | None = None
+    head_dim: int | None = None
+    hidden_act: str = "silu"
+    use_sliding_window: bool = False
+    tie_word_embeddings: bool = False
+    rope_theta: float = 10000.0
+    rope_scaling: _Rope | None = None
+    # Where transformers 5 puts the two fields above.
+    rope_parameters: _Rope | None = None
+
+    @property
+    def kv_heads(self) -> int:
+        return self.num_key_value_heads or self.num_attention_heads
+
+    @property
+    def head_size(self) -> int:
+        return self.head_dim or self.hidden_size // self.num_attention_heads
+
+    @property
+    def rope(self) -> _Rope:
+        return self.rope_parameters or self.rope_scaling or _Rope()
+
+    @property
+    def rope_base(self) -> float:
+        return self.rope.rope_theta or self.rope_theta
+
+    def describe(self, writer: gguf.GGUFWriter) -> None:
+        writer.add_vocab_size(self.vocab_size)
+        writer.add_context_length(self.max_position_embeddings)
+        writer.add_embedding_length(self.hidden_size)
+        writer.add_feed_forward_length(self.intermediate_size)
+        writer.add_block_count(self.num_hidden_layers)
+        writer.add_head_count(self.num_attention_heads)
+        writer.add_head_count_kv(self.kv_heads)
+        writer.add_key_length(self.head_size)
+        writer.add_value_length(self.head_size)
+        writer.add_layer_norm_rms_eps(self.rms_norm_eps)
+        writer.add_rope_dimension_count(self.head_size)
+        writer.add_rope_freq_base(self.rope_base)
+        if self.rope.kind == "linear":
+            writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
+            writer.add_rope_scaling_factor(self.rope.factor)
+
+    def rope_divisors(self) -> NDArray[np.float32] | None:
+        """Llama 3 slows long rotations by `factor`, keeps short ones, and blends between."""
+        rope = self.rope
+        if rope.kind != "llama3":
+            return None
+        frequencies = self.rope_base ** -(np.arange(0, self.head_size, 2) / self.head_size)
+        turns = rope.original_max_position_embeddings * frequencies / (2 * math.pi)
+        kept = np.interp(turns, [rope.low_freq_factor, rope.high_freq_factor], [0, 1])
+        return np.asarray(1 / (kept + (1 - kept) / rope.factor), np.float32)
+
+
+def read_architecture(folder: Path) -> Architecture:
+    """Reads config.json, and refuses what would convert to a model with other answers."""
+    path = folder / "config.json"
+    family = read_json(path, _Family).model_type
+    if family not in _FAMILIES:
+        raise UserError(f"Reame converts {', '.join(_FAMILIES)} models, not {family}: {USE_A_GGUF}")
+    model = read_json(path, Architecture)
+    ropes = ("default", "linear", "llama3") if family == "llama" else ("default", "linear")
+    for unsupported, feature in [
+        (model.rope.kind not in ropes, f"{model.rope.kind} RoPE scaling"),
+        (model.hidden_act != "silu", f"the {model.hidden_act} activation"),
+        (model.use_sliding_window, "a sliding window"),
+    ]:
+        if unsupported:
+            raise UserError(f"Reame cannot convert a model with {feature}: {USE_A_GGUF}")
+    return model

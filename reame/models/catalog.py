@@ -1,0 +1,133 @@
+"""The models that Reame knows by name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    repo: str
+    quant: str
+    file_gb: float
+    kv_kb_per_token: int
+    best_use: str
+    # The published GGUF's files. Without any, the repo's safetensors are converted.
+    files: tuple[str, ...] = ()
+    # Pinned where we convert, so that every box of a fleet starts from the same weights.
+    revision: str | None = None
+
+    @property
+    def memory_gb(self) -> float:
+        """The weights, 4,096 tokens of f16 KV, and Reame's own processes."""
+        return self.file_gb + 4096 * self.kv_kb_per_token / 1e6 + 0.4
+
+
+_ENTRIES = [
+    Entry(
+        "smollm2-135m",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "Q8_0",
+        file_gb=0.14,
+        kv_kb_per_token=23,
+        best_use="trying Reame out; too small for real work",
+        revision="12fd25f77366fa6b3b4b768ec3050bf629380bac",
+    ),
+    Entry(
+        "smollm2-360m",
+        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        "Q8_0",
+        file_gb=0.39,
+        kv_kb_per_token=41,
+        best_use="simple tagging and rewriting in English, on the smallest boxes",
+        revision="a10cc1512eabd3dde888204e902eca88bddb4951",
+    ),
+    Entry(
+        "smollm2-1.7b",
+        "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+        "Q4_0",
+        file_gb=0.99,
+        kv_kb_per_token=197,
+        best_use="extraction, tagging and questions on a document, in English",
+        revision="31b70e2e869a7173562077fd711b654946d38674",
+    ),
+    Entry(
+        "qwen2.5-0.5b",
+        "Qwen/Qwen2.5-0.5B-Instruct-GGUF",
+        "Q8_0",
+        file_gb=0.68,
+        kv_kb_per_token=12,
+        best_use="simple tagging in many languages",
+        files=("qwen2.5-0.5b-instruct-q8_0.gguf",),
+    ),
+    Entry(
+        "qwen2.5-1.5b",
+        "Qwen/Qwen2.5-1.5B-Instruct-GGUF",
+        "Q4_K_M",
+        file_gb=1.12,
+        kv_kb_per_token=29,
+        best_use="extraction in many languages; long documents in little memory",
+        files=("qwen2.5-1.5b-instruct-q4_k_m.gguf",),
+    ),
+    Entry(
+        "qwen2.5-3b",
+        "Qwen/Qwen2.5-3B-Instruct-GGUF",
+        "Q4_K_M",
+        file_gb=2.10,
+        kv_kb_per_token=37,
+        best_use="harder extraction and summaries; its licence is non-commercial",
+        files=("qwen2.5-3b-instruct-q4_k_m.gguf",),
+    ),
+    Entry(
+        "qwen2.5-7b",
+        "Qwen/Qwen2.5-7B-Instruct-GGUF",
+        "Q4_K_M",
+        file_gb=4.68,
+        kv_kb_per_token=57,
+        best_use="overnight jobs where quality matters more than speed",
+        files=(
+            "qwen2.5-7b-instruct-q4_k_m-00001-of-00002.gguf",
+            "qwen2.5-7b-instruct-q4_k_m-00002-of-00002.gguf",
+        ),
+    ),
+    Entry(
+        "qwen2.5-coder-1.5b",
+        "ggml-org/Qwen2.5-Coder-1.5B-Q8_0-GGUF",
+        "Q8_0",
+        file_gb=1.65,
+        kv_kb_per_token=29,
+        best_use="code autocomplete; a base model, not for chat",
+        files=("qwen2.5-coder-1.5b-q8_0.gguf",),
+    ),
+    Entry(
+        "tinyllama",
+        "TheBloke/TinyLlama-1.1B-Chat-v1.0-GGUF",
+        "Q4_K_M",
+        file_gb=0.67,
+        kv_kb_per_token=23,
+        best_use="short chats in English; a context of 2,048 tokens",
+        files=("tinyllama-1.1b-chat-v1.0.Q4_K_M.gguf",),
+    ),
+    Entry(
+        "olmoe",
+        "allenai/OLMoE-1B-7B-0125-Instruct-GGUF",
+        "Q4_K_M",
+        file_gb=4.21,
+        kv_kb_per_token=131,
+        best_use="a 7B mixture of experts: decodes several times faster than a dense 7B",
+        files=("OLMoE-1B-7B-0125-Instruct-Q4_K_M.gguf",),
+    ),
+    Entry(
+        "qwen3.5-9b",
+        "unsloth/Qwen3.5-9B-GGUF",
+        "Q4_K_M",
+        file_gb=5.68,
+        kv_kb_per_token=33,
+        best_use="the hardest questions; slow, and a hybrid that reuses checkpoints only",
+        files=("Qwen3.5-9B-Q4_K_M.gguf",),
+    ),
+]
+
+CATALOG = {entry.name: entry for entry in _ENTRIES}
+
+# What `--quant` takes: the types that need no importance matrix and have fast CPU kernels.
+QUANTS = ("Q4_0", "Q4_K_M", "Q5_0", "Q5_K_M", "Q6_K", "Q8_0", "F16", "F32")

@@ -1,0 +1,145 @@
+"""Turns a model's name into a file on this machine, fetching and converting it when needed."""
+
+import contextlib
+import difflib
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from reame.config import home
+from reame.errors import UserError
+from reame.files import locked, private_directory
+from reame.models.catalog import CATALOG, QUANTS, Entry
+from reame.models.gguf_file import SHARD, check_gguf
+
+_REPO = re.compile(
+    r"(?:(?:https://)?(?:hf|huggingface)\.co/)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>\w+))?"
+)
+# What a repo of safetensors becomes when no quantization is named.
+_DEFAULT_QUANT = "Q4_0"
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    name: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A model on Hugging Face."""
+
+    name: str
+    repo: str
+    quant: str | None
+    entry: Entry | None = None
+
+    @property
+    def directory(self) -> Path:
+        """Where it is installed. The directory appears only when its model is whole."""
+        suffix = f"--{self.quant}" if self.quant and not self.entry else ""
+        return home() / "models" / (self.name.replace("/", "--") + suffix)
+
+
+def identify(reference: str) -> Path | Remote:
+    """Tells a catalog name, a path and a repo apart."""
+    if entry := CATALOG.get(reference.lower()):
+        return Remote(entry.name, entry.repo, entry.quant, entry)
+    path = Path(reference).expanduser()
+    if path.exists():
+        return path.absolute()
+    match = _REPO.fullmatch(reference)
+    if match and path.suffix.lower() != ".gguf":
+        return Remote(match["repo"], match["repo"], match["quant"] and match["quant"].upper())
+    if "/" in reference or path.suffix.lower() == ".gguf":
+        raise UserError(f"there is no model file at {path}: check the path, or see `reame list`")
+    close = difflib.get_close_matches(reference.lower(), CATALOG, n=1)
+    guess = f"did you mean {close[0]}? " if close else ""
+    raise UserError(f"unknown model {reference!r}: {guess}`reame list` shows the catalog")
+
+
+def installed_file(remote: Remote) -> Path | None:
+    return min(remote.directory.glob("*.gguf"), default=None)
+
+
+def obtain(reference: str) -> LocalModel:
+    """Returns the model as a GGUF on this machine."""
+    source = identify(reference)
+    if isinstance(source, Remote):
+        model = LocalModel(source.name, installed_file(source) or _install(source))
+    elif source.is_dir():
+        raise UserError(
+            f"{source} is a folder: name a .gguf file, or make one with "
+            f"`reame convert {reference} -o model.gguf`"
+        )
+    else:
+        model = LocalModel(SHARD.sub(".gguf", source.name).removesuffix(".gguf"), source)
+    check_gguf(model.path)
+    return model
+
+
+def convert(reference: str, output: Path, quant: str | None) -> None:
+    """Writes the model to `output` as one GGUF, from the most precise weights to be had."""
+    from reame.models.conversion import write_gguf
+
+    source = identify(reference)
+    if isinstance(source, Path):
+        write_gguf(source, output, quant or (_DEFAULT_QUANT if source.is_dir() else None))
+        return
+    installed = installed_file(source)
+    if installed and quant in (None, source.quant):
+        write_gguf(installed, output, None)
+        return
+    with _staging(source) as staging:
+        weights = _download(source, staging)
+        default = (source.quant or _DEFAULT_QUANT) if weights.is_dir() else None
+        write_gguf(weights, output, quant or default)
+
+
+def _install(remote: Remote) -> Path:
+    from reame.models.conversion import write_gguf
+
+    with _staging(remote) as staging:
+        if installed := installed_file(remote):
+            return installed  # By the process that held the lock before us.
+        weights = _download(remote, staging)
+        whole = private_directory(staging / "whole")
+        if weights.is_dir():
+            quant = remote.quant or _DEFAULT_QUANT
+            if quant not in QUANTS:
+                raise UserError(f"cannot quantize to {quant}: choose from {', '.join(QUANTS)}")
+            name = f"{remote.name.rpartition('/')[2]}-{quant}.gguf"
+            write_gguf(weights, whole / name, quant)
+        else:
+            name = weights.name
+            for shard in check_gguf(weights):
+                shard.rename(whole / shard.name)
+        shutil.rmtree(remote.directory, ignore_errors=True)
+        whole.rename(remote.directory)
+    return remote.directory / name
+
+
+def _download(remote: Remote, staging: Path) -> Path:
+    from reame.models import hub
+
+    revision = remote.entry.revision if remote.entry else None
+    files = remote.entry.files if remote.entry else ()
+    files = files or hub.choose_files(remote.repo, revision, remote.quant)
+    folder = staging / "download"
+    hub.download(remote.repo, revision, files, folder)
+    return folder / files[0] if files[0].endswith(".gguf") else folder
+
+
+@contextlib.contextmanager
+def _staging(remote: Remote) -> Iterator[Path]:
+    """A work folder that one process holds at a time. Finished downloads outlive a failure."""
+    parent = private_directory(remote.directory.parent / ".partial")
+    staging = parent / remote.directory.name
+    with locked(parent / f"{staging.name}.lock"):
+        shutil.rmtree(staging / "whole", ignore_errors=True)
+        for abandoned in list(staging.rglob("*.incomplete")):
+            abandoned.unlink()
+        yield private_directory(staging)
+        shutil.rmtree(staging)

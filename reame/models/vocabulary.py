@@ -1,0 +1,94 @@
+"""Carries a byte-level BPE tokenizer and its chat template from Hugging Face files into a GGUF."""
+
+from pathlib import Path
+from typing import Any
+
+import gguf
+import msgspec
+
+from reame.errors import UserError
+from reame.models.architecture import USE_A_GGUF, read_json
+
+_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS|"
+    r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+# llama.cpp knows each way of splitting text by a name. A wrong name would load and then
+# tokenize differently from training, so anything not listed here is refused.
+_SPLITTERS = {
+    ("gpt-2 words",): "gpt-2",
+    ("single digits", "gpt-2 words"): "smollm",
+    (_WORDS.replace("DIGITS", r"\p{N}{1,3}"),): "llama-bpe",
+    (_WORDS.replace("DIGITS", r"\p{N}"),): "qwen2",
+}
+
+
+class _AddedToken(msgspec.Struct):
+    id: int
+    content: str
+    special: bool = False
+
+
+class _Model(msgspec.Struct):
+    type: str = "BPE"
+    byte_fallback: bool = False
+    vocab: Any = None
+    merges: list[str | tuple[str, str]] = []
+
+
+class _Tokenizer(msgspec.Struct):
+    model: _Model
+    added_tokens: list[_AddedToken] = []
+    pre_tokenizer: dict[str, Any] | None = None
+    post_processor: dict[str, Any] | None = None
+
+
+def describe_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
+    tokenizer = read_json(folder / "tokenizer.json", _Tokenizer)
+    splitter = _SPLITTERS.get(_splitting_steps(tokenizer.pre_tokenizer or {}))
+    if tokenizer.model.type != "BPE" or tokenizer.model.byte_fallback or not splitter:
+        raise UserError(f"Reame cannot convert the tokenizer of this model: {USE_A_GGUF}")
+
+    entries = {
+        index: (text, gguf.TokenType.NORMAL) for text, index in tokenizer.model.vocab.items()
+    }
+    for added in tokenizer.added_tokens:
+        kind = gguf.TokenType.CONTROL if added.special else gguf.TokenType.USER_DEFINED
+        entries[added.id] = (added.content, kind)
+    # Models pad their embedding table past the tokenizer's last id.
+    table = [entries.get(i, (f"[PAD{i}]", gguf.TokenType.UNUSED)) for i in range(size)]
+
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(splitter)
+    writer.add_token_list([text for text, _ in table])
+    writer.add_token_types([kind for _, kind in table])
+    writer.add_token_merges(
+        [m if isinstance(m, str) else " ".join(m) for m in tokenizer.model.merges]
+    )
+    special = gguf.SpecialVocab(folder, n_vocab=size)
+    special.add_special_token = {"bos": _adds_bos(tokenizer.post_processor or {})}
+    special.add_to_gguf(writer, quiet=True)
+
+
+def _splitting_steps(step: dict[str, Any]) -> tuple[str, ...]:
+    match step:
+        case {"type": "Sequence", "pretokenizers": steps}:
+            return tuple(name for inner in steps for name in _splitting_steps(inner))
+        case {"type": "Digits", "individual_digits": True}:
+            return ("single digits",)
+        case {"type": "Split", "pattern": {"Regex": str(pattern)}}:
+            return (pattern,)
+        case {"type": "ByteLevel", "add_prefix_space": False}:
+            return ("gpt-2 words",) if step.get("use_regex", True) else ()
+        case _:
+            return ("unknown",)
+
+
+def _adds_bos(step: dict[str, Any]) -> bool:
+    match step:
+        case {"type": "Sequence", "processors": steps}:
+            return any(map(_adds_bos, steps))
+        case {"type": "TemplateProcessing", "single": [{"SpecialToken": _}, *_]}:
+            return True
+        case _:
+            return False

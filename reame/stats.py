@@ -1,0 +1,49 @@
+"""What the roles count. The gateway turns these fields, with their descriptions, into metrics."""
+
+from typing import Annotated
+
+from msgspec import Struct, field
+
+from reame.config import doc
+
+
+class GatewayCounters(Struct):
+    exact_hits: Annotated[int, doc("Requests answered from ARCA")] = 0
+    exact_joins: Annotated[int, doc("Requests that joined an identical one in flight")] = 0
+    exact_misses: Annotated[int, doc("Deterministic requests that a worker had to answer")] = 0
+    exact_bypasses: Annotated[int, doc("Requests that could not use the exact cache")] = 0
+    exact_saved_seconds: Annotated[float, doc("What the answers from ARCA first took")] = 0.0
+    retries: Annotated[int, doc("Times a request moved on to another worker")] = 0
+
+
+class Counters(Struct):
+    requests: Annotated[int, doc("Requests that ended, for any reason")] = 0
+    cancelled_requests: Annotated[int, doc("Requests whose client left")] = 0
+    preemptions: Annotated[int, doc("Times a request gave up its place in the batch")] = 0
+    prefill_tokens: Annotated[int, doc("Prompt tokens that the model read")] = 0
+    ram_hit_tokens: Annotated[int, doc("Prompt tokens reused from RAM")] = 0
+    disk_hit_tokens: Annotated[int, doc("Prompt tokens restored from disk")] = 0
+    generated_tokens: Annotated[int, doc("Tokens of answers")] = 0
+    steps: Annotated[int, doc("Batches that the model ran")] = 0
+    step_rows: Annotated[int, doc("Tokens in those batches")] = 0
+    step_seconds: Annotated[float, doc("Time in steps, Python included")] = 0.0
+    model_seconds: Annotated[float, doc("Time in steps, inside the backend")] = 0.0
+    blocks_written: Annotated[int, doc("KV blocks written to disk")] = 0
+    blocks_damaged: Annotated[int, doc("KV blocks that failed their checks")] = 0
+    block_write_failures: Annotated[int, doc("KV blocks that the disk did not take")] = 0
+
+
+class Gauges(Struct):
+    running_requests: Annotated[int, doc("Requests in the batch")] = 0
+    waiting_requests: Annotated[int, doc("Requests in the queue")] = 0
+    kv_token_bytes: Annotated[int, doc("KV of one token")] = 0
+    kv_pool_tokens: Annotated[int, doc("Size of the KV pool")] = 0
+    kv_used_tokens: Annotated[int, doc("KV that requests and cached prefixes hold")] = 0
+    pending_saves: Annotated[int, doc("Prefixes on their way to disk")] = 0
+
+
+class WorkerStats(Struct):
+    counters: Counters = field(default_factory=Counters)
+    gauges: Gauges = field(default_factory=Gauges)
+    # The mechanisms that this model cannot use.
+    limitations: tuple[str, ...] = ()
