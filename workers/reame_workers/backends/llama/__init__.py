@@ -1,0 +1,1 @@
+"""The backend that runs GGUF models on llama.cpp."""

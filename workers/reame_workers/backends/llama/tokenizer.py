@@ -1,0 +1,65 @@
+"""A GGUF's tokenizer and chat template, through llama.cpp."""
+
+import ctypes
+from collections.abc import Mapping
+
+import llama_cpp
+
+from reame_workers.backends.protocol import ControlToken
+
+_CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+
+
+class LlamaTokenizer:
+    def __init__(self, model: llama_cpp.llama_model_p) -> None:
+        vocab = llama_cpp.llama_model_get_vocab(model)
+        assert vocab is not None
+        self._vocab = vocab
+        self._pieces: dict[int, bytes] = {}
+        self.size = llama_cpp.llama_vocab_n_tokens(vocab)
+        bos, eos = llama_cpp.llama_vocab_bos(vocab), llama_cpp.llama_vocab_eos(vocab)
+        self.leading_token = bos if llama_cpp.llama_vocab_get_add_bos(vocab) and bos >= 0 else None
+        self.bos_text, self.eos_text = self._text(bos), self._text(eos)
+        template = llama_cpp.llama_model_chat_template(model, None)
+        self.chat_template = template.decode(errors="replace") if template else None
+        self.end_tokens = frozenset(
+            token for token in range(self.size) if llama_cpp.llama_vocab_is_eog(vocab, token)
+        )
+        self.control_tokens: Mapping[str, ControlToken] = {
+            text: ControlToken(
+                token,
+                bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP),
+                bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP),
+            )
+            for token in range(self.size)
+            if (attributes := llama_cpp.llama_vocab_get_attr(vocab, token)) & _CONTROL
+            and (text := self._text(token))
+        }
+
+    def encode(self, text: str, *, parse_control: bool) -> list[int]:
+        data = text.encode()
+        room = len(data) // 2 + 8
+        while True:
+            tokens = (llama_cpp.llama_token * room)()
+            count = llama_cpp.llama_tokenize(
+                self._vocab, data, len(data), tokens, room, False, parse_control
+            )
+            if count >= 0:
+                return list(tokens[:count])
+            room = -count
+
+    def piece(self, token: int) -> bytes:
+        piece = self._pieces.get(token)
+        room = 64
+        while piece is None:
+            buffer = ctypes.create_string_buffer(room)
+            size = llama_cpp.llama_token_to_piece(self._vocab, token, buffer, room, 0, False)
+            if size >= 0:
+                piece = self._pieces[token] = buffer.raw[:size]
+            room = -size
+        return piece
+
+    def _text(self, token: int) -> str:
+        if token < 0:
+            return ""
+        return llama_cpp.llama_vocab_get_text(self._vocab, token).decode(errors="replace")

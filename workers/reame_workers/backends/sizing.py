@@ -1,0 +1,76 @@
+"""Chooses the KV type, the context and the size of the pool from the model and free memory."""
+
+from typing import NamedTuple
+
+from reame.config import Config
+from reame.errors import UserError
+
+# Bytes per value, against f16's two.
+_KV_SHARE = {"f16": 1.0, "q8_0": 34 / 64, "q4_0": 18 / 64}
+# Compute buffers, blocks in transit, and the gateway and ARCA beside the worker.
+_OVERHEAD_BYTES = 400 << 20
+# The rest is left to the page cache and to whatever else the box does.
+_POOL_SHARE = 0.7
+_LONGEST_DEFAULT_CONTEXT = 32768
+# q8_0 reads prompts up to half as fast, so it is chosen only to reach this context.
+_USEFUL_CONTEXT = 4096
+# Past this, or two contexts, more RAM buys little: disk serves the older prefixes.
+_AMPLE_CELLS = 16384
+# llama.cpp allocates cells in multiples of this.
+_CELL_STEP = 256
+
+
+class Footprint(NamedTuple):
+    """What a model takes, apart from the choices made here."""
+
+    trained_context: int
+    fixed_bytes: int
+    f16_token_bytes: int
+
+
+class PoolPlan(NamedTuple):
+    kv_type: str
+    token_bytes: int
+    context_tokens: int
+    cells: int
+
+
+def plan_pool(model: Footprint, available_bytes: int, config: Config) -> PoolPlan:
+    asked, kv_mb = config.model.context_length, config.memory.kv_mb
+    if asked and asked > model.trained_context:
+        raise UserError(
+            f"model.context_length is {asked}, but this model was trained on "
+            f"{model.trained_context} tokens: lower it"
+        )
+    spare_bytes = available_bytes - model.fixed_bytes - _OVERHEAD_BYTES
+    if kv_mb and kv_mb << 20 > available_bytes:
+        raise UserError(
+            f"memory.kv_mb is {kv_mb}, but {available_bytes >> 20} MB are free: lower it"
+        )
+    budget_bytes = kv_mb << 20 if kv_mb else spare_bytes * _POOL_SHARE
+    wanted = asked or min(model.trained_context, _LONGEST_DEFAULT_CONTEXT)
+    ample = -(-max(2 * wanted, _AMPLE_CELLS) // _CELL_STEP) * _CELL_STEP
+
+    def cells_for(kv_type: str) -> int:
+        if model.f16_token_bytes == 0:
+            return ample * config.server.parallel  # Pure recurrent state takes no cells.
+        cells = int(budget_bytes / (model.f16_token_bytes * _KV_SHARE[kv_type]))
+        return (cells if kv_mb else min(cells, ample)) // _CELL_STEP * _CELL_STEP
+
+    kv_type: str = config.memory.kv_cache_type
+    if kv_type == "auto":
+        kv_type = "f16" if cells_for("f16") >= (asked or min(wanted, _USEFUL_CONTEXT)) else "q8_0"
+    cells = cells_for(kv_type)
+    if cells < _CELL_STEP and not kv_mb:
+        raise UserError(
+            f"this model needs over {(model.fixed_bytes + _OVERHEAD_BYTES) >> 20} MB and "
+            f"{available_bytes >> 20} MB are free: choose a smaller one from `reame list`"
+        )
+    if cells < (asked or _CELL_STEP):
+        advice = "raise memory.kv_mb" if kv_mb else "free some memory"
+        raise UserError(
+            f"the KV pool holds {cells} tokens, fewer than a context of {asked or _CELL_STEP}: "
+            f"{advice}, or lower model.context_length"
+        )
+    token_bytes = round(model.f16_token_bytes * _KV_SHARE[kv_type])
+    return PoolPlan(kv_type, token_bytes, min(wanted, cells), cells)

@@ -1,0 +1,1 @@
+"""The decode loop: which tokens go into each batch, and what becomes of the logits."""

@@ -1,0 +1,104 @@
+"""Structured output: which tokens a constraint allows next, from llguidance."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import llguidance
+import numpy as np
+
+from reame.errors import bad_request
+from reame.messages import Constraint
+from reame_workers.backends.protocol import Tokenizer
+from reame_workers.engine.sampling import Ids
+
+# Free white space lets a model pad for ever, and leaves the grammar nothing to decide.
+_JSON_STYLE: Any = {
+    "whitespace_flexible": False,
+    "whitespace_pattern": None,
+    "item_separator": ", ",
+    "key_separator": ": ",
+    "lenient": False,
+}
+_CACHED_GRAMMARS = 64
+
+
+class Guide:
+    """One answer's place in its grammar."""
+
+    def __init__(self, matcher: llguidance.LLMatcher) -> None:
+        self._matcher = matcher
+
+    @property
+    def complete(self) -> bool:
+        """Whether nothing more may follow."""
+        return self._matcher.is_stopped()
+
+    def allowed(self) -> Ids:
+        mask = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
+        self._check()
+        return np.flatnonzero(np.unpackbits(mask, bitorder="little").view(np.bool_))
+
+    def advance(self, token: int) -> None:
+        self._matcher.consume_token(token)
+        self._check()
+
+    def _check(self) -> None:
+        if self._matcher.is_error():
+            # The lines after the first quote the answer so far.
+            reason = self._matcher.get_error().partition("\n")[0]
+            raise bad_request(f"The constraint cannot be followed: {reason}", "response_format")
+
+
+class Grammars:
+    """Compiles constraints, each once. Any thread may call it."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        self._lock = threading.Lock()
+        self._compiled = functools.lru_cache(_CACHED_GRAMMARS)(self._compile)
+
+    def guide(self, constraint: Constraint) -> Guide:
+        with self._lock:
+            return Guide(self._compiled(constraint).deep_copy())
+
+    def _compile(self, constraint: Constraint) -> llguidance.LLMatcher:
+        try:
+            grammar = llguidance.LLMatcher.grammar_from_json_schema(
+                constraint.source, overrides=_JSON_STYLE
+            )
+            matcher = llguidance.LLMatcher(self._vocabulary, grammar, log_level=0)
+            error = matcher.get_error()
+        except ValueError as invalid:
+            error = str(invalid)
+        if error:
+            raise bad_request(f"The schema cannot be compiled: {error}", "response_format")
+        return matcher
+
+    @functools.cached_property
+    def _vocabulary(self) -> llguidance.LLTokenizer:
+        """Built on first use: it takes a third of a second and tens of megabytes."""
+        return llguidance.LLTokenizer(
+            llguidance.TokenizerWrapper(_Vocabulary(self._tokenizer)),
+            eos_token=sorted(self._tokenizer.end_tokens),
+            slices=llguidance.LLTokenizer.json_slices(),
+        )
+
+
+class _Vocabulary:
+    """A Tokenizer in the shape that llguidance reads."""
+
+    bos_token_id = None
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        self.eos_token_id = min(tokenizer.end_tokens)
+        pieces = [tokenizer.piece(token) for token in range(tokenizer.size)]
+        self.special_token_ids = [token for token, piece in enumerate(pieces) if not piece]
+        self.tokens = [piece or b"<[%d]>" % token for token, piece in enumerate(pieces)]
+
+    def __call__(self, text: str) -> Sequence[int]:
+        if not isinstance(text, str):
+            raise TypeError("llguidance tries bytes first, and falls back on str")
+        return self._tokenizer.encode(text, parse_control=False)

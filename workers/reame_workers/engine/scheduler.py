@@ -1,0 +1,115 @@
+"""Decides who is in the batch, and how many of each one's tokens the next step computes.
+
+There is no prefill phase and no decode phase. A sequence has tokens, some of which have KV; a step
+computes more of them, and asks for logits when it reaches the last.
+"""
+
+from collections import deque
+from typing import NamedTuple
+
+from reame.stats import Counters
+from reame_workers.backends.protocol import Backend
+from reame_workers.engine.sequence import Sequence
+from reame_workers.prefix.cache import PrefixCache
+from reame_workers.prefix.lease import Lease
+
+# Cells left free for each running answer when another is admitted. No `max_tokens` is reserved,
+# so this only makes preemption rare.
+_HEADROOM_CELLS = 32
+
+
+class Work(NamedTuple):
+    sequence: Sequence
+    lease: Lease
+    rows: int
+
+
+class Scheduler:
+    def __init__(self, backend: Backend, cache: PrefixCache, counters: Counters) -> None:
+        self._backend = backend
+        self._cache = cache
+        self._counters = counters
+        self.waiting: deque[Sequence] = deque()
+        # In order of admission.
+        self.running: dict[Sequence, Lease] = {}
+
+    def plan(self) -> list[Work]:
+        """The next batch. Empty when there is no work, or all of it waits for the disk."""
+        self._admit()
+        while True:
+            batch = self._share_rows()
+            if self._cache.reclaim(sum(work.rows for work in batch)):
+                return batch
+            if self._cache.saving:
+                return []  # Their cells come free in a moment.
+            self._preempt(next(reversed(self.running)))
+
+    def remove(self, sequence: Sequence) -> None:
+        if sequence in self.running:
+            self._cache.close(self.running.pop(sequence))
+            sequence.lease = None
+        else:
+            self.waiting.remove(sequence)
+
+    def _admit(self) -> None:
+        everyone = (*self.running, *self.waiting)
+        warming = all(sequence.job.warm for sequence in everyone)
+        for sequence in [s for s in self.running if s.job.warm and not warming]:
+            self._preempt(sequence)
+        for sequence in [s for s in self.waiting if s.job.warm == warming]:
+            if len(self.running) == self._backend.traits.parallel:
+                return
+            if self._cache.expect(sequence.reader):
+                continue  # A running sequence is reading the same prefix: share it when read.
+            if not self._start(sequence):
+                return
+
+    def _start(self, sequence: Sequence) -> bool:
+        match = self._cache.match(sequence.reader)
+        held = {lease.slot: lease.length for lease in self.running.values()}
+        if match.source:
+            held.setdefault(match.source.slot, match.length)
+        owed = sum(other.pending + _HEADROOM_CELLS for other in self.running)
+        needed = self._backend.cells_held(held) + owed + len(sequence.tokens) - match.length
+        if needed > self._backend.traits.pool_cells:
+            return False
+        sequence.lease = self._cache.open(sequence.reader, match)
+        if sequence.lease:
+            self.waiting.remove(sequence)
+            self.running[sequence] = sequence.lease
+        return sequence.lease is not None
+
+    def _preempt(self, sequence: Sequence) -> None:
+        """Back to the head of the queue. The prefix cache keeps what it can of its KV."""
+        self.remove(sequence)
+        self.waiting.appendleft(sequence)
+        self._counters.preemptions += 1
+
+    def _share_rows(self) -> list[Work]:
+        ready = [Work(s, lease, lease.runnable) for s, lease in self.running.items() if lease.ready]
+        answering = [work for work in ready if work.rows == 1]
+        reading = [work for work in ready if work.rows > 1]
+        traits = self._backend.traits
+        budget, spare = traits.max_rows, sum(work.rows for work in ready) - traits.max_rows
+        if answering or len(ready) < len(self.running):
+            # Someone waits for this step to end, so it is as short as it can efficiently be.
+            budget = min(budget, max(traits.efficient_rows, 2 * len(answering)))
+        elif 0 < spare < traits.efficient_rows:
+            budget -= traits.efficient_rows - spare  # Leaves no slow stub for the next step.
+        return answering + _share_out(reading, budget - len(answering))
+
+
+def _share_out(wanted: list[Work], budget: int) -> list[Work]:
+    """The oldest is sure of half the rows; the rest go to the shortest first.
+
+    So a question does not wait behind a long document, and a long document is never starved.
+    """
+    granted = [0] * len(wanted)
+    if wanted:
+        granted[0] = min(wanted[0].rows, budget // 2)
+        budget -= granted[0]
+    for index in sorted(range(len(wanted)), key=lambda index: wanted[index].rows):
+        extra = min(wanted[index].rows - granted[index], budget)
+        granted[index] += extra
+        budget -= extra
+    return [work._replace(rows=rows) for work, rows in zip(wanted, granted, strict=True) if rows]

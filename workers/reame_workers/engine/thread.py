@@ -1,0 +1,70 @@
+"""The one thread that owns the model, and the calls that other threads may make on it."""
+
+import contextlib
+import queue
+import threading
+from concurrent.futures import Future
+
+from reame.errors import Problem
+from reame.messages import WORKER_LOST
+from reame_workers.engine.engine import Engine
+from reame_workers.engine.sequence import Sequence
+
+_BROKEN = Problem(503, WORKER_LOST, "The worker failed; its log has the cause.")
+
+
+class ModelThread:
+    def __init__(self, engine: Engine, wake: threading.Event) -> None:
+        """Whoever has news for the engine sets `wake`: this class, and the disk's threads."""
+        self._engine = engine
+        self._wake = wake
+        self._arrivals: queue.SimpleQueue[Sequence] = queue.SimpleQueue()
+        self._stopping = False
+        self.gauges = engine.gauges()
+        # Done when the thread has ended. After an exception the model's state is unknown, and
+        # the process must end too.
+        self.ended: Future[None] = Future()
+        self.ended.set_running_or_notify_cancel()
+        threading.Thread(target=self._run, name="model", daemon=True).start()
+
+    def submit(self, sequence: Sequence) -> None:
+        self._arrivals.put(sequence)
+        self._wake.set()
+
+    def cancel(self, sequence: Sequence) -> None:
+        sequence.cancelled = True
+        self._wake.set()
+
+    def stop(self) -> None:
+        """Ends the thread once its sequences have ended and their blocks are on disk."""
+        self._stopping = True
+        self._wake.set()
+
+    def _run(self) -> None:
+        try:
+            self._loop()
+        except Exception as error:
+            self._take_arrivals()
+            for sequence in self._engine.sequences:
+                if not sequence.ended:
+                    sequence.fail(_BROKEN)
+            self.ended.set_exception(error)
+        else:
+            self.ended.set_result(None)
+
+    def _loop(self) -> None:
+        while True:
+            self._wake.clear()
+            stopping = self._stopping
+            self._take_arrivals()
+            worked = self._engine.step()
+            self.gauges = self._engine.gauges()
+            if stopping and self._engine.idle:
+                return
+            if not worked:
+                self._wake.wait()
+
+    def _take_arrivals(self) -> None:
+        with contextlib.suppress(queue.Empty):
+            while True:
+                self._engine.add(self._arrivals.get_nowait())

@@ -1,0 +1,127 @@
+"""The worker's HTTP face, for gateways only: a job goes in, and events come out as JSON lines."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import Awaitable, Callable
+
+import msgspec
+import structlog
+from aiohttp import web
+
+from reame.config import ServerConfig
+from reame.errors import Problem, RequestError, bad_request, unavailable
+from reame.http import carries_bearer
+from reame.lifecycle import Occupancy
+from reame.messages import (
+    GATEWAY_HEADER,
+    PULSE_INTERVAL_S,
+    Accepted,
+    Event,
+    Failed,
+    Job,
+    Text,
+    encode_event,
+)
+from reame_workers.assembly import Worker
+
+log = structlog.get_logger()
+
+_decode_job = msgspec.json.Decoder(Job).decode
+
+
+class HttpFace:
+    def __init__(self, worker: Worker, token: str, config: ServerConfig) -> None:
+        self._worker = worker
+        self._token = token
+        self._capacity = config.max_concurrent_requests
+        self.occupancy = Occupancy()
+        self.draining = False
+        self.requests_by_gateway: Counter[str] = Counter()
+        # The gateway has already held the body to its limit, and only gateways have the token.
+        self.app = web.Application(middlewares=[self._guard], client_max_size=0)
+        self.app.add_routes([web.post("/generate", self._generate), web.get("/stats", self._stats)])
+
+    @web.middleware
+    async def _guard(
+        self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        if carries_bearer(request, self._token):
+            return await handler(request)
+        problem = Problem(
+            401, "worker_token", "This is a worker's port: send requests to a gateway."
+        )
+        return web.Response(status=problem.status, body=encode_event(Failed(problem)))
+
+    async def _stats(self, _request: web.Request) -> web.Response:
+        return web.json_response(body=msgspec.json.encode(self._worker.stats()))
+
+    async def _generate(self, request: web.Request) -> web.StreamResponse:
+        body = await request.read()
+        response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+        events: asyncio.Queue[Event] = asyncio.Queue()
+        with contextlib.suppress(ConnectionError):
+            await response.prepare(request)
+            serving = asyncio.create_task(self._serve(body, events))
+            sender = Counter([request.headers.get(GATEWAY_HEADER, "")])
+            self.requests_by_gateway += sender
+            try:
+                await _relay(events, response)
+            finally:
+                self.requests_by_gateway -= sender
+                serving.cancel()
+        return response
+
+    async def _serve(self, body: bytes, events: asyncio.Queue[Event]) -> None:
+        """Runs the job until cancelled, which the end of its events also brings about."""
+        loop = asyncio.get_running_loop()
+
+        def listen(event: Event) -> None:
+            loop.call_soon_threadsafe(events.put_nowait, event)
+
+        try:
+            job = self._admit(body)
+            with self.occupancy.held():
+                sequence = await asyncio.to_thread(self._worker.prepare, job, listen)
+                events.put_nowait(Accepted())
+                self._worker.thread.submit(sequence)
+                try:
+                    await loop.create_future()
+                finally:
+                    self._worker.thread.cancel(sequence)
+        except RequestError as error:
+            events.put_nowait(Failed(error.problem))
+        except Exception:
+            log.exception("could not prepare a job")
+            events.put_nowait(
+                Failed(Problem(500, "internal_error", "The worker's log has the cause."))
+            )
+
+    def _admit(self, body: bytes) -> Job:
+        if self.draining:
+            raise unavailable("worker_draining", "The worker is shutting down.")
+        if self.occupancy.count >= self._capacity:
+            raise unavailable(
+                "queue_full",
+                f"The queue is full: the worker holds {self._capacity} requests "
+                "(server.max_concurrent_requests). Try again shortly.",
+            )
+        try:
+            return _decode_job(body)
+        except msgspec.DecodeError as error:
+            raise bad_request(f"The worker cannot read this job: {error}") from None
+
+
+async def _relay(events: asyncio.Queue[Event], response: web.StreamResponse) -> None:
+    """Writes events up to the last, and a blank line now and then to show that we are alive."""
+    while True:
+        try:
+            async with asyncio.timeout(PULSE_INTERVAL_S):
+                batch = [await events.get()]
+        except TimeoutError:
+            await response.write(b"\n")
+            continue
+        batch += [events.get_nowait() for _ in range(events.qsize())]
+        await response.write(b"".join(map(encode_event, batch)))
+        if not isinstance(batch[-1], Accepted | Text):
+            return

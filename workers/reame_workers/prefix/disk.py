@@ -1,0 +1,142 @@
+"""Moves KV between the pool and the disk without making the model's thread wait.
+
+Each transfer is a generator that runs on the model's thread, where it exports or attaches. It
+hands the slow part to a helper thread and yields until that is done.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from reame_workers.backends.protocol import Backend, Payload
+from reame_workers.prefix.blocks import Block, Layout
+from reame_workers.prefix.resident import Prefix, ResidentPrefixes
+from reame_workers.prefix.shelf import Shelf
+from reame_workers.tokens import Tokens
+
+T = TypeVar("T")
+
+# The most KV that one transfer moves between two steps, and so about what it holds in memory.
+_BURST_BYTES = 32 << 20
+
+
+class DiskTier:
+    def __init__(
+        self, backend: Backend, layout: Layout, shelf: Shelf, wake: Callable[[], None]
+    ) -> None:
+        self._backend = backend
+        self._layout = layout
+        self._shelf = shelf
+        self._wake = wake
+        self._readers = ThreadPoolExecutor(2, "block-reader")
+        # One thread, so that its tasks run in order.
+        self._writer = ThreadPoolExecutor(1, "block-writer")
+        self._saves: deque[Iterator[None]] = deque()
+        # Written by the saves now queued, which all saw the disk as it was before.
+        self._exported: set[str] = set()
+        self._writer.submit(shelf.store.trim)
+
+    @property
+    def saving(self) -> int:
+        return len(self._saves)
+
+    def save(self, holder: Prefix, length: int) -> None:
+        """Makes sure that the disk has the holder's first `length` tokens, as recently used."""
+        if blocks := self._layout.blocks(holder.salt, holder.tokens[:length]):
+            holder.pins += 1
+            missing = self._start(self._writer, self._shelf.store.touch, [b.name for b in blocks])
+            self._saves.append(self._save(holder, blocks, missing))
+
+    def pump(self) -> None:
+        while self._saves and run_on(self._saves[0]):
+            self._saves.popleft()
+        if not self._saves:
+            self._exported.clear()
+
+    def restore(self, prefix: Prefix, resident: ResidentPrefixes) -> Iterator[None] | None:
+        """Starts extending a prefix from disk, unless there can be nothing to add."""
+        if not self._layout.may_extend(prefix.length, len(prefix.tokens) - 1):
+            return None
+        stored = self._read(prefix.salt, prefix.tokens[:], prefix.length)
+        return self._restore(prefix, resident, stored, self._start(self._readers, _burst, stored))
+
+    def _save(
+        self, holder: Prefix, blocks: list[Block], missing: Future[set[str]]
+    ) -> Iterator[None]:
+        yield from _until_done(missing)
+        names = [block.name for block in blocks]
+        unsaved = missing.result() - self._exported
+        exports = (
+            (block, self._backend.export(holder.slot, block.start, block.end))
+            for block in blocks
+            if block.name in unsaved
+        )
+        self._exported |= unsaved
+        while burst := _burst(exports):
+            written = self._start(self._writer, self._write, burst, names)
+            yield from _until_done(written)
+            if not written.result():
+                break
+        holder.pins -= 1
+
+    def _write(self, burst: list[tuple[Block, Payload]], chain: list[str]) -> bool:
+        spared = set(chain)
+        written = all(self._shelf.write(block, payload, spared) for block, payload in burst)
+        self._shelf.store.touch(chain)
+        return written
+
+    def _read(self, salt: str, tokens: Tokens, have: int) -> Iterator[tuple[Block, Payload]]:
+        blocks = self._layout.continuations(salt, tokens, have, self._shelf.store.names)
+        yield from self._shelf.read(blocks)
+
+    def _restore(
+        self,
+        prefix: Prefix,
+        resident: ResidentPrefixes,
+        stored: Iterator[tuple[Block, Payload]],
+        arriving: Future[list[tuple[Block, Payload]]],
+    ) -> Iterator[None]:
+        while True:
+            yield from _until_done(arriving)
+            if not (burst := arriving.result()):
+                return
+            arriving = self._start(self._readers, _burst, stored)
+            for block, payload in burst:
+                while not resident.reclaim(block.end - block.start):
+                    if not self.saving:
+                        return
+                    yield
+                resident.cut(prefix, block.start)
+                if not self._backend.attach(prefix.slot, block.end, payload):
+                    self._writer.submit(self._shelf.reject, block, "the engine refused it")
+                    return
+                prefix.length = block.end
+                resident.cut(prefix, len(prefix.tokens) - 1)
+
+    def _start(
+        self, threads: ThreadPoolExecutor, task: Callable[..., T], *args: object
+    ) -> Future[T]:
+        future = threads.submit(task, *args)
+        future.add_done_callback(lambda _: self._wake())
+        return future
+
+
+def run_on(transfer: Iterator[None]) -> bool:
+    """Takes a transfer as far as it can go now, and returns whether it has ended."""
+    for _ in transfer:
+        return False
+    return True
+
+
+def _until_done(future: Future[T]) -> Iterator[None]:
+    while not future.done():
+        yield
+
+
+def _burst(blocks: Iterator[tuple[Block, Payload]]) -> list[tuple[Block, Payload]]:
+    burst, size = [], 0
+    while size < _BURST_BYTES and (item := next(blocks, None)):
+        burst.append(item)
+        size += len(item[1])
+    return burst

@@ -1,0 +1,50 @@
+"""What the engine tells the prefix cache about a sequence, and what it gets back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from reame_workers.prefix.resident import Prefix
+from reame_workers.tokens import Tokens
+
+
+class Reader(NamedTuple):
+    # The sequence's own array, which grows with its answer.
+    tokens: Tokens
+    salt: str = ""
+    branch_points: tuple[int, ...] = ()
+    warm: bool = False
+    no_store: bool = False
+
+
+@dataclass(eq=False)
+class Lease:
+    """A running sequence's hold on KV."""
+
+    reader: Reader
+    prefix: Prefix
+    # How much of it came from the cache, or has been sent to disk since.
+    known: int
+    # Where a model that cannot be cut must pause for a checkpoint, and whether two prompts have
+    # already been seen to part there.
+    checkpoints: dict[int, bool]
+    # Blocks still arriving from disk.
+    restoring: Iterator[None] | None = None
+
+    @property
+    def slot(self) -> int:
+        return self.prefix.slot
+
+    @property
+    def length(self) -> int:
+        return self.prefix.length
+
+    @property
+    def ready(self) -> bool:
+        return self.restoring is None
+
+    @property
+    def runnable(self) -> int:
+        """How many tokens may be computed in one go."""
+        ahead = (point for point in self.checkpoints if point > self.length)
+        return min(ahead, default=len(self.reader.tokens)) - self.length

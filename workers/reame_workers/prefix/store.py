@@ -1,0 +1,120 @@
+"""A directory of block files under a byte budget, which any number of processes may share.
+
+The files are the only truth: a file's mtime is its last use, and `usage` is a running total that
+may err on the high side, corrected by a scan whenever it says that the budget is spent.
+"""
+
+import contextlib
+import errno
+import os
+import re
+import shutil
+import time
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from reame.files import PARTIAL_SUFFIX, locked, replacing
+from reame_workers.prefix.blocks import end_of
+
+BLOCK_NAME = re.compile(r"[0-9]{1,9}-[0-9a-f]{64}")
+# Evicting past the budget spreads the cost of a scan over many writes.
+_EVICT_TO = 0.9
+# A cache must not take the last of a disk from the data that matters.
+_DISK_RESERVE_SHARE, _DISK_RESERVE_BYTES = 0.05, 512 << 20
+
+
+class BlockStore:
+    def __init__(self, directory: Path, budget_bytes: int) -> None:
+        self._directory = directory
+        self._budget_bytes = budget_bytes
+
+    def names(self) -> list[str]:
+        try:
+            return [
+                path.name for path in self._directory.iterdir() if BLOCK_NAME.fullmatch(path.name)
+            ]
+        except OSError:
+            return []
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            return (self._directory / name).read_bytes()
+        except OSError:
+            return None
+
+    def discard(self, name: str) -> None:
+        with contextlib.suppress(OSError):
+            (self._directory / name).unlink()
+
+    def touch(self, names: Iterable[str]) -> set[str]:
+        """Marks a chain as used, and returns the names of it that are not stored.
+
+        A whole chain gets one time, so no block is ever older than a block that continues it.
+        """
+        now, missing = time.time_ns(), set()
+        for name in names:
+            try:
+                os.utime(self._directory / name, ns=(now, now))
+            except OSError:
+                missing.add(name)
+        return missing
+
+    def write(self, name: str, data: bytes, spared: Collection[str]) -> bool:
+        """Returns False if it fits the budget only at the cost of `spared`. Raises OSError."""
+        with self._usage() as usage:
+            used = self._make_room(usage, len(data), spared)
+            if used + len(data) > self._budget_bytes:
+                return False
+            disk = shutil.disk_usage(self._directory)
+            if disk.free - len(data) < min(disk.total * _DISK_RESERVE_SHARE, _DISK_RESERVE_BYTES):
+                raise OSError(errno.ENOSPC, "the disk is nearly full")
+            # Counted first, so that a crash in between errs on the high side.
+            _record(usage, used + len(data))
+            with replacing(self._directory / name) as partial:
+                partial.write_bytes(data)
+        return True
+
+    def trim(self) -> None:
+        """Recounts the directory and brings it within a budget that may have been lowered."""
+        with contextlib.suppress(OSError), self._usage() as usage:
+            self._evict(usage, self._budget_bytes, ())
+
+    @contextlib.contextmanager
+    def _usage(self) -> Iterator[int]:
+        # A user may delete the cache at any time.
+        self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked(self._directory / "usage") as usage:
+            yield usage
+
+    def _make_room(self, usage: int, size: int, spared: Collection[str]) -> int:
+        recorded = os.pread(usage, 32, 0).strip()
+        if recorded.isdigit() and int(recorded) + size <= self._budget_bytes:
+            return int(recorded)
+        # A block that can never fit must not empty the cache on its way to being refused.
+        fits = size <= self._budget_bytes
+        target = self._budget_bytes * _EVICT_TO - size if fits else self._budget_bytes
+        return self._evict(usage, target, spared)
+
+    def _evict(self, usage: int, target_bytes: float, spared: Collection[str]) -> int:
+        """Deletes the least recently used blocks, leaves first, and returns the bytes left."""
+        blocks = []
+        for path in self._directory.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if BLOCK_NAME.fullmatch(path.name):
+                    stat = path.stat()
+                    blocks.append((stat.st_mtime_ns, -end_of(path.name), path.name, stat.st_size))
+                elif path.name.endswith(PARTIAL_SUFFIX):
+                    path.unlink()  # Writers hold the lock, so this one is dead.
+        used = sum(size for *_, size in blocks)
+        for *_, name, size in sorted(blocks):
+            if used <= target_bytes:
+                break
+            if name not in spared:
+                self.discard(name)
+                used -= size
+        _record(usage, used)
+        return used
+
+
+def _record(usage: int, size_bytes: int) -> None:
+    os.pwrite(usage, b"%31d\n" % size_bytes, 0)

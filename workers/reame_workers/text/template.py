@@ -1,0 +1,84 @@
+"""Renders a model's own chat template, in a sandbox, as Hugging Face's transformers would."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2 import nodes
+from jinja2.ext import Extension
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from reame.errors import UserError, bad_request
+from reame.messages import Message
+
+
+class _GenerationTag(Extension):
+    """`{% generation %}` marks text for training, and means nothing here."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+def _tojson(value: object, **options: Any) -> str:
+    # Jinja's own filter escapes HTML and sorts keys, which no model was trained on.
+    return json.dumps(value, **{"ensure_ascii": False, **options})
+
+
+class ChatTemplate:
+    def __init__(self, source: str, bos_text: str, eos_text: str) -> None:
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=["jinja2.ext.loopcontrols", _GenerationTag],
+        )
+        environment.filters["tojson"] = _tojson
+        environment.globals.update(
+            bos_token=bos_text,
+            eos_token=eos_text,
+            raise_exception=_raise_exception,
+            strftime_now=lambda pattern: datetime.now().strftime(pattern),
+        )
+        try:
+            self._template = environment.from_string(source)
+        except jinja2.TemplateError as error:
+            raise UserError(
+                f"this model's chat template is not valid Jinja ({error}): use another GGUF of it"
+            ) from None
+
+    def render(self, messages: Sequence[Message], *, generation_prompt: bool) -> str:
+        try:
+            return self._template.render(
+                messages=[_as_openai(message) for message in messages],
+                add_generation_prompt=generation_prompt,
+                tools=None,
+            )
+        # A template is a program: whatever it trips over, it would trip over again on a retry.
+        except Exception as error:
+            raise bad_request(
+                f"The model's chat template refused these messages: {error}", "messages"
+            ) from None
+
+
+def _as_openai(message: Message) -> dict[str, object]:
+    """Templates test for a key's presence, so what is not set is left out."""
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": call.arguments},
+        }
+        for call in message.tool_calls
+    ]
+    optional = {"name": message.name, "tool_calls": calls, "tool_call_id": message.tool_call_id}
+    present = {key: value for key, value in optional.items() if value}
+    return {"role": message.role, "content": message.content, **present}
