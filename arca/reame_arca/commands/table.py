@@ -1,0 +1,128 @@
+"""The command table, and the dispatcher that owns arity, authentication, limits and statistics."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import TypeVar
+
+from reame_arca.commands.arguments import shown
+from reame_arca.replies import CommandError, Reply
+from reame_arca.session import Session
+
+Handler = TypeVar("Handler", bound=Callable[..., Reply])
+
+_MAX_TRANSACTION_BYTES = 64 << 20
+# About what Python spends on an argument beyond its bytes.
+_ARGUMENT_OVERHEAD_BYTES = 64
+
+NO_KEYS, FIRST_KEY, TWO_KEYS = slice(0), slice(1, 2), slice(1, 3)
+ALL_KEYS, EVERY_OTHER_KEY = slice(1, None), slice(1, None, 2)
+
+
+class Effect(Enum):
+    """What a command does, which decides when it is refused."""
+
+    READS = "readonly"
+    # Runs even when ARCA is full.
+    SHRINKS = "write"
+    GROWS = "write denyoom"
+    # Runs at once inside MULTI.
+    STEERS = "fast"
+    # Also runs before AUTH.
+    GREETS = "fast no_auth"
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    name: str
+    handler: Callable[..., Reply]
+    # Counts include the name. As in Redis, too many is an error that a transaction finds late.
+    least: int
+    most: int
+    keys: slice
+    effect: Effect
+    writes: bool
+    immediate: bool
+
+
+TABLE: dict[bytes, Command] = {}
+
+
+def command(effect: Effect, *names: str, keys: slice = FIRST_KEY) -> Callable[[Handler], Handler]:
+    """Registers a handler, which takes the session and then the command's arguments.
+
+    Its name and arity come from the function. It must raise any error before it changes data.
+    """
+
+    def register(handler: Handler) -> Handler:
+        parameters = inspect.signature(handler).parameters.values()
+        positional = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        least = sum(p.default is p.empty for p in positional)
+        variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+        most = sys.maxsize if variadic else len(positional)
+        writes = effect in (Effect.SHRINKS, Effect.GROWS)
+        immediate = effect in (Effect.STEERS, Effect.GREETS)
+        for name in names or (handler.__name__,):
+            entry = Command(name, handler, least, most, keys, effect, writes, immediate)
+            TABLE[name.upper().encode()] = entry
+        return handler
+
+    return register
+
+
+def wrong_arity(name: str) -> CommandError:
+    return CommandError(f"ERR wrong number of arguments for '{name}' command")
+
+
+def dispatch(session: Session, words: list[bytes]) -> Reply:
+    """Runs or queues a command. Its errors are returned, as replies."""
+    try:
+        entry = _admit(session, words)
+    except CommandError as error:
+        session.queue_failed = session.queued is not None
+        return error
+    if session.queued is not None and not entry.immediate:
+        session.queued.append(words)
+        return "QUEUED"
+    return run(session, entry, words)
+
+
+def run(session: Session, entry: Command, words: list[bytes]) -> Reply:
+    shared = session.shared
+    shared.counts["total_commands_processed"] += 1
+    if len(words) > entry.most:
+        return wrong_arity(entry.name)
+    try:
+        reply = entry.handler(session, *words[1:])
+    except CommandError as error:
+        return error
+    if shared.observers and entry.writes:
+        for key in words[entry.keys]:
+            shared.announce((session.db.number, key))
+    return reply
+
+
+def _admit(session: Session, words: list[bytes]) -> Command:
+    entry = TABLE.get(words[0].upper())
+    if entry is None:
+        rest = "".join(f"'{shown(word)}' " for word in words[1:8])
+        raise CommandError(
+            f"ERR unknown command '{shown(words[0])}', with args beginning with: {rest}"
+        )
+    if len(words) < entry.least or len(words) > entry.most == entry.least:
+        raise wrong_arity(entry.name)
+    if not session.authenticated and entry.effect is not Effect.GREETS:
+        raise CommandError("NOAUTH Authentication required.")
+    if entry.writes:
+        shared = session.shared
+        if shared.disk_fault:
+            raise CommandError(shared.disk_fault)
+        if shared.store.full and entry.effect is Effect.GROWS:
+            raise CommandError("OOM command not allowed when used memory > 'maxmemory'.")
+    if session.queued is not None and not entry.immediate:
+        session.queued_bytes += sum(map(len, words)) + _ARGUMENT_OVERHEAD_BYTES * len(words)
+        if session.queued_bytes > _MAX_TRANSACTION_BYTES:
+            raise CommandError(f"ERR the transaction is over {_MAX_TRANSACTION_BYTES >> 20} MB")
+    return entry

@@ -1,0 +1,125 @@
+"""One numbered database: its keys, with their types and expiry, over SQLite."""
+
+from collections.abc import Iterator
+
+from reame_arca.collection import Collection, Entry, Type, remove_key
+from reame_arca.database import Database
+from reame_arca.recency import Clock, Recency
+from reame_arca.replies import CommandError
+
+_WRONG_TYPE = "WRONGTYPE Operation against a key holding the wrong kind of value"
+_LIVE = "(expires_ms IS NULL OR expires_ms > ?)"
+
+
+class Keyspace:
+    """Expired keys read as missing. They are deleted by a later write, or by housekeeping."""
+
+    def __init__(self, database: Database, number: int, clock: Clock, recency: Recency) -> None:
+        self.number = number
+        self.clock = clock
+        self._execute = database.execute
+        self._note_use = recency.note
+
+    def find(self, key: bytes, kind: Type | None = None) -> Entry | None:
+        entry = self._stored(key)
+        if entry is None or (entry.expires_ms and entry.expires_ms <= self.clock.now_ms):
+            return None
+        if kind and entry.type != kind:
+            raise CommandError(_WRONG_TYPE)
+        self._note_use(key)
+        return entry
+
+    def string(self, key: bytes) -> bytes | None:
+        entry = self.find(key, "string")
+        return entry and entry.value
+
+    def put_string(self, key: bytes, value: bytes, expires_ms: int | None) -> None:
+        # The common case, which leaves every index alone.
+        overwritten = self._execute(
+            "UPDATE keys SET value = ?"
+            " WHERE db = ? AND key = ? AND type = 'string' AND expires_ms IS ?",
+            (value, self.number, key, expires_ms),
+        ).rowcount
+        if overwritten:
+            self._note_use(key)
+        else:
+            self._put(key, "string", value, expires_ms)
+
+    def collection(self, key: bytes, kind: Type) -> Collection:
+        """A missing key is an empty collection."""
+        return Collection(self._execute, self.find(key, kind), lambda: self._put(key, kind))
+
+    def expire(self, entry: Entry, expires_ms: int | None) -> None:
+        if expires_ms is not None and expires_ms <= self.clock.now_ms:
+            remove_key(self._execute, entry.id)
+        else:
+            self._execute("UPDATE keys SET expires_ms = ? WHERE id = ?", (expires_ms, entry.id))
+
+    def delete(self, key: bytes) -> bool:
+        """Returns whether the key existed."""
+        entry = self._stored(key)
+        if entry is None:
+            return False
+        remove_key(self._execute, entry.id)
+        return entry.expires_ms is None or entry.expires_ms > self.clock.now_ms
+
+    def rename(self, entry: Entry, key: bytes) -> None:
+        self.delete(key)
+        self._execute("UPDATE keys SET key = ? WHERE id = ?", (key, entry.id))
+
+    def scan(self, after_id: int, count: int) -> list[tuple[int, bytes, Type]]:
+        """A key keeps its id for life, so a scan by id misses none that stays."""
+        return self._execute(
+            f"SELECT id, key, type FROM keys WHERE id > ? AND +db = ? AND {_LIVE}"
+            " ORDER BY id LIMIT ?",
+            (after_id, self.number, self.clock.now_ms, count),
+        ).fetchall()
+
+    def keys(self) -> Iterator[bytes]:
+        after_id = 0
+        while page := self.scan(after_id, 1000):
+            yield from (key for _, key, _ in page)
+            after_id = page[-1][0]
+
+    def counts(self) -> tuple[int, int]:
+        """How many keys there are, and how many of them will expire."""
+        (stored,) = self._execute(
+            "SELECT count(*) FROM keys WHERE db = ?", (self.number,)
+        ).fetchone()
+        if not stored:
+            return 0, 0
+        volatile, expired = self._execute(
+            "SELECT count(*), total(expires_ms <= ?) FROM keys INDEXED BY by_expiry"
+            " WHERE expires_ms IS NOT NULL AND db = ?",
+            (self.clock.now_ms, self.number),
+        ).fetchone()
+        return stored - int(expired), volatile - int(expired)
+
+    def clear(self) -> None:
+        owned = "SELECT id FROM keys WHERE db = ? AND type != 'string'"
+        self._execute(f"DELETE FROM members WHERE owner IN ({owned})", (self.number,))
+        self._execute("DELETE FROM keys WHERE db = ?", (self.number,))
+
+    def _stored(self, key: bytes) -> Entry | None:
+        row = self._execute(
+            "SELECT id, type, expires_ms, size, value FROM keys WHERE db = ? AND key = ?",
+            (self.number, key),
+        ).fetchone()
+        return row and tuple.__new__(Entry, row)  # Entry(*row), at a third of the cost.
+
+    def _put(
+        self, key: bytes, kind: Type, value: bytes = b"", expires_ms: int | None = None
+    ) -> Entry:
+        """Makes the key anew, whatever it held."""
+        old = self._execute(
+            "SELECT id FROM keys WHERE db = ? AND key = ?", (self.number, key)
+        ).fetchone()
+        if old:
+            remove_key(self._execute, old[0])
+        key_id = self._execute(
+            "INSERT INTO keys (id, db, key, type, expires_ms, used_us, value)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (old and old[0], self.number, key, kind, expires_ms, self.clock.now_us, value),
+        ).lastrowid
+        assert key_id is not None
+        return Entry(key_id, kind, expires_ms, 0, value)

@@ -1,0 +1,138 @@
+"""Parses the commands that clients send, as RESP arrays or inline. It does no I/O.
+
+hiredis's reader is made for replies: it breaks on an inline command, and allocates whatever size a
+header declares. Checking the headers first is already all the work of parsing.
+"""
+
+import codecs
+import re
+from typing import NamedTuple
+
+_ARRAY = re.compile(rb"\*(-?[0-9]{1,10})\r\n").match
+_BULK = re.compile(rb"\$([0-9]{1,10})\r\n").match
+_HEADER_BYTES = 16
+_INLINE_BYTES = 64 << 10
+_INLINE_WORD = re.compile(
+    rb"""\s*(?:"((?:\\.|[^"\\])*)"|'((?:\\'|[^'])*)'|([^\s"']+))(?=\s|$)""", re.DOTALL
+).match
+_ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{2}|[nrtba])|\\(.)", re.DOTALL)
+_HTTP_REQUEST = re.compile(rb"\S+ \S+ HTTP/[0-9]|(?i:host:|post )").match
+
+
+class Limits(NamedTuple):
+    arguments: int
+    argument_bytes: int
+
+
+TRUSTED = Limits(arguments=1 << 20, argument_bytes=32 << 20)
+# Just enough for AUTH and HELLO.
+ANONYMOUS = Limits(arguments=10, argument_bytes=16 << 10)
+
+
+class ProtocolError(Exception):
+    """The stream cannot be understood any further."""
+
+
+class RequestParser:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        # Bytes fed that are not yet part of a returned command.
+        self.held_bytes = 0
+        self._data = b""
+        self._at = 0
+        # Chunks are joined only once they can complete something, so a large value is copied once.
+        self._chunks: list[bytes] = []
+        self._missing_bytes = 0
+        self._arguments: list[bytes] = []
+        self._expected = 0
+
+    def feed(self, chunk: bytes) -> None:
+        self.held_bytes += len(chunk)
+        self._missing_bytes -= len(chunk)
+        self._chunks.append(chunk)
+
+    def next_command(self) -> list[bytes] | None:
+        """Returns None when more bytes are needed."""
+        while self._expected or self.held_bytes:
+            command = self._parse()
+            if command is None:
+                if not self._chunks or self._missing_bytes > 0:
+                    return None
+                rest = self._data[self._at :]
+                self._data = b"".join([rest, *self._chunks] if rest else self._chunks)
+                self._at, self._chunks = 0, []
+                continue
+            self.held_bytes = len(self._data) - self._at + sum(map(len, self._chunks))
+            if not self.held_bytes:
+                self._data, self._at = b"", 0
+            if command:
+                return command
+        return None
+
+    def _parse(self) -> list[bytes] | None:
+        """One command from the joined bytes; an empty one for a blank line."""
+        data, at = self._data, self._at
+        if at == len(data):
+            return None
+        if not self._expected:
+            if data[at] != 42:  # "*"
+                return self._parse_inline()
+            header = _ARRAY(data, at)
+            if not header or int(header[1]) > self.limits.arguments:
+                return self._incomplete("invalid multibulk length")
+            self._expected, at = max(0, int(header[1])), header.end()
+        arguments, largest = self._arguments, self.limits.argument_bytes
+        for _ in range(self._expected - len(arguments)):
+            self._at = at
+            header = _BULK(data, at)
+            if not header or (size := int(header[1])) > largest:
+                return self._incomplete("invalid bulk length")
+            end = header.end() + size
+            at = end + 2
+            if at > len(data):
+                self._missing_bytes = at - len(data) - sum(map(len, self._chunks))
+                return None
+            if data[end:at] != b"\r\n":
+                raise ProtocolError("a bulk string is longer than its length says")
+            arguments.append(data[end - size : end])
+        self._at, self._arguments, self._expected = at, [], 0
+        return arguments
+
+    def _incomplete(self, complaint: str) -> list[bytes] | None:
+        """A header that did not match is either cut short or wrong."""
+        header = self._data[self._at : self._at + _HEADER_BYTES]
+        if self._expected and header[:1] not in (b"", b"$"):
+            raise ProtocolError(f"expected '$', got {chr(header[0])!a}")
+        if b"\n" in header or len(header) == _HEADER_BYTES:
+            raise ProtocolError(complaint)
+        return None
+
+    def _parse_inline(self) -> list[bytes] | None:
+        end = self._data.find(b"\n", self._at, self._at + _INLINE_BYTES)
+        if end < 0:
+            if len(self._data) - self._at >= _INLINE_BYTES:
+                raise ProtocolError("too big inline request")
+            return None
+        line, self._at = self._data[self._at : end].strip(), end + 1
+        # A web page can make a browser post to this port, with commands for a body.
+        if _HTTP_REQUEST(line):
+            raise ProtocolError("this port speaks the Redis protocol, not HTTP")
+        return _split_words(line)
+
+
+def _split_words(line: bytes) -> list[bytes]:
+    words, at = [], 0
+    while at < len(line):
+        word = _INLINE_WORD(line, at)
+        if not word:
+            raise ProtocolError("unbalanced quotes in request")
+        if word[1] is not None:
+            words.append(_ESCAPE.sub(_unescape, word[1]))
+        else:
+            words.append(word[3] or word[2].replace(b"\\'", b"'"))
+        at = word.end()
+    return words
+
+
+def _unescape(escape: re.Match[bytes]) -> bytes:
+    return escape[2] or codecs.decode(escape[0], "unicode_escape").encode("latin-1")

@@ -1,0 +1,64 @@
+"""All of ARCA's data: its numbered databases, and the expiry and eviction that bound them."""
+
+from reame_arca.collection import remove_key
+from reame_arca.database import Database
+from reame_arca.keyspace import Keyspace
+from reame_arca.recency import Clock, Recency
+
+DATABASES = 16
+# Work per turn of the event loop, so that housekeeping never keeps a client waiting for long.
+_KEYS_PER_TURN = 1000
+
+
+class Store:
+    def __init__(self, database: Database, max_bytes: int, eviction: str) -> None:
+        self.database = database
+        self.max_bytes = max_bytes
+        self.eviction = eviction
+        self.clock = Clock()
+        self._recency = Recency(self.clock)
+        self.keyspaces = [
+            Keyspace(database, n, self.clock, self._recency) for n in range(DATABASES)
+        ]
+        self.expired_keys = self.evicted_keys = 0
+        # Over the limit with nothing left to evict.
+        self.full = False
+
+    def expire_some(self) -> bool:
+        """Deletes keys whose time has passed. Returns whether more may be left."""
+        expired = self.database.execute(
+            "SELECT id FROM keys WHERE expires_ms <= ? LIMIT ?", (self.clock.now_ms, _KEYS_PER_TURN)
+        ).fetchall()
+        for (key_id,) in expired:
+            remove_key(self.database.execute, key_id)
+        self.expired_keys += len(expired)
+        return len(expired) == _KEYS_PER_TURN
+
+    def evict_some(self) -> bool:
+        """Evicts the least recently used keys while over the limit. Returns whether it still is."""
+        self.full = False
+        for _ in range(_KEYS_PER_TURN):
+            if not self.max_bytes or self.database.used_bytes <= self.max_bytes:
+                return False
+            oldest = self._oldest()
+            if oldest is None:
+                self.full = True
+                return False
+            stored_us, key_id, key = oldest
+            if (used_us := self._recency.last_use_us(key)) > stored_us:
+                self.database.execute("UPDATE keys SET used_us = ? WHERE id = ?", (used_us, key_id))
+            else:
+                remove_key(self.database.execute, key_id)
+                self.evicted_keys += 1
+        return True
+
+    def _oldest(self) -> tuple[int, int, bytes] | None:
+        heads = [
+            self.database.execute(
+                "SELECT used_us, id, key FROM keys WHERE (expires_ms IS NULL) = ?"
+                " ORDER BY used_us LIMIT 1",
+                (permanent,),
+            ).fetchone()
+            for permanent in ((False, True) if self.eviction == "allkeys-lru" else (False,))
+        ]
+        return min(filter(None, heads), default=None)
