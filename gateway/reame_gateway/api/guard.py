@@ -1,0 +1,69 @@
+"""Who may call: the API key, and the Host and Origin checks that keep web pages out.
+
+A server on loopback is within reach of every page in the owner's browser, directly or through DNS
+rebinding, and such a request gives itself away by its Origin or its Host.
+"""
+
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from reame.config import ServerConfig
+from reame.errors import Problem, RequestError
+from reame.http import carries_bearer
+from reame.network import is_loopback
+
+_OPEN_PATHS = ("/health",)
+
+
+class Guard:
+    def __init__(self, config: ServerConfig) -> None:
+        self._api_key = config.api_key
+        self._hosts = {_host_name(host) for host in config.allowed_hosts}
+        self._any_host = "*" in self._hosts or not (self._hosts or is_loopback(config.host))
+        self._origins = {origin.lower().rstrip("/") for origin in config.allowed_origins}
+
+    def check(self, request: web.Request) -> web.Response | None:
+        """Raises if the request may not pass. Returns the reply to a CORS preflight."""
+        host, origin = request.headers.get("Host", "localhost"), request.headers.get("Origin")
+        name = _host_name(host)
+        if not (self._any_host or is_loopback(name) or name in self._hosts):
+            message = f"The host {name[:100]!r} is not allowed: add it to server.allowed_hosts."
+            raise RequestError(Problem(403, "host_not_allowed", message))
+        if origin and not self._lists(origin) and origin.partition("://")[2] != host:
+            message = (
+                f"The origin {origin[:100]!r} is not allowed: add it to server.allowed_origins."
+            )
+            raise RequestError(Problem(403, "origin_not_allowed", message))
+        if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
+            return _preflight(request)
+        needs_key = self._api_key and request.path not in _OPEN_PATHS
+        if needs_key and not carries_bearer(request, self._api_key or ""):
+            message = "The API key is missing or wrong: send it as `Authorization: Bearer KEY`."
+            raise RequestError(Problem(401, "invalid_api_key", message))
+        return None
+
+    async def add_cors_headers(self, request: web.Request, response: web.StreamResponse) -> None:
+        if (origin := request.headers.get("Origin")) and self._lists(origin):
+            response.headers["Access-Control-Allow-Origin"] = origin
+            response.headers["Access-Control-Expose-Headers"] = "*"
+            response.headers["Vary"] = "Origin"
+
+    def _lists(self, origin: str) -> bool:
+        return "*" in self._origins or origin.lower() in self._origins
+
+
+def _host_name(authority: str) -> str:
+    try:
+        return urlsplit(f"//{authority}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _preflight(request: web.Request) -> web.Response:
+    allowed = {
+        "Access-Control-Allow-Methods": "GET, POST",
+        "Access-Control-Allow-Headers": request.headers.get("Access-Control-Request-Headers", ""),
+        "Access-Control-Max-Age": "600",
+    }
+    return web.Response(status=204, headers=allowed)

@@ -1,0 +1,81 @@
+"""What happens around every request: the guard, errors in OpenAI's shape, the log and the count."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+import structlog
+from aiohttp import web
+
+from reame.errors import Problem, RequestError
+from reame.lifecycle import Occupancy
+from reame_gateway.api.guard import Guard
+from reame_gateway.api.replies import error_response
+from reame_gateway.metrics import Metrics
+
+log = structlog.get_logger()
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+# What a handler adds to its request's log line.
+LOG_FIELDS = web.RequestKey("log_fields", dict[str, object])
+# nginx's code for a client that left.
+_CLIENT_LEFT = 499
+
+
+class Envelope:
+    def __init__(self, guard: Guard, metrics: Metrics, occupancy: Occupancy) -> None:
+        self._guard = guard
+        self._metrics = metrics
+        self._occupancy = occupancy
+
+    @web.middleware
+    async def handle(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        started, status = time.perf_counter(), _CLIENT_LEFT
+        request[LOG_FIELDS] = {}
+        try:
+            with self._occupancy.held():
+                response = await self._respond(request, handler)
+            status = response.status
+            return response
+        finally:
+            # Soon, and not now: the reply goes out first.
+            seconds = time.perf_counter() - started
+            asyncio.get_running_loop().call_soon(self._record, request, status, seconds)
+
+    async def _respond(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            preflight = self._guard.check(request)
+            return await handler(request) if preflight is None else preflight
+        except RequestError as error:
+            problem = error.problem
+        except web.HTTPException as error:
+            problem = _http_problem(request, error)
+        except web.RequestPayloadError:
+            problem = Problem(400, "invalid_body", "The body does not match its Content-Encoding.")
+        except ConnectionError:
+            problem = Problem(_CLIENT_LEFT, "client_left", "The client left.")
+        except Exception:
+            log.exception("request failed")
+            problem = Problem(500, "internal_error", "The gateway's log has the cause.")
+        request[LOG_FIELDS]["error"] = problem.code
+        return error_response(problem)
+
+    def _record(self, request: web.Request, status: int, seconds: float) -> None:
+        # The route's pattern, since the path itself is the caller's text.
+        resource = request.match_info.route.resource
+        route = resource.canonical if resource else "unknown"
+        self._metrics.observe_request(route, status, seconds)
+        # Health checks and scrapes would drown the rest.
+        write = log.debug if request.method == "GET" else log.info
+        write(
+            "request", route=route, status=status, seconds=round(seconds, 4), **request[LOG_FIELDS]
+        )
+
+
+def _http_problem(request: web.Request, error: web.HTTPException) -> Problem:
+    if error.status == 413:
+        limit = f"{request.client_max_size >> 20} MB (server.max_request_size_mb)"
+        return Problem(413, "request_too_large", f"The body is over {limit}.")
+    code = error.reason.lower().replace(" ", "_")
+    return Problem(error.status, code, f"{error.reason}: {request.method} {request.path[:200]}")

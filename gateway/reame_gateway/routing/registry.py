@@ -1,0 +1,112 @@
+"""The gateway's view of the workers, kept fresh from their heartbeats."""
+
+import asyncio
+import contextlib
+import time
+
+import structlog
+
+from reame.arca_link import ArcaLink, ArcaUnavailableError
+from reame.errors import Problem, RequestError, unavailable
+from reame.fleet import HEARTBEAT_TTL_S, WORKERS, Heartbeat
+from reame.messages import PROTOCOL_VERSION
+from reame.presence import read_roster
+
+log = structlog.get_logger()
+
+DEFAULT_MODEL = "reame"
+
+_POLL_INTERVAL_S = 0.5
+# A request for a model that is not known looks again, but not more often than this.
+_FRESH_S = 0.02
+# How long a worker that failed is passed over, while others can take its work.
+_SUSPICION_S = 5.0
+
+
+class Registry:
+    def __init__(self, arca: ArcaLink, group: str, default_model: str | None) -> None:
+        self._arca = arca
+        self._group = group
+        self._default_model = default_model
+        self._known: dict[str, Heartbeat] = {}
+        self._missing_since: dict[str, float] = {}
+        self._failed_at: dict[str, float] = {}
+        self._refreshed_at = 0.0
+        self._seen_models: set[str] = set()
+        # The workers that take jobs, by model, oldest first.
+        self.ready: dict[str, list[Heartbeat]] = {}
+
+    async def follow(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_INTERVAL_S)
+            await self.refresh(background=True)
+
+    async def refresh(self, *, background: bool = False) -> None:
+        """While ARCA is down, the workers that are known stay known."""
+        with contextlib.suppress(ArcaUnavailableError):
+            async with self._arca.use(background=background) as client:
+                beats = await read_roster(client, WORKERS, Heartbeat)
+            self._refreshed_at = time.monotonic()
+            self._update(
+                [b for b in beats if (b.group, b.protocol) == (self._group, PROTOCOL_VERSION)]
+            )
+
+    async def require_ready(self) -> None:
+        if not self.ready:
+            await self._look_again()
+        if not self.ready:
+            raise unavailable("no_worker", "No worker is ready yet. Try again shortly.")
+
+    async def resolve(self, requested: str | None) -> str:
+        """The model that a request's `model` field means."""
+        name = self._default_model if requested in (None, "", DEFAULT_MODEL) else requested
+        if name not in self.ready and name is not None:
+            await self._look_again()
+        await self.require_ready()
+        if name is None:
+            return next(iter(self.ready))
+        if name not in self._seen_models and name != self._default_model:
+            message = f"There is no model {name!r}. Use one of: {', '.join(self.ready)}."
+            raise RequestError(Problem(404, "model_not_found", message, "model"))
+        return name
+
+    def workers_of(self, model: str) -> list[Heartbeat]:
+        if model not in self.ready:
+            raise unavailable("no_worker", f"No worker for {model!r} is ready. Try again shortly.")
+        return self.ready[model]
+
+    def fingerprints_of(self, model: str) -> set[str]:
+        return {worker.model.fingerprint for worker in self.workers_of(model)}
+
+    def suspect(self, worker: Heartbeat) -> None:
+        self._failed_at[worker.id] = time.monotonic()
+
+    def suspects(self) -> set[str]:
+        since = time.monotonic() - _SUSPICION_S
+        return {worker_id for worker_id, moment in self._failed_at.items() if moment > since}
+
+    async def _look_again(self) -> None:
+        if time.monotonic() - self._refreshed_at > _FRESH_S:
+            await self.refresh()
+
+    def _update(self, beats: list[Heartbeat]) -> None:
+        now, present = time.monotonic(), {beat.id: beat for beat in beats}
+        for worker_id in present.keys() - self._known.keys():
+            log.info("worker joined", worker=worker_id, model=present[worker_id].model.name)
+        # A wiped ARCA has no heartbeats, yet the workers live: they get time to beat again.
+        self._missing_since = {
+            worker_id: self._missing_since.get(worker_id, now)
+            for worker_id in self._known.keys() - present.keys()
+        }
+        for worker_id, since in self._missing_since.items():
+            written_off = worker_id in self._failed_at or self._known[worker_id].draining
+            if written_off or now - since > HEARTBEAT_TTL_S:
+                log.info("worker left", worker=worker_id)
+                del self._known[worker_id]
+        self._known |= present
+        self._failed_at = {k: moment for k, moment in self._failed_at.items() if k in self._known}
+        self.ready = {}
+        for worker in sorted(self._known.values(), key=lambda beat: (beat.started_at, beat.id)):
+            if not worker.draining:
+                self.ready.setdefault(worker.model.name, []).append(worker)
+        self._seen_models.update(self.ready)

@@ -1,0 +1,97 @@
+"""Gives a job to the worker that should answer soonest: who holds its prefix, and who is busy."""
+
+import contextlib
+import itertools
+from collections.abc import AsyncIterator, Set
+from dataclasses import dataclass
+
+from reame.errors import unavailable
+from reame.fleet import Heartbeat
+from reame.messages import Job
+from reame_gateway.routing.hints import Chain, Hints, chain_of
+from reame_gateway.routing.registry import Registry
+
+_BYTES_PER_TOKEN = 4
+_TYPICAL_ANSWER_TOKENS = 64
+# A newcomer joins the batch rather than waiting for its end, so it feels only part of the backlog.
+_BACKLOG_SHARE = 0.5
+
+
+@dataclass(eq=False)
+class Ticket:
+    """A job that this gateway has out with a worker, and the time that it should still take."""
+
+    worker: Heartbeat
+    prompt_s: float
+    answer_s: float
+
+    def prompt_read(self) -> None:
+        self.prompt_s = 0.0
+
+
+class Router:
+    def __init__(
+        self, registry: Registry, hints: Hints, gateway_id: str, *, round_robin: bool
+    ) -> None:
+        self._registry = registry
+        self._hints = hints
+        self._gateway_id = gateway_id
+        self._round_robin = round_robin
+        self._turns = itertools.count()
+        self._tickets: dict[str, set[Ticket]] = {}
+
+    @contextlib.asynccontextmanager
+    async def assign(self, model: str, job: Job, excluded: Set[str]) -> AsyncIterator[Ticket]:
+        chain = chain_of(model, job)
+        if chain.links and len(self._registry.workers_of(model)) > 1 and not self._round_robin:
+            await self._hints.load(chain)
+        # No await from here to the ticket's entry, so jobs that arrive together see each other.
+        ticket = self._choose(self._candidates(model, excluded), job, chain)
+        worker_id = ticket.worker.id
+        if not job.no_store:
+            self._hints.note(chain, worker_id)
+        if not job.warm:  # It yields to any newcomer.
+            self._tickets.setdefault(worker_id, set()).add(ticket)
+        try:
+            yield ticket
+        finally:
+            tickets = self._tickets.get(worker_id, set())
+            tickets.discard(ticket)
+            if not tickets:
+                self._tickets.pop(worker_id, None)
+
+    def _candidates(self, model: str, excluded: Set[str]) -> list[Heartbeat]:
+        untried = [
+            worker for worker in self._registry.workers_of(model) if worker.id not in excluded
+        ]
+        if not untried:
+            raise unavailable("no_worker", f"Every worker for {model!r} has failed this request.")
+        suspects = self._registry.suspects()
+        candidates = [worker for worker in untried if worker.id not in suspects] or untried
+        # Rotated, so that equals take turns.
+        turn = next(self._turns) % len(candidates)
+        return candidates[turn:] + candidates[:turn]
+
+    def _choose(self, candidates: list[Heartbeat], job: Job, chain: Chain) -> Ticket:
+        held = self._hints.held_bytes(chain)
+        answer_tokens = min(job.max_tokens or _TYPICAL_ANSWER_TOKENS, _TYPICAL_ANSWER_TOKENS)
+
+        def costs_s(worker: Heartbeat) -> tuple[float, float]:
+            unread_tokens = (chain.text_bytes - held.get(worker.id, 0)) / _BYTES_PER_TOKEN
+            return (
+                unread_tokens * worker.pace.prompt_token_s,
+                answer_tokens * worker.pace.answer_token_s,
+            )
+
+        def expected_s(worker: Heartbeat) -> float:
+            busy = worker.requests or worker.id in self._tickets
+            return sum(costs_s(worker)) + (self._backlog_s(worker) * _BACKLOG_SHARE if busy else 0)
+
+        worker = candidates[0] if self._round_robin else min(candidates, key=expected_s)
+        return Ticket(worker, *costs_s(worker))
+
+    def _backlog_s(self, worker: Heartbeat) -> float:
+        """Our own jobs are known exactly; other gateways' only by the last heartbeat's count."""
+        ours_s = sum(t.prompt_s + t.answer_s for t in self._tickets.get(worker.id, ()))
+        theirs = sum(worker.requests.values()) - worker.requests.get(self._gateway_id, 0)
+        return ours_s + theirs * _TYPICAL_ANSWER_TOKENS * worker.pace.answer_token_s

@@ -1,0 +1,63 @@
+"""Sends a job to a worker, and reads its events."""
+
+from collections.abc import AsyncGenerator
+
+import aiohttp
+import msgspec
+
+from reame.errors import Problem
+from reame.fleet import Heartbeat
+from reame.messages import (
+    GATEWAY_HEADER,
+    PULSE_INTERVAL_S,
+    WORKER_LOST,
+    Accepted,
+    Failed,
+    Finished,
+    Job,
+    Text,
+    decode_event,
+)
+from reame_gateway.updates import WorkerError
+
+# The problem's code when the job never reached the worker.
+UNREACHABLE = "worker_unreachable"
+
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=5 * PULSE_INTERVAL_S)
+
+
+class WorkerClient:
+    def __init__(self, http: aiohttp.ClientSession, gateway_id: str) -> None:
+        self._http = http
+        self._gateway_id = gateway_id
+
+    async def generate(
+        self, worker: Heartbeat, job: Job
+    ) -> AsyncGenerator[Accepted | Text | Finished, None]:
+        """Ends with Finished or raises WorkerError. Closing it early cancels the job."""
+        headers = {**worker.authorization, GATEWAY_HEADER: self._gateway_id}
+        code = UNREACHABLE
+        try:
+            async with self._http.post(
+                f"{worker.url}/generate",
+                data=msgspec.json.encode(job),
+                headers=headers,
+                timeout=_TIMEOUT,
+                # A job's failure is an event. A status means another process has the port.
+                raise_for_status=True,
+            ) as response:
+                async for line in response.content:
+                    if line.isspace():
+                        continue
+                    code, event = WORKER_LOST, decode_event(line)
+                    if isinstance(event, Failed):
+                        raise WorkerError(event.problem, worker)
+                    if isinstance(event, Finished):
+                        await response.read()  # To its end, or the connection cannot be reused.
+                    yield event
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
+            pass
+        verb = (
+            "cannot be reached" if code == UNREACHABLE else "stopped in the middle of this answer"
+        )
+        raise WorkerError(Problem(503, code, f"The worker {worker.id} {verb}."), worker)

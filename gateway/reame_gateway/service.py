@@ -1,0 +1,83 @@
+"""A gateway's life: put its parts together, serve, and drain."""
+
+import contextlib
+import secrets
+import socket
+from collections.abc import AsyncIterator
+
+import aiohttp
+import structlog
+from aiohttp import web
+
+from reame.arca_link import ArcaLink
+from reame.config import Config, ServerConfig
+from reame.fleet import GATEWAYS, GatewayBeat
+from reame.http import serving
+from reame.lifecycle import Occupancy, Shutdown, background
+from reame.network import address_of, listen, require_secret
+from reame.presence import Presence
+from reame.stats import GatewayCounters
+from reame_gateway.answers import Answers
+from reame_gateway.api.guard import Guard
+from reame_gateway.api.middleware import Envelope
+from reame_gateway.api.routes import Routes
+from reame_gateway.exact_cache import ExactCache
+from reame_gateway.metrics import Metrics
+from reame_gateway.routing.hints import Hints
+from reame_gateway.routing.registry import Registry
+from reame_gateway.routing.router import Router
+from reame_gateway.routing.worker_client import WorkerClient
+
+log = structlog.get_logger()
+
+
+def bind_gateway(config: ServerConfig) -> socket.socket:
+    require_secret(config.host, config.api_key, "server.api_key (REAME_SERVER_API_KEY)")
+    return listen(config.host, config.port)
+
+
+async def serve_gateway(
+    config: Config, listener: socket.socket, arca_url: str, shutdown: Shutdown
+) -> None:
+    async with running_gateway(
+        config, listener, ArcaLink(arca_url, config.arca.password), shutdown
+    ):
+        log.info("gateway ready", url=f"http://{address_of(listener)}/v1")
+        await shutdown.requested.wait()
+
+
+@contextlib.asynccontextmanager
+async def running_gateway(
+    config: Config, listener: socket.socket, arca: ArcaLink, shutdown: Shutdown, group: str = ""
+) -> AsyncIterator[Registry]:
+    """Serves for the length of the block, then lets the requests in hand finish."""
+    server, gateway_id = config.server, f"g-{secrets.token_hex(4)}"
+    counters, occupancy, guard = GatewayCounters(), Occupancy(), Guard(server)
+    registry, hints = Registry(arca, group, server.model_id), Hints(arca)
+    router = Router(registry, hints, gateway_id, round_robin=server.routing == "round-robin")
+    cache = ExactCache(arca, config.cache.response_ttl_seconds) if config.cache.responses else None
+    presence = Presence(arca, GATEWAYS, lambda: GatewayBeat(gateway_id, counters))
+
+    async with contextlib.AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        await enter(contextlib.aclosing(arca))
+        await arca.check()
+        await registry.refresh()
+        # No limit on connections: the workers' queues are the limit, and say so with a 503.
+        http = await enter(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
+        workers, metrics = WorkerClient(http, gateway_id), Metrics(counters, registry, http)
+        answers = Answers(registry, router, workers, cache, counters, server.timeout_seconds)
+        app = web.Application(
+            middlewares=[Envelope(guard, metrics, occupancy).handle],
+            client_max_size=server.max_request_size_mb << 20,
+        )
+        app.add_routes(Routes(answers, registry, metrics, arca).table())
+        app.on_response_prepare.append(guard.add_cors_headers)
+        await enter(presence.kept())
+        await enter(background(registry.follow()))
+        await enter(background(hints.publish()))
+        stack.push_async_callback(answers.flights.landed)
+        site = await enter(serving(app, listener))
+        yield registry
+        await site.stop()
+        await occupancy.drained(shutdown)

@@ -1,0 +1,1 @@
+"""The command line. Each command imports its service only when run, so `--help` is instant."""

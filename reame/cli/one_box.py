@@ -1,0 +1,99 @@
+"""The three roles on one box: ARCA and the gateway in this process, the worker as its child."""
+
+import asyncio
+import contextlib
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+
+import structlog
+import uvloop
+
+from reame.arca_link import ArcaLink
+from reame.cli.supervisor import Supervisor
+from reame.config import Config
+from reame.lifecycle import Shutdown, background, first_of
+from reame.logs import configure_logs
+from reame.network import address_of, local_arca_socket
+from reame_arca.database import DirectoryHeldError
+from reame_arca.service import running_arca
+from reame_gateway.service import bind_gateway, running_gateway
+
+log = structlog.get_logger()
+
+_TAKEOVER_POLL_S = 0.2
+
+
+class OneBox:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        # Bound first, so that a busy port is reported before a model is downloaded.
+        self._listener = bind_gateway(config.server)
+        self.url = f"http://{address_of(self._listener)}"
+        configure_logs("gateway", config.logging.level or "info")
+
+    async def serve(self, shutdown: Shutdown, on_ready: Callable[[], None]) -> None:
+        config = self._config
+        # Other runs may share this ARCA. The group keeps each gateway to its own worker.
+        group = secrets.token_hex(8)
+        async with contextlib.AsyncExitStack() as stack:
+            if config.arca.remote:
+                arca = ArcaLink(config.arca.remote, config.arca.password)
+            else:
+                arca = ArcaLink.local(local_arca_socket(config.arca_directory))
+                await self._hold_arca(stack)
+            supervisor = Supervisor(config, arca.url, group)
+            stack.push_async_callback(supervisor.stop)
+            registry = await stack.enter_async_context(
+                running_gateway(config, self._listener, arca, shutdown, group)
+            )
+
+            async def supervise() -> None:
+                await supervisor.start()
+                while not registry.ready:
+                    await registry.refresh(background=True)
+                    await asyncio.sleep(0 if registry.ready else _TAKEOVER_POLL_S)
+                on_ready()
+                await supervisor.restart_forever()
+
+            await first_of(supervise(), shutdown.requested.wait())
+
+    @contextlib.contextmanager
+    def in_background(self) -> Iterator[None]:
+        """Serves from another thread, so that this one may block on the terminal."""
+        ready: Future[None] = Future()
+        loop, shutdown = uvloop.new_event_loop(), Shutdown()
+
+        def work() -> None:
+            try:
+                loop.run_until_complete(self.serve(shutdown, lambda: ready.set_result(None)))
+            except Exception as error:
+                if ready.done():
+                    raise
+                ready.set_exception(error)
+
+        thread = threading.Thread(target=work, name="services", daemon=True)
+        thread.start()
+        try:
+            ready.result()
+            yield
+        finally:
+            loop.call_soon_threadsafe(shutdown.hurry)
+            thread.join()
+
+    async def _hold_arca(self, stack: contextlib.AsyncExitStack) -> None:
+        """Runs the home's ARCA. If another process does, takes over when that one stops."""
+        held = await stack.enter_async_context(contextlib.AsyncExitStack())
+        try:
+            await held.enter_async_context(running_arca(self._config, None))
+        except DirectoryHeldError:
+            await held.enter_async_context(background(self._take_over_arca()))
+
+    async def _take_over_arca(self) -> None:
+        while True:
+            await asyncio.sleep(_TAKEOVER_POLL_S)
+            with contextlib.suppress(DirectoryHeldError):
+                async with running_arca(self._config, None):
+                    log.info("took over the home's ARCA")
+                    await asyncio.Future()

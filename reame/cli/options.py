@@ -1,0 +1,32 @@
+"""Options and checks that several commands share."""
+
+from pathlib import Path
+
+import click
+
+from reame.config import Config
+from reame.errors import UserError
+
+config_option = click.option(
+    "--config",
+    "config_file",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="An INI file of settings.",
+)
+engine_option = click.option("--engine", metavar="auto|llama", help="What runs the model.")
+arca_option = click.option("--arca", metavar="URL", help="ARCA or Redis: host:port or redis[s]://…")
+host_option = click.option("--host", metavar="H", help="The address to listen on.")
+port_option = click.option("--port", metavar="N", help="The port to listen on.")
+
+
+def required_model(config: Config) -> str:
+    if not config.model.path:
+        raise UserError("name a model, such as smollm2-1.7b: `reame list` shows the catalog")
+    return config.model.path
+
+
+def required_arca(config: Config) -> str:
+    if not config.arca.remote:
+        raise UserError("say where ARCA is, such as --arca 127.0.0.1:6420; `reame arca` starts one")
+    return config.arca.remote

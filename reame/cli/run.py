@@ -1,0 +1,104 @@
+"""`reame run`: every role on one box, for a chat, a single answer or a server."""
+
+import secrets
+import sys
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from reame.cli.options import config_option, engine_option, host_option, port_option, required_model
+from reame.config import Config, LoggingConfig
+from reame.config_sources import load_config
+from reame.errors import UserError
+from reame.files import decode_text
+
+
+@click.command()
+@click.argument("model", required=False)
+@click.argument("prompt", required=False)
+@click.option("--serve", is_flag=True, help="Serve the OpenAI API, on port 8080.")
+@host_option
+@port_option
+@click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="The longest answer.")
+@click.option(
+    "--temp", type=click.FloatRange(0, 2), metavar="T", help="Sampling temperature. Default: 0."
+)
+@engine_option
+@config_option
+def run(
+    model: str | None,
+    prompt: str | None,
+    serve: bool,
+    host: str | None,
+    port: str | None,
+    max_tokens: int | None,
+    temp: float | None,
+    engine: str | None,
+    config_file: Path | None,
+) -> None:
+    """Chat with MODEL, answer one PROMPT, or --serve.
+
+    MODEL is a catalog name, a .gguf path or a Hugging Face repo; it is fetched if need be. Text
+    piped to standard input is put before PROMPT.
+    """
+    flags = {"model.path": model, "model.engine": engine, "server.host": host, "server.port": port}
+    config = load_config(config_file, flags)
+    required_model(config)
+    if serve and (prompt, max_tokens, temp) != (None, None, None):
+        raise UserError(
+            "with --serve, each request brings its own prompt, max_tokens and temperature"
+        )
+    if serve:
+        _serve(config)
+    elif host or port:
+        raise UserError("--host and --port go with --serve")
+    else:
+        _converse(config, _question(prompt), max_tokens, temp or 0.0)
+
+
+def _serve(config: Config) -> None:
+    from reame.cli.one_box import OneBox
+    from reame.lifecycle import run_service
+
+    box = OneBox(replace(config, logging=LoggingConfig(config.logging.level or "info")))
+    run_service(
+        lambda shutdown: box.serve(
+            shutdown, lambda: click.echo(f"Serving on {box.url}/v1", err=True)
+        )
+    )
+
+
+def _converse(
+    config: Config, question: str | None, max_tokens: int | None, temperature: float
+) -> None:
+    from reame.cli.chat import Conversation, chat
+    from reame.cli.one_box import OneBox
+
+    # This gateway is for us alone: any free port, and a key that no other local user has.
+    key = secrets.token_urlsafe()
+    server = replace(config.server, host="127.0.0.1", port=0, api_key=key)
+    logging = LoggingConfig(config.logging.level or "warning")
+    box = OneBox(replace(config, server=server, logging=logging))
+    with box.in_background():
+        conversation = Conversation(box.url, key, max_tokens, temperature)
+        if question is None:
+            chat(conversation)
+        else:
+            conversation.say(question)
+
+
+def _question(prompt: str | None) -> str | None:
+    """None when there is a person at the terminal to chat with."""
+    at_terminal = sys.stdin is not None and sys.stdin.isatty()
+    if prompt is None and at_terminal:
+        return None
+    piped = b"" if at_terminal or sys.stdin is None else sys.stdin.buffer.read()
+    parts = [
+        decode_text(piped, "standard input"),
+        decode_text((prompt or "").encode(errors="surrogateescape"), "the prompt"),
+    ]
+    question = "\n\n".join(filter(None, map(str.strip, parts))).replace("\r\n", "\n")
+    if not question:
+        raise UserError("there is nothing to answer: give a PROMPT, pipe one in, or add --serve")
+    return question

@@ -1,0 +1,86 @@
+"""Runs a worker as a child process, and starts another when it dies."""
+
+import asyncio
+import contextlib
+import os
+import sys
+import time
+
+import msgspec
+import structlog
+
+from reame.cli.huge_pages import huge_page_environment
+from reame.config import Config
+from reame.errors import UserError
+
+log = structlog.get_logger()
+
+READY = b"ready\n"
+# How long a worker that was told to stop may take to finish its step and write its blocks.
+STOP_DEADLINE_S = 20
+# A worker that keeps dying young is restarted ever more slowly.
+_HEALTHY_LIFE_S, _LONGEST_PAUSE_S = 30, 30
+
+
+class Assignment(msgspec.Struct):
+    """Sent on the child's standard input, where no other user can read its secrets."""
+
+    config: Config
+    arca_url: str
+    group: str
+
+
+class Supervisor:
+    def __init__(self, config: Config, arca_url: str, group: str) -> None:
+        self._assignment = Assignment(config, arca_url, group)
+        self._child: asyncio.subprocess.Process | None = None
+
+    async def start(self) -> None:
+        """Returns when the worker is ready, and raises UserError if it ends first."""
+        # Its own session, so that Ctrl-C at the terminal reaches only us. -P keeps the working
+        # directory's files from being imported.
+        child = self._child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "reame.cli.child"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            env=huge_page_environment(),
+            start_new_session=True,
+        )
+        assert child.stdin and child.stdout
+        child.stdin.write(msgspec.json.encode(self._assignment) + b"\n")
+        if (line := await child.stdout.readline()) != READY:
+            status = await child.wait()
+            raise UserError(os.fsdecode(line).strip() or _death(status))
+
+    async def restart_forever(self) -> None:
+        pause_s = 0.0
+        while self._child:
+            born = time.monotonic()
+            status = await self._child.wait()
+            if time.monotonic() - born > _HEALTHY_LIFE_S:
+                pause_s = 0.0
+            log.warning("the worker died; restarting it", status=status, pause_s=pause_s)
+            await asyncio.sleep(pause_s)
+            pause_s = min(max(0.5, 2 * pause_s), _LONGEST_PAUSE_S)
+            try:
+                await self.start()
+            except UserError as error:
+                log.error("the worker did not start", reason=str(error))
+
+    async def stop(self) -> None:
+        if self._child and self._child.stdin:
+            self._child.stdin.close()  # Which is also all that it notices if we are killed.
+            try:
+                await asyncio.wait_for(self._child.wait(), STOP_DEADLINE_S)
+            except TimeoutError:
+                with contextlib.suppress(ProcessLookupError):
+                    self._child.kill()
+                await self._child.wait()
+
+
+def _death(status: int) -> str:
+    if status == -9:
+        return (
+            "the worker was killed while loading, most likely for lack of memory: see `reame list`"
+        )
+    return f"the worker ended with status {status} while loading: the model's file may be damaged"
