@@ -52,7 +52,11 @@ def load_llama(path: Path, config: Config, threads: int) -> tuple[LlamaBackend, 
     )
     plan = plan_pool(_measure(model, traits, threads), free_bytes, config)
     traits = dataclasses.replace(
-        traits, kv_type=plan.kv_type, token_bytes=plan.token_bytes, context_tokens=plan.context_tokens, pool_cells=plan.cells
+        traits,
+        kv_type=plan.kv_type,
+        token_bytes=plan.token_bytes,
+        context_tokens=plan.context_tokens,
+        pool_cells=plan.cells,
     )
     context = _new_context(model, traits, threads)
     _keep_threads(context, threads)

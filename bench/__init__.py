@@ -1,0 +1,1 @@
+"""Reame's benchmarks. docs/benchmarks.md has their commands and results. Internal."""

@@ -1,0 +1,116 @@
+"""The servers that are compared, and the proof that each ran as its name says."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench.client import Client
+from bench.processes import REAME, Process, free_port
+
+# The counters that show each mechanism at work.
+EVIDENCE = {
+    "exact cache": ("exact_hits",),
+    "prefix cache": ("ram_hit_tokens", "disk_hit_tokens"),
+    "disk": ("disk_hit_tokens",),
+}
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    # Reame's settings, or llama-server's flags.
+    settings: Mapping[str, object] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
+    switched_off: tuple[str, ...] = ()
+
+    @property
+    def is_reame(self) -> bool:
+        return self.name.startswith("reame")
+
+
+_NGRAM = (
+    "--spec-type ngram-mod --spec-ngram-mod-n-match 3 "
+    "--spec-ngram-mod-n-min 1 --spec-ngram-mod-n-max 7"
+)
+ARMS = {
+    arm.name: arm
+    for arm in [
+        Arm("reame"),
+        Arm("reame-no-prefix", {"cache_enabled": False}, switched_off=("prefix cache", "disk")),
+        Arm("llama-server"),
+        Arm("llama-server-tuned", flags=tuple(_NGRAM.split())),
+    ]
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What every arm has in common."""
+
+    model: Path
+    threads: int
+    llama_server: Path | None
+
+
+class Server:
+    """One arm, running with empty caches in `directory`."""
+
+    def __init__(self, arm: Arm, setup: Setup, directory: Path) -> None:
+        self.arm, self.directory, self.port = arm, directory, free_port()
+        self._earlier: Counter[str] = Counter()
+        # The time of each request of its workload, in order.
+        self.series: list[float] = []
+        if arm.is_reame:
+            command = [*REAME, "run", setup.model, "--serve", "--port", self.port]
+        else:
+            command = [setup.llama_server, "-m", setup.model, "-t", setup.threads]
+            command += ["--port", self.port, *arm.flags]
+        settings = {"home": directory, "model_threads": setup.threads, **arm.settings}
+        self.process = Process(command, directory / "log", settings)
+
+    def connect(self) -> None:
+        # Only the workload that measures the exact cache may use it.
+        self.client = Client(self.port, {"Cache-Control": "no-cache"})
+        probe = self.client.ready if self.arm.is_reame else self._peer_is_ready
+        self.process.wait_until(probe, self.arm.name)
+
+    def restart(self) -> None:
+        self._earlier = self.counters()
+        self.process.stop()
+        self.process.start()
+        self.connect()
+
+    def counters(self) -> Counter[str]:
+        """Reame's figures, summed over restarts."""
+        return self._earlier + read_counters(self.client) if self.arm.is_reame else Counter()
+
+    def gauge(self, name: str) -> float:
+        return float(self.client.call("/metrics")["workers"][0]["stats"]["gauges"][name])
+
+    def confirm(self, relied_on: Collection[str]) -> None:
+        """Fails a comparison in which an arm is not what it claims to be."""
+        if not self.arm.is_reame:
+            return
+        counters = self.counters()
+        for mechanism, names in EVIDENCE.items():
+            worked = any(counters[name] for name in names)
+            if mechanism in self.arm.switched_off and worked:
+                raise RuntimeError(f"{self.arm.name} used the {mechanism}, which should be off")
+            if mechanism in relied_on and mechanism not in self.arm.switched_off and not worked:
+                raise RuntimeError(f"{self.arm.name} never used the {mechanism}")
+
+    def _peer_is_ready(self) -> bool:
+        try:
+            return self.client.call("/health")["status"] == "ok"  # type: ignore[no-any-return]
+        except (OSError, RuntimeError):
+            return False
+
+
+def read_counters(client: Client) -> Counter[str]:
+    """The gateway's counters, and the sum of its workers'."""
+    report = client.call("/metrics")
+    total: Counter[str] = Counter(report["gateway"])
+    for worker in report["workers"]:
+        total.update(worker["stats"]["counters"] if worker["stats"] else {})
+    return total

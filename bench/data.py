@@ -1,0 +1,83 @@
+"""The rows that workloads use: public data sets if the user has them, and made-up rows if not."""
+
+import csv
+import json
+import random
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from bench import made_up
+
+SOURCES = """\
+e2e.csv        github.com/tuetschek/e2e-dataset (devset.csv)
+banking77.csv  github.com/PolyAI-LDN/task-specific-datasets (banking_data/train.csv)
+xquad.en.json  github.com/google-deepmind/xquad
+gsm8k.jsonl    github.com/openai/grade-school-math (train.jsonl)"""
+
+# About 900 tokens.
+_ARTICLE_CHARACTERS = 3900
+
+
+class Article(NamedTuple):
+    text: str
+    # Each with its answer.
+    questions: list[tuple[str, str]]
+
+
+class Data:
+    def __init__(self, folder: Path | None, seed: int) -> None:
+        self._folder = folder
+        self._seed = seed
+
+    def restaurants(self) -> list[tuple[str, dict[str, str]]]:
+        """Descriptions, each with its facts."""
+        if not self._folder:
+            return made_up.restaurants(self._random())
+        rows = {row["mr"]: row["ref"] for row in self._csv("e2e.csv")}
+        found = [(ref, dict(re.findall(r"(\w[\w ]*)\[(.*?)\]", mr))) for mr, ref in rows.items()]
+        return self._random().sample(found, len(found))
+
+    def tickets(self) -> list[tuple[str, str]]:
+        """Messages, each with its queue."""
+        if not self._folder:
+            return made_up.tickets(self._random())
+        found = list({row["text"]: row["category"] for row in self._csv("banking77.csv")}.items())
+        return self._random().sample(found, len(found))
+
+    def articles(self) -> list[Article]:
+        if not self._folder:
+            return [Article(*article) for article in made_up.articles(self._random())]
+        found = []
+        for article in json.loads(self._text("xquad.en.json"))["data"]:
+            text = "\n\n".join(paragraph["context"] for paragraph in article["paragraphs"])
+            kept = text[:_ARTICLE_CHARACTERS].rpartition(". ")[0] + "."
+            questions = [
+                (item["question"], item["answers"][0]["text"])
+                for paragraph in article["paragraphs"]
+                if paragraph["context"] in kept
+                for item in paragraph["qas"]
+            ]
+            if len(text) >= 0.9 * _ARTICLE_CHARACTERS and len(questions) >= 8:
+                found.append(Article(kept, self._random().sample(questions, len(questions))))
+        return self._random().sample(found, len(found))
+
+    def sums(self) -> list[tuple[str, str]]:
+        """Word problems, each with its result."""
+        if not self._folder:
+            return made_up.sums(self._random())
+        rows = map(json.loads, self._text("gsm8k.jsonl").splitlines())
+        found = [(row["question"], row["answer"].rpartition("#### ")[2]) for row in rows]
+        return self._random().sample(found, len(found))
+
+    def _random(self) -> random.Random:
+        return random.Random(self._seed)
+
+    def _csv(self, name: str) -> list[dict[str, str]]:
+        return list(csv.DictReader(self._text(name).splitlines(keepends=True)))
+
+    def _text(self, name: str) -> str:
+        assert self._folder
+        if not (self._folder / name).is_file():
+            raise SystemExit(f"{self._folder} has no {name}. The files come from:\n{SOURCES}")
+        return (self._folder / name).read_text(encoding="utf-8-sig")
