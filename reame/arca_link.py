@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from pathlib import Path
 from typing import Any, cast
 from urllib.parse import quote, urlsplit
 
@@ -13,7 +12,9 @@ from redis import exceptions
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
+from reame.config import Config
 from reame.errors import UserError
+from reame.network import local_arca_socket
 
 log = structlog.get_logger()
 
@@ -53,7 +54,7 @@ class ArcaLink:
         self.address = parts.netloc.rpartition("@")[2] or parts.path
         self._options: dict[str, Any] = {
             # A local socket is guarded by its file's permissions instead.
-            "password": None if parts.scheme == "unix" else password,
+            "password": None if self.is_local else password,
             # redis-py's own timeouts and ten retries are replaced by those of `use`.
             "socket_timeout": None,
             "retry": Retry(NoBackoff(), 1, supported_errors=(exceptions.ConnectionError,)),
@@ -65,8 +66,14 @@ class ArcaLink:
         self.healthy = True
 
     @classmethod
-    def local(cls, socket_path: Path) -> "ArcaLink":
-        return cls(f"unix://{quote(str(socket_path))}", None)
+    def configured(cls, config: Config) -> "ArcaLink":
+        """The remote ARCA if one is set, or else the one that holds this home."""
+        local = f"unix://{quote(str(local_arca_socket(config.arca_directory)))}"
+        return cls(config.arca.remote or local, config.arca.password)
+
+    @property
+    def is_local(self) -> bool:
+        return self.url.startswith("unix:")
 
     async def check(self) -> None:
         """At start-up a wrong password is an error, but ARCA being down is not."""

@@ -61,6 +61,7 @@ class CacheConfig(Struct, frozen=True):
     ] = 8192
     compress: Annotated[bool, doc("Compress blocks with zstd.")] = True
     block_tokens: Annotated[int, Meta(ge=8, le=256), doc("Tokens in a block.")] = 32
+    peers: Annotated[bool, doc("Share blocks with the other boxes of a fleet.")] = True
     responses: Annotated[bool, doc("Answer exact repeats from ARCA.")] = True
     response_ttl_seconds: Annotated[Positive, doc("How long ARCA keeps an answer.")] = 2_592_000
 

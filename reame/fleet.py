@@ -29,6 +29,12 @@ class Roster(NamedTuple):
 
 
 WORKERS, GATEWAYS = Roster("worker"), Roster("gateway")
+# The lengths at which some box holds a checkpoint: where a prompt is worth hashing.
+CHECKPOINT_LENGTHS_KEY = "reame:checkpoint-lengths"
+
+
+def shelf_key(shelf_id: str) -> str:
+    return f"reame:shelf:{shelf_id}"
 
 
 def answer_key(digest: str) -> str:

@@ -28,6 +28,7 @@ class Presence:
         await self.announce()
         async with background(self._beat()):
             yield
+        await self._withdraw()
 
     async def announce(self) -> None:
         """Each beat says everything, so that a wiped ARCA is whole again after one."""
@@ -37,6 +38,11 @@ class Presence:
                 key, value = self._roster.member_key(beat.id), msgspec.json.encode(beat)
                 await client.set(key, value, ex=HEARTBEAT_TTL_S)
                 await client.sadd(self._roster.key, beat.id)
+
+    async def _withdraw(self) -> None:
+        with contextlib.suppress(ArcaUnavailableError):
+            async with self._arca.use() as client:
+                await client.delete(self._roster.member_key(self._describe().id))
 
     async def _beat(self) -> None:
         while True:

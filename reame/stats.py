@@ -22,7 +22,8 @@ class Counters(Struct):
     preemptions: Annotated[int, doc("Times a request gave up its place in the batch")] = 0
     prefill_tokens: Annotated[int, doc("Prompt tokens that the model read")] = 0
     ram_hit_tokens: Annotated[int, doc("Prompt tokens reused from RAM")] = 0
-    disk_hit_tokens: Annotated[int, doc("Prompt tokens restored from disk")] = 0
+    disk_hit_tokens: Annotated[int, doc("Prompt tokens restored from a disk, ours or a peer's")] = 0
+    peer_hit_tokens: Annotated[int, doc("Tokens of the blocks fetched from peers")] = 0
     generated_tokens: Annotated[int, doc("Tokens of answers")] = 0
     steps: Annotated[int, doc("Batches that the model ran")] = 0
     step_rows: Annotated[int, doc("Tokens in those batches")] = 0

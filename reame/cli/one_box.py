@@ -38,10 +38,8 @@ class OneBox:
         # Other runs may share this ARCA. The group keeps each gateway to its own worker.
         group = secrets.token_hex(8)
         async with contextlib.AsyncExitStack() as stack:
-            if config.arca.remote:
-                arca = ArcaLink(config.arca.remote, config.arca.password)
-            else:
-                arca = ArcaLink.local(local_arca_socket(config.arca_directory))
+            arca = ArcaLink.configured(config)
+            if not config.arca.remote:
                 await self._hold_arca(stack)
             supervisor = Supervisor(config, arca.url, group)
             stack.push_async_callback(supervisor.stop)

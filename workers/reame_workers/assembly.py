@@ -45,13 +45,14 @@ class Worker:
         self.meter = PaceMeter(backend)
         self._prompts = PromptBuilder(tokenizer, self.traits)
         self._grammars = Grammars(tokenizer)
+        self.shelf: Shelf | None = None
         wake, disk = threading.Event(), None
         if config.cache.enabled and config.cache.max_size_mb:
             directory = private_directory(config.cache_directory / "blocks")
             store = BlockStore(directory, config.cache.max_size_mb << 20)
-            shelf = Shelf(store, self._counters, compress=config.cache.compress)
+            self.shelf = Shelf(store, self._counters, compress=config.cache.compress)
             layout = layout_for(digest, self.traits, config.cache.block_tokens)
-            disk = DiskTier(backend, layout, shelf, wake.set)
+            disk = DiskTier(backend, layout, self.shelf, wake.set)
         cache = PrefixCache(backend, disk, self._counters, enabled=config.cache.enabled)
         self.thread = ModelThread(Engine(backend, cache, self.meter, self._counters), wake)
 

@@ -1,4 +1,4 @@
-"""The worker's HTTP face, for gateways only: a job goes in, and events come out as JSON lines."""
+"""The worker's HTTP face, for gateways and peers: jobs in, events out as JSON lines."""
 
 import asyncio
 import contextlib
@@ -24,6 +24,7 @@ from reame.messages import (
     encode_event,
 )
 from reame_workers.assembly import Worker
+from reame_workers.prefix.store import BLOCK_NAME
 
 log = structlog.get_logger()
 
@@ -40,7 +41,7 @@ class HttpFace:
         self.requests_by_gateway: Counter[str] = Counter()
         # The gateway has already held the body to its limit, and only gateways have the token.
         self.app = web.Application(middlewares=[self._guard], client_max_size=0)
-        self.app.add_routes([web.post("/generate", self._generate), web.get("/stats", self._stats)])
+        self.app.add_routes([web.post("/generate", self._generate), web.get("/stats", self._stats), web.get(f"/blocks/{{name:{BLOCK_NAME.pattern}}}", self._block)])
 
     @web.middleware
     async def _guard(
@@ -55,6 +56,11 @@ class HttpFace:
 
     async def _stats(self, _request: web.Request) -> web.Response:
         return web.json_response(body=msgspec.json.encode(self._worker.stats()))
+
+    async def _block(self, request: web.Request) -> web.Response:
+        shelf = self._worker.shelf
+        data = await asyncio.to_thread(shelf.store.read, request.match_info["name"]) if shelf else None
+        return web.Response(status=404 if data is None else 200, body=data)
 
     async def _generate(self, request: web.Request) -> web.StreamResponse:
         body = await request.read()

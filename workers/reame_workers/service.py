@@ -1,4 +1,4 @@
-"""A worker's life: load the model, serve, drain, and leave its blocks on disk."""
+"""Starts a worker: checks its settings, loads its model, and joins it to the fleet."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,8 @@ from reame.lifecycle import Shutdown, first_of, run_service
 from reame.models.gguf_file import content_digest
 from reame.models.library import obtain
 from reame.presence import Presence
-from reame_workers.address import bind_worker
+from reame_workers.fleet.address import bind_worker
+from reame_workers.fleet.member import Member
 from reame_workers.assembly import Worker
 from reame_workers.backends.llama.loading import load_llama
 from reame_workers.http_face import HttpFace
@@ -38,10 +39,8 @@ def run_worker(
     listener, url = bind_worker(arca_url, config)
     uvloop.run(_check_password(ArcaLink(arca_url, config.arca.password)))
     worker = load_worker(reference, config)
-    arca = ArcaLink(arca_url, config.arca.password)
-    run_service(
-        lambda shutdown: _serve(worker, listener, url, arca, config, shutdown, group, on_ready)
-    )
+    member = Member(worker, ArcaLink(arca_url, config.arca.password), config, url, group)
+    run_service(lambda shutdown: member.serve(listener, shutdown, on_ready))
 
 
 async def _check_password(arca: ArcaLink) -> None:
@@ -69,42 +68,3 @@ def load_worker(reference: str, config: Config) -> Worker:
     if worker.limitations:
         log.warning("this model's state cannot be cut", cannot_use=list(worker.limitations))
     return worker
-
-
-async def _serve(
-    worker: Worker,
-    listener: socket.socket,
-    url: str,
-    arca: ArcaLink,
-    config: Config,
-    shutdown: Shutdown,
-    group: str,
-    on_ready: Callable[[], object],
-) -> None:
-    worker_id, token = f"w-{secrets.token_hex(4)}", secrets.token_urlsafe(32)
-    started_at = int(time.time())
-    face = HttpFace(worker, token, config.server)
-
-    def describe() -> Heartbeat:
-        return Heartbeat(
-            worker_id,
-            url,
-            token,
-            worker.card(),
-            worker.meter.pace,
-            started_at,
-            dict(face.requests_by_gateway),
-            group=group,
-            draining=face.draining,
-        )
-
-    presence = Presence(arca, WORKERS, describe)
-    async with contextlib.aclosing(arca), serving(face.app, listener), presence.kept():
-        log.info("worker ready", worker=worker_id, url=url)
-        on_ready()
-        await first_of(shutdown.requested.wait(), asyncio.wrap_future(worker.thread.ended))
-        face.draining = True
-        await presence.announce()
-        await face.occupancy.drained(shutdown)
-    worker.thread.stop()
-    await asyncio.wrap_future(worker.thread.ended)

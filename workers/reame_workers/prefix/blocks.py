@@ -1,7 +1,7 @@
 """How a prefix is divided into stored blocks, and what each block is called."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -26,6 +26,14 @@ def end_of(name: str) -> int:
     return int(name.partition("-")[0])
 
 
+class Catalog(Protocol):
+    """What is stored, here or elsewhere."""
+
+    def lengths(self) -> set[int]: ...
+
+    def held(self, blocks: Sequence[Block]) -> list[Block]: ...
+
+
 class Layout(Protocol):
     def blocks(self, salt: str, tokens: Tokens) -> list[Block]:
         """The blocks that store `tokens`, or as many of them as can be stored."""
@@ -34,7 +42,7 @@ class Layout(Protocol):
         """Whether any block could add to the first `have` of `limit` tokens. Takes no time."""
 
     def continuations(
-        self, salt: str, tokens: Tokens, have: int, stored: Callable[[], Iterable[str]]
+        self, salt: str, tokens: Tokens, have: int, catalog: Catalog
     ) -> list[Block]:
         """The blocks to attach, in order, to have more of a prompt than its first `have` tokens."""
 
@@ -69,7 +77,7 @@ class DeltaLayout:
         return have < limit and have // self._size < (limit + 1) // self._size
 
     def continuations(
-        self, salt: str, tokens: Tokens, have: int, stored: Callable[[], Iterable[str]]
+        self, salt: str, tokens: Tokens, have: int, catalog: Catalog
     ) -> list[Block]:
         return self.blocks(salt, tokens)[have // self._size :]
 
@@ -87,16 +95,10 @@ class CheckpointLayout:
         return have < limit
 
     def continuations(
-        self, salt: str, tokens: Tokens, have: int, stored: Callable[[], Iterable[str]]
+        self, salt: str, tokens: Tokens, have: int, catalog: Catalog
     ) -> list[Block]:
-        names = set(stored())
-        for end in sorted({end_of(name) for name in names}, reverse=True):
-            if (
-                have < end < len(tokens)
-                and (found := self.blocks(salt, tokens[:end]))[0].name in names
-            ):
-                return found
-        return []
+        ends = sorted((end for end in catalog.lengths() if have < end < len(tokens)), reverse=True)
+        return catalog.held([self.blocks(salt, tokens[:end])[0] for end in ends])[:1]
 
 
 def layout_for(model_digest: str, traits: Traits, block_tokens: int) -> Layout:

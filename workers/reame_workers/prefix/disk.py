@@ -87,7 +87,7 @@ class DiskTier:
         return written
 
     def _read(self, salt: str, tokens: Tokens, have: int) -> Iterator[tuple[Block, Payload]]:
-        blocks = self._layout.continuations(salt, tokens, have, self._shelf.store.names)
+        blocks = self._layout.continuations(salt, tokens, have, self._shelf)
         yield from self._shelf.read(blocks)
 
     def _restore(

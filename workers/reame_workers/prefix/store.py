@@ -8,6 +8,7 @@ import contextlib
 import errno
 import os
 import re
+import secrets
 import shutil
 import time
 from collections.abc import Collection, Iterable, Iterator
@@ -27,6 +28,16 @@ class BlockStore:
     def __init__(self, directory: Path, budget_bytes: int) -> None:
         self._directory = directory
         self._budget_bytes = budget_bytes
+
+    def identity(self) -> str:
+        """A random id that stays with the directory. On a full disk, one for this process."""
+        path, fresh = self._directory / "id", secrets.token_hex(8)
+        with contextlib.suppress(OSError), self._usage():
+            if path.exists() and (stored := path.read_bytes()).isalnum():
+                return stored.decode()
+            with replacing(path) as partial:
+                partial.write_text(fresh)
+        return fresh
 
     def names(self) -> list[str]:
         try:

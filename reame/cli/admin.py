@@ -1,0 +1,30 @@
+"""The commands that look after a running Reame."""
+
+from pathlib import Path
+
+import click
+
+from reame.cli.options import arca_option, config_option
+from reame.config_sources import load_config
+
+
+@click.command()
+@arca_option
+@config_option
+def status(arca: str | None, config_file: Path | None) -> None:
+    """Show the workers, their load, and what the memories saved.
+
+    Without --arca, it looks at the Reame that runs on this home.
+    """
+    import uvloop
+
+    from reame.arca_link import ArcaLink
+    from reame.cli.status import describe_fleet
+    from reame.logs import configure_logs
+
+    config = load_config(config_file, {"arca.remote": arca})
+    configure_logs("status", "error")
+    click.echo(uvloop.run(describe_fleet(ArcaLink.configured(config))))
+
+
+COMMANDS = (status,)
