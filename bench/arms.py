@@ -7,12 +7,18 @@ from pathlib import Path
 
 from bench.client import Client
 from bench.processes import REAME, Process, free_port
+from reame.models.library import obtain
 
 # The counters that show each mechanism at work.
 EVIDENCE = {
     "exact cache": ("exact_hits",),
     "prefix cache": ("ram_hit_tokens", "disk_hit_tokens"),
     "disk": ("disk_hit_tokens",),
+    "forced tokens": ("forced_tokens",),
+    "drafts": ("proposed", "withheld"),
+    "archive": ("corpus accepted",),
+    "lookup": ("lookup accepted",),
+    "draft model": ("model proposed", "model withheld"),
 }
 
 
@@ -22,6 +28,7 @@ class Arm:
     # Reame's settings, or llama-server's flags.
     settings: Mapping[str, object] = field(default_factory=dict)
     flags: tuple[str, ...] = ()
+    switched_on: tuple[str, ...] = ()
     switched_off: tuple[str, ...] = ()
 
     @property
@@ -36,7 +43,22 @@ _NGRAM = (
 ARMS = {
     arm.name: arm
     for arm in [
-        Arm("reame"),
+        Arm("reame", switched_off=("draft model",)),
+        Arm(
+            "reame-no-speculation",
+            {"speculative_enabled": False},
+            switched_off=("forced tokens", "drafts", "archive", "lookup", "draft model"),
+        ),
+        Arm(
+            "reame-archive-only",
+            {"speculative_lookup": False, "speculative_forms": False},
+            switched_off=("lookup", "draft model"),
+        ),
+        Arm(
+            "reame-draft-model",
+            {"speculative_draft_model_path": "smollm2-135m"},
+            switched_on=("draft model",),
+        ),
         Arm("reame-no-prefix", {"cache_enabled": False}, switched_off=("prefix cache", "disk")),
         Arm("llama-server"),
         Arm("llama-server-tuned", flags=tuple(_NGRAM.split())),
@@ -67,6 +89,8 @@ class Server:
             command = [setup.llama_server, "-m", setup.model, "-t", setup.threads]
             command += ["--port", self.port, *arm.flags]
         settings = {"home": directory, "model_threads": setup.threads, **arm.settings}
+        if draft := settings.get("speculative_draft_model_path"):
+            settings["speculative_draft_model_path"] = obtain(str(draft)).path
         self.process = Process(command, directory / "log", settings)
 
     def connect(self) -> None:
@@ -93,11 +117,12 @@ class Server:
         if not self.arm.is_reame:
             return
         counters = self.counters()
+        needed = {*relied_on, *self.arm.switched_on}.difference(self.arm.switched_off)
         for mechanism, names in EVIDENCE.items():
             worked = any(counters[name] for name in names)
             if mechanism in self.arm.switched_off and worked:
                 raise RuntimeError(f"{self.arm.name} used the {mechanism}, which should be off")
-            if mechanism in relied_on and mechanism not in self.arm.switched_off and not worked:
+            if mechanism in needed and not worked:
                 raise RuntimeError(f"{self.arm.name} never used the {mechanism}")
 
     def _peer_is_ready(self) -> bool:
@@ -112,5 +137,9 @@ def read_counters(client: Client) -> Counter[str]:
     report = client.call("/metrics")
     total: Counter[str] = Counter(report["gateway"])
     for worker in report["workers"]:
-        total.update(worker["stats"]["counters"] if worker["stats"] else {})
+        stats = worker["stats"] or {"counters": {}, "drafts": {}}
+        total.update(stats["counters"])
+        for source, counters in stats["drafts"].items():
+            total.update(counters)
+            total.update({f"{source} {name}": count for name, count in counters.items()})
     return total

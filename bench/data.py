@@ -15,6 +15,7 @@ banking77.csv  github.com/PolyAI-LDN/task-specific-datasets (banking_data/train.
 xquad.en.json  github.com/google-deepmind/xquad
 gsm8k.jsonl    github.com/openai/grade-school-math (train.jsonl)"""
 
+_LITERAL_FACTS = ("name", "eatType", "food", "area", "near")
 # About 900 tokens.
 _ARTICLE_CHARACTERS = 3900
 
@@ -34,8 +35,13 @@ class Data:
         """Descriptions, each with its facts."""
         if not self._folder:
             return made_up.restaurants(self._random())
-        rows = {row["mr"]: row["ref"] for row in self._csv("e2e.csv")}
-        found = [(ref, dict(re.findall(r"(\w[\w ]*)\[(.*?)\]", mr))) for mr, ref in rows.items()]
+        rows = {}
+        for row in self._csv("e2e.csv"):
+            facts = dict(re.findall(r"(\w[\w ]*)\[(.*?)\]", row["mr"]))
+            # Many of the set's texts leave out facts that their labels have.
+            if all(facts.get(key, "").lower() in row["ref"].lower() for key in _LITERAL_FACTS):
+                rows[row["mr"]] = (row["ref"], facts)
+        found = list(rows.values())
         return self._random().sample(found, len(found))
 
     def tickets(self) -> list[tuple[str, str]]:

@@ -57,7 +57,8 @@ def extract(data: Data, *, schema: bool = True, rows: int = _ROWS) -> list[Task]
         (text, {f: facts.get(f, "") for f in _FIELDS}) for text, facts in data.restaurants()
     ]
     examples = "\n\n".join(
-        f"Text: {text}\nJSON: {json.dumps(facts)}" for text, facts in labelled[:4]
+        f"Text: {text}\nJSON: {json.dumps(facts, ensure_ascii=False)}"
+        for text, facts in labelled[:4]
     )
     system = (
         "Extract the facts about the venue from the text. Reply with one JSON object with the keys "

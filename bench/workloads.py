@@ -128,22 +128,24 @@ def _repeat(server: Server, _data: Data) -> list[Figure]:
 
 
 _PREFIX = ("prefix cache",)
+_DRAFTS = ("drafts",)
+_GRAMMAR = (*_PREFIX, "forced tokens")
 WORKLOADS = {
-    "extract": Workload(lambda server, data: _scored(server, jobs.extract(data)), _PREFIX),
+    "extract": Workload(lambda server, data: _scored(server, jobs.extract(data)), _GRAMMAR),
     "extract-free": Workload(
         lambda server, data: _scored(server, jobs.extract(data, schema=False)), _PREFIX
     ),
-    "triage": Workload(lambda server, data: _scored(server, jobs.triage(data)), _PREFIX),
+    "triage": Workload(lambda server, data: _scored(server, jobs.triage(data)), _GRAMMAR),
     "docqa": Workload(_documents, (*_PREFIX, "disk")),
     "warm": Workload(_warm, _PREFIX, reame_only=True),
-    "prose": Workload(_prose),
-    "prose-4": Workload(lambda server, data: _prose(server, data, clients=4, count=8)),
-    "prose-hog": Workload(_prose_beside_a_hog),
+    "prose": Workload(_prose, _DRAFTS),
+    "prose-4": Workload(lambda server, data: _prose(server, data, clients=4, count=8), _DRAFTS),
+    "prose-hog": Workload(_prose_beside_a_hog, _DRAFTS),
     "needles": Workload(_needles, (*_PREFIX, "disk")),
     "autocomplete": Workload(_autocomplete, _PREFIX),
-    "rewrite": Workload(lambda server, data: _scored(server, jobs.rewrites(data))),
+    "rewrite": Workload(lambda server, data: _scored(server, jobs.rewrites(data)), ("lookup",)),
     "list": Workload(lambda server, _: _scored(server, jobs.numbered_lists())),
     "repeat-exact": Workload(_exact_repeat, ("exact cache",)),
-    "repeat": Workload(_repeat),
+    "repeat": Workload(_repeat, ("archive",)),
     "math": Workload(lambda server, data: _scored(server, jobs.sums(data))),
 }

@@ -87,7 +87,9 @@ class ArcaLink:
                 ) from None
 
     @contextlib.asynccontextmanager
-    async def use(self, *, background: bool = False) -> AsyncIterator[redis.asyncio.Redis]:
+    async def use(
+        self, *, background: bool = False, timeout_s: float | None = None
+    ) -> AsyncIterator[redis.asyncio.Redis]:
         """Yields a client, with a deadline on the block.
 
         After a failure only `background` callers try again, so requests never queue up behind a
@@ -95,7 +97,7 @@ class ArcaLink:
         """
         if not self.healthy and not background:
             raise ArcaUnavailableError("it is down")
-        timeout_s = _BACKGROUND_TIMEOUT_S if background else _REQUEST_TIMEOUT_S
+        timeout_s = timeout_s or (_BACKGROUND_TIMEOUT_S if background else _REQUEST_TIMEOUT_S)
         try:
             async with asyncio.timeout(timeout_s), self._connections:
                 yield self._client or await self._connect()

@@ -66,6 +66,29 @@ class CacheConfig(Struct, frozen=True):
     response_ttl_seconds: Annotated[Positive, doc("How long ARCA keeps an answer.")] = 2_592_000
 
 
+class SpeculativeConfig(Struct, frozen=True):
+    enabled: Annotated[bool, doc("Drafts and forced tokens. Off, every token costs a step.")] = True
+    corpus: Annotated[bool, doc("Archive answers, and draft from them (Palimpsest).")] = True
+    corpus_mb: Annotated[
+        int,
+        Meta(ge=1, le=4096),
+        doc("The archive's disk budget, at 4 bytes a token. Full, it takes 5 times that in RAM."),
+    ] = 20
+    lookup: Annotated[bool, doc("Draft by copying from the request itself.")] = True
+    forms: Annotated[bool, doc("Draft list markers, table rules, JSON keys and indentation.")] = (
+        True
+    )
+    draft_model_path: Annotated[
+        str | None,
+        doc("A smaller model with the same vocabulary, to draft with: a name or a path."),
+    ] = None
+    draft_tokens: Annotated[
+        int,
+        Meta(ge=1, le=64),
+        doc("The most that one request drafts in a step. The controller decides below it."),
+    ] = 32
+
+
 class ServerConfig(Struct, frozen=True):
     host: Annotated[str, doc("The gateway's address. Off loopback it needs `api_key`.")] = (
         "127.0.0.1"
@@ -133,14 +156,19 @@ class Config(Struct, frozen=True):
     model: ModelConfig = field(default_factory=ModelConfig)
     memory: MemoryConfig = field(default_factory=MemoryConfig)
     cache: CacheConfig = field(default_factory=CacheConfig)
+    speculative: SpeculativeConfig = field(default_factory=SpeculativeConfig)
     server: ServerConfig = field(default_factory=ServerConfig)
     worker: WorkerConfig = field(default_factory=WorkerConfig)
     arca: ArcaConfig = field(default_factory=ArcaConfig)
     logging: LoggingConfig = field(default_factory=LoggingConfig)
 
     @property
-    def cache_directory(self) -> Path:
-        return Path(self.cache.directory or home() / "cache").expanduser().absolute()
+    def blocks_directory(self) -> Path:
+        return Path(self.cache.directory or home() / "cache").expanduser().absolute() / "blocks"
+
+    @property
+    def archive_directory(self) -> Path:
+        return home() / "archive"
 
     @property
     def arca_directory(self) -> Path:

@@ -10,9 +10,12 @@ from reame.stats import GatewayCounters
 HEARTBEAT_INTERVAL_S = 1.0
 HEARTBEAT_TTL_S = 10
 
-# A corpus is a stream of at most this many entries, each with its tokens in this field.
-CORPUS_ENTRIES = 10_000
-CORPUS_FIELD = b"tokens"
+# A corpus is a stream of at most this many entries, with tokens and, if salted, a tenant.
+CORPUS_ENTRIES = 20_000
+CORPUS_FIELD, CORPUS_TENANT_FIELD = b"tokens", b"tenant"
+
+# The id of the latest `reame erase`.
+ERASURE_KEY = "reame:erasure"
 
 
 class Roster(NamedTuple):
@@ -53,6 +56,14 @@ def corpus_key(corpus: str) -> str:
     return f"reame:corpus:{corpus}"
 
 
+def acceptance_key(model_digest: str) -> str:
+    return f"reame:acceptance:{model_digest}"
+
+
+# Every key that is made from a prompt or an answer.
+ERASED_PATTERNS = (corpus_key("*"), answer_key("*"), hint_key("*"), block_key("*"))
+
+
 class ModelCard(Struct, frozen=True):
     name: str
     # The SHA-256 of the model's file.
@@ -61,6 +72,8 @@ class ModelCard(Struct, frozen=True):
     context_tokens: int
     # Covers all on the worker's side that decides an answer. Stored answers are keyed by it.
     fingerprint: str
+    # The name of the corpus that its vocabulary has.
+    corpus: str
 
 
 class Pace(Struct, frozen=True):
@@ -84,6 +97,8 @@ class Heartbeat(Struct, frozen=True):
     shelf: str | None = None
     # The `reame run` that owns the worker. Empty in a fleet.
     group: str = ""
+    # The latest `reame erase` that it has obeyed.
+    erased: str | None = None
     draining: bool = False
     protocol: int = PROTOCOL_VERSION
 

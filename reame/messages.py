@@ -1,5 +1,6 @@
 """What a gateway asks of a worker, and the events that the worker answers with."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -52,7 +53,8 @@ class Sampling(Struct, frozen=True, omit_defaults=True):
 class Constraint(Struct, frozen=True):
     """The form that an answer must take."""
 
-    kind: Literal["json_schema"]
+    kind: Literal["json_schema", "regex", "choice"]
+    # A schema or a list of choices as JSON, or a pattern.
     source: str
 
 
@@ -64,6 +66,10 @@ class Job(Struct, frozen=True, omit_defaults=True):
     max_tokens: int | None = None
     stop: tuple[str, ...] = ()
     constraint: Constraint | None = None
+    # How many of the likeliest tokens to report at each position, beside the one chosen.
+    logprobs: int | None = None
+    # Text that the answer is expected to resemble. It changes only the speed.
+    prediction: str = ""
     salt: str = ""
     no_store: bool = False
     # Read the prompt when nothing else waits, keep its KV, and generate nothing.
@@ -74,8 +80,20 @@ class Accepted(Struct, frozen=True, tag=True):
     """The job is valid and queued: from here on, failing is the server's fault."""
 
 
-class Text(Struct, frozen=True, tag=True):
+class TokenLogprob(Struct, frozen=True, array_like=True):
+    piece: bytes
+    logprob: float
+    likeliest: tuple["TokenLogprob", ...] = ()
+
+
+class Text(Struct, frozen=True, tag=True, omit_defaults=True):
     text: str
+    logprobs: tuple[TokenLogprob, ...] = ()
+
+
+def join_texts(texts: Sequence[Text]) -> Text:
+    logprobs = tuple(each for text in texts for each in text.logprobs)
+    return Text("".join(text.text for text in texts), logprobs)
 
 
 class Finished(Struct, frozen=True, tag=True):

@@ -16,6 +16,13 @@ class GatewayCounters(Struct):
     retries: Annotated[int, doc("Times a request moved on to another worker")] = 0
 
 
+class SourceCounters(Struct):
+    proposed: Annotated[int, doc("Drafted tokens that went into a batch")] = 0
+    accepted: Annotated[int, doc("Drafted tokens that went into a batch, and were right")] = 0
+    withheld: Annotated[int, doc("Guesses that were not worth a row, and were scored anyway")] = 0
+    withheld_right: Annotated[int, doc("Withheld guesses that were right")] = 0
+
+
 class Counters(Struct):
     requests: Annotated[int, doc("Requests that ended, for any reason")] = 0
     cancelled_requests: Annotated[int, doc("Requests whose client left")] = 0
@@ -25,6 +32,7 @@ class Counters(Struct):
     disk_hit_tokens: Annotated[int, doc("Prompt tokens restored from a disk, ours or a peer's")] = 0
     peer_hit_tokens: Annotated[int, doc("Tokens of the blocks fetched from peers")] = 0
     generated_tokens: Annotated[int, doc("Tokens of answers")] = 0
+    forced_tokens: Annotated[int, doc("Tokens of answers that a grammar decided")] = 0
     steps: Annotated[int, doc("Batches that the model ran")] = 0
     step_rows: Annotated[int, doc("Tokens in those batches")] = 0
     step_seconds: Annotated[float, doc("Time in steps, Python included")] = 0.0
@@ -41,10 +49,15 @@ class Gauges(Struct):
     kv_pool_tokens: Annotated[int, doc("Size of the KV pool")] = 0
     kv_used_tokens: Annotated[int, doc("KV that requests and cached prefixes hold")] = 0
     pending_saves: Annotated[int, doc("Prefixes on their way to disk")] = 0
+    archive_tokens: Annotated[int, doc("Tokens that Palimpsest can draft from")] = 0
+    token_cost_seconds: Annotated[float, doc("The controller's price of an undrafted token")] = 0.0
+    row_cost_seconds: Annotated[float, doc("The controller's price of a drafted row")] = 0.0
+    draft_rows: Annotated[int, doc("Drafted rows in the latest step")] = 0
 
 
 class WorkerStats(Struct):
     counters: Counters = field(default_factory=Counters)
     gauges: Gauges = field(default_factory=Gauges)
+    drafts: dict[str, SourceCounters] = {}
     # The mechanisms that this model cannot use.
     limitations: tuple[str, ...] = ()

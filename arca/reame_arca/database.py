@@ -47,7 +47,7 @@ PRAGMA synchronous = NORMAL;
 PRAGMA wal_autocheckpoint = 16384;
 PRAGMA cache_size = -16384;
 PRAGMA temp_store = MEMORY;
-PRAGMA secure_delete = FAST;
+PRAGMA secure_delete = ON;
 """
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from reame.errors import Problem, RequestError
-from reame.messages import Accepted, Finished, Job, Text
+from reame.messages import Accepted, Finished, Job, Text, join_texts
 from reame.stats import GatewayCounters
 from reame_gateway.exact_cache import ExactCache, StoredAnswer, job_digest
 from reame_gateway.flights import Flights, Source
@@ -93,7 +93,7 @@ class Answers:
         if stored := await cache.get(self._registry.fingerprints_of(order.model), digest):
             self._counters.exact_hits += 1
             self._counters.exact_saved_seconds += stored.seconds
-            for update in (Started("hit", stored.worker_id), Text(stored.text), stored.end):
+            for update in (Started("hit", stored.worker_id), stored.text, stored.end):
                 yield _as_reused(update)
             return
         self._counters.exact_misses += 1
@@ -112,12 +112,12 @@ class Answers:
                     yield Started("miss" if digest else "bypass", ticket.worker.id)
                 else:
                     ticket.prompt_read()
-                    texts.append(event.text)
+                    texts.append(event)
                     yield event
         yield event
         if self._cache and digest and not _cut_by_context(order.job, event):
             seconds = time.perf_counter() - started
-            answer = StoredAnswer("".join(texts), event, ticket.worker.id, seconds)
+            answer = StoredAnswer(join_texts(texts), event, ticket.worker.id, seconds)
             await self._cache.put(ticket.worker.model.fingerprint, digest, answer)
 
 

@@ -8,13 +8,13 @@ import msgspec
 
 from reame.arca_link import ArcaLink, ArcaUnavailableError, get_many
 from reame.fleet import answer_key
-from reame.messages import Finished, Job
+from reame.messages import Finished, Job, Text
 
 _FORMAT_VERSION = 1
 
 
 class StoredAnswer(msgspec.Struct, frozen=True):
-    text: str
+    text: Text
     end: Finished
     worker_id: str
     # What it took to compute, and so what each reuse saves.
@@ -26,7 +26,7 @@ _decode = msgspec.json.Decoder(StoredAnswer).decode
 
 
 def job_digest(job: Job) -> bytes:
-    return hashlib.sha256(msgspec.json.encode(job)).digest()
+    return hashlib.sha256(msgspec.json.encode(msgspec.structs.replace(job, prediction=""))).digest()
 
 
 def _key(fingerprint: str, digest: bytes) -> str:

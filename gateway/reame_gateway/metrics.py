@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import aiohttp
 import msgspec
@@ -9,7 +10,7 @@ from prometheus_client import Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from reame.config import description_of
-from reame.stats import Counters, GatewayCounters, Gauges, WorkerStats
+from reame.stats import Counters, GatewayCounters, Gauges, SourceCounters, WorkerStats
 from reame.worker_stats import fetch_stats
 from reame_gateway.routing.registry import Registry
 
@@ -37,6 +38,12 @@ class Report(msgspec.Struct):
         )
         yield from _families(
             GaugeMetricFamily, Gauges, labels, {k: s.gauges for k, s in stats.items()}
+        )
+        drafts = {
+            (*k, name): counters for k, s in stats.items() for name, counters in s.drafts.items()
+        }
+        yield from _families(
+            CounterMetricFamily, SourceCounters, (*labels, "source"), drafts, "draft_"
         )
         up = GaugeMetricFamily("reame_worker_up", "Whether the worker answered", labels=labels)
         unusable = GaugeMetricFamily(
@@ -81,10 +88,11 @@ def _families(
     kind: type[CounterMetricFamily | GaugeMetricFamily],
     shape: type[msgspec.Struct],
     labels: Sequence[str],
-    values: Mapping[tuple[str, ...], msgspec.Struct],
+    values: Mapping[Any, msgspec.Struct],
+    prefix: str = "",
 ) -> Iterator[Metric]:
     for field in msgspec.structs.fields(shape):
-        family = kind(f"reame_{field.name}", description_of(field.type), labels=labels)
+        family = kind(f"reame_{prefix}{field.name}", description_of(field.type), labels=labels)
         for label_values, struct in values.items():
             family.add_metric(label_values, getattr(struct, field.name))
         yield family

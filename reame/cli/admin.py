@@ -27,4 +27,22 @@ def status(arca: str | None, config_file: Path | None) -> None:
     click.echo(uvloop.run(describe_fleet(ArcaLink.configured(config))))
 
 
-COMMANDS = (status,)
+@click.command()
+@arca_option
+@config_option
+def erase(arca: str | None, config_file: Path | None) -> None:
+    """Erase all that was kept of prompts and answers, on every worker.
+
+    That is the archive, the KV blocks and the stored answers. Models stay.
+    """
+    import uvloop
+
+    from reame.cli.erase import erase_everywhere
+    from reame.logs import configure_logs
+
+    config = load_config(config_file, {"arca.remote": arca})
+    configure_logs("erase", "error")
+    click.echo(uvloop.run(erase_everywhere(config)))
+
+
+COMMANDS = (status, erase)

@@ -15,7 +15,7 @@ from reame.cli.supervisor import Supervisor
 from reame.config import Config
 from reame.lifecycle import Shutdown, background, first_of
 from reame.logs import configure_logs
-from reame.network import address_of, local_arca_socket
+from reame.network import address_of
 from reame_arca.database import DirectoryHeldError
 from reame_arca.service import running_arca
 from reame_gateway.service import bind_gateway, running_gateway

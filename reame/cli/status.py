@@ -23,7 +23,9 @@ async def describe_fleet(arca: ArcaLink) -> str:
                 workers = await read_roster(client, WORKERS, Heartbeat)
                 gateways = await read_roster(client, GATEWAYS, GatewayBeat)
         except ArcaUnavailableError:
-            raise UserError(f"no ARCA answers at {arca.address}: start Reame, or give --arca") from None
+            raise UserError(
+                f"no ARCA answers at {arca.address}: start Reame, or give --arca"
+            ) from None
         workers.sort(key=lambda worker: (worker.model.name, worker.started_at))
         stats = await asyncio.gather(*(fetch_stats(http, worker) for worker in workers))
     sections = [_workers(workers, stats), _gateways(gateways), *_warnings(workers)]
@@ -33,10 +35,23 @@ async def describe_fleet(arca: ArcaLink) -> str:
 def _workers(workers: Sequence[Heartbeat], stats: Sequence[WorkerStats | None]) -> str:
     if not workers:
         return "No workers."
-    rows = [["WORKER", "MODEL", "URL", "STATE", "RUNNING", "QUEUED", "TOK/S IN, OUT", "PROMPT REUSED", "SAVED"]]
+    rows = [
+        [
+            "WORKER",
+            "MODEL",
+            "URL",
+            "STATE",
+            "RUNNING",
+            "QUEUED",
+            "TOK/S IN, OUT",
+            "PROMPT REUSED",
+            "ANSWER FORESEEN",
+            "SAVED",
+        ]
+    ]
     for worker, its in zip(workers, stats, strict=True):
         state = "draining" if worker.draining else "ready" if its else "UNREACHABLE"
-        figures = _figures(worker, its) if its else ["-"] * 5
+        figures = _figures(worker, its) if its else ["-"] * 6
         rows.append([worker.id, worker.model.name, worker.url, state, *figures])
     return format_table(rows)
 
@@ -44,12 +59,17 @@ def _workers(workers: Sequence[Heartbeat], stats: Sequence[WorkerStats | None]) 
 def _figures(worker: Heartbeat, stats: WorkerStats) -> list[str]:
     counters, pace = stats.counters, worker.pace
     reused = counters.ram_hit_tokens + counters.disk_hit_tokens
+    foreseen = counters.forced_tokens + sum(source.accepted for source in stats.drafts.values())
+    # A foreseen token saves a step; every forced or drafted one costs a row.
+    rows = counters.forced_tokens + sum(source.proposed for source in stats.drafts.values())
+    saved_s = (reused - rows) * pace.prompt_token_s + foreseen * pace.answer_token_s
     return [
         str(stats.gauges.running_requests),
         str(stats.gauges.waiting_requests),
         f"{1 / pace.prompt_token_s:.0f}, {1 / pace.answer_token_s:.0f}",
         _share(reused, reused + counters.prefill_tokens),
-        _duration(reused * pace.prompt_token_s),
+        _share(foreseen, counters.generated_tokens),
+        _duration(max(0, saved_s)),
     ]
 
 

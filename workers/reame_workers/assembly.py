@@ -1,5 +1,7 @@
 """Puts a worker's parts together around a model."""
 
+import asyncio
+import functools
 import hashlib
 import threading
 from collections.abc import Callable
@@ -8,14 +10,23 @@ from datetime import date
 import msgspec
 
 from reame.config import Config
-from reame.errors import bad_request
+from reame.erasure import erase_archive, erase_blocks
 from reame.files import private_directory
 from reame.fleet import ModelCard
 from reame.messages import Event, Job
 from reame.stats import Counters, WorkerStats
 from reame_workers.backends.protocol import Backend, Tokenizer
+from reame_workers.briefing import Briefing
+from reame_workers.drafting.draft_model import DraftModel
+from reame_workers.drafting.drafter import Drafter
+from reame_workers.drafting.forms import Forms
+from reame_workers.drafting.guesser import Guesser
+from reame_workers.drafting.lookup import Prediction, PromptLookup
+from reame_workers.drafting.palimpsest.archive import Palimpsest
+from reame_workers.drafting.palimpsest.log import ArchiveLog
+from reame_workers.drafting.source import Source
+from reame_workers.drafting.step_cost import StepCost
 from reame_workers.engine.engine import Engine
-from reame_workers.engine.grammar import Grammars
 from reame_workers.engine.pace import PaceMeter
 from reame_workers.engine.sequence import Sequence
 from reame_workers.engine.thread import ModelThread
@@ -24,7 +35,6 @@ from reame_workers.prefix.cache import PrefixCache
 from reame_workers.prefix.disk import DiskTier
 from reame_workers.prefix.shelf import Shelf
 from reame_workers.prefix.store import BlockStore
-from reame_workers.text.prompts import PromptBuilder
 
 # Raised whenever a change to Reame gives the same job another answer, to retire stored ones.
 _ANSWER_VERSION = 1
@@ -34,38 +44,53 @@ class Worker:
     """A model with its thread running, ready for jobs."""
 
     def __init__(
-        self, backend: Backend, tokenizer: Tokenizer, name: str, digest: str, config: Config
+        self,
+        backend: Backend,
+        tokenizer: Tokenizer,
+        name: str,
+        digest: str,
+        config: Config,
+        draft_model: DraftModel | None = None,
     ) -> None:
         self.traits = backend.traits
-        self.limitations = () if self.traits.cuttable else ("prefix reuse at any token",)
-        self._tokenizer = tokenizer
-        self._name, self._digest = name, digest
-        self._counters = Counters()
-        self._caching = config.cache.enabled
+        self.limitations = () if self.traits.cuttable else ("prefix reuse at any token", "drafts")
         self.meter = PaceMeter(backend)
-        self._prompts = PromptBuilder(tokenizer, self.traits)
-        self._grammars = Grammars(tokenizer)
-        self.shelf: Shelf | None = None
-        wake, disk = threading.Event(), None
-        if config.cache.enabled and config.cache.max_size_mb:
-            directory = private_directory(config.cache_directory / "blocks")
-            store = BlockStore(directory, config.cache.max_size_mb << 20)
-            self.shelf = Shelf(store, self._counters, compress=config.cache.compress)
-            layout = layout_for(digest, self.traits, config.cache.block_tokens)
-            disk = DiskTier(backend, layout, self.shelf, wake.set)
-        cache = PrefixCache(backend, disk, self._counters, enabled=config.cache.enabled)
-        self.thread = ModelThread(Engine(backend, cache, self.meter, self._counters), wake)
+        self._tokenizer, self._name, self._digest, self._config = tokenizer, name, digest, config
+        self._counters = Counters()
+        self._briefing = Briefing(tokenizer, self.traits, config)
+        self._draft_model = draft_model
+        self.shelf = self._open_shelf()
+        self.archive = self._open_archive()
+        self.drafter = self._new_drafter()
+        wake = threading.Event()
+        layout = layout_for(digest, self.traits, config.cache.block_tokens)
+        disk = DiskTier(backend, layout, self.shelf, wake.set) if self.shelf else None
+        self._cache = PrefixCache(backend, disk, self._counters, enabled=config.cache.enabled)
+        engine = Engine(
+            backend, self._cache, self.drafter, self.meter, self._counters, self._remember
+        )
+        self.thread = ModelThread(engine, wake)
 
     def prepare(self, job: Job, listener: Callable[[Event], None]) -> Sequence:
         """Tokenizes and checks a job. It can take a while, and any thread may call it."""
-        if job.warm and not self._caching:
-            raise bad_request("There is nothing to warm while cache.enabled is false.")
-        prompt = self._prompts.build(job)
-        guide = self._grammars.guide(job.constraint) if job.constraint else None
-        return Sequence(job, prompt, guide, self._tokenizer, self.traits.context_tokens, listener)
+        sequence = Sequence(self._briefing.brief(job), self._tokenizer, listener)
+        sequence.open()
+        return sequence
+
+    async def erase(self) -> None:
+        """Forgets every prompt and answer, but for those of the requests that are running."""
+        await asyncio.wrap_future(self.thread.call(self._cache.forget))
+        if self._draft_model:
+            await asyncio.wrap_future(self.thread.call(self._draft_model.forget))
+        if self.archive:
+            await asyncio.wrap_future(self.archive.forget())
+        for erase in (erase_blocks, erase_archive):
+            await asyncio.to_thread(erase, self._config)
 
     def stats(self) -> WorkerStats:
-        return WorkerStats(self._counters, self.thread.gauges, self.limitations)
+        archived = self.archive.index.size if self.archive else 0
+        gauges = msgspec.structs.replace(self.thread.gauges, archive_tokens=archived)
+        return WorkerStats(self._counters, gauges, self.drafter.counters, self.limitations)
 
     def card(self) -> ModelCard:
         traits, template = self.traits, self._tokenizer.chat_template or ""
@@ -74,5 +99,51 @@ class Worker:
         identity = [_ANSWER_VERSION, self._digest, template, day, traits.engine, traits.kv_type]
         fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
         return ModelCard(
-            self._name, self._digest, traits.engine, traits.context_tokens, fingerprint
+            self._name, self._digest, traits.engine, traits.context_tokens, fingerprint, self.corpus
         )
+
+    @functools.cached_property
+    def corpus(self) -> str:
+        """Names the vocabulary: all models that have it share one corpus."""
+        pieces = [self._tokenizer.piece(token) for token in range(self._tokenizer.size)]
+        return hashlib.sha256(msgspec.msgpack.encode(pieces)).hexdigest()[:16]
+
+    @property
+    def _drafting(self) -> bool:
+        # A wrong draft must be cut off again.
+        return self._config.speculative.enabled and self.traits.cuttable
+
+    def _open_shelf(self) -> Shelf | None:
+        settings = self._config.cache
+        if not settings.enabled or not settings.max_size_mb:
+            return None
+        store = BlockStore(
+            private_directory(self._config.blocks_directory), settings.max_size_mb << 20
+        )
+        return Shelf(store, self._counters, compress=settings.compress)
+
+    def _open_archive(self) -> Palimpsest | None:
+        if not self._drafting or not self._config.speculative.corpus:
+            return None
+        budget_bytes = self._config.speculative.corpus_mb << 20
+        log = ArchiveLog(
+            private_directory(self._config.archive_directory) / self.corpus, budget_bytes
+        )
+        return Palimpsest(log, budget_bytes // 4, self._tokenizer.size)
+
+    def _new_drafter(self) -> Drafter:
+        settings = self._config.speculative
+        optional: list[Source | None] = [
+            Prediction(),
+            self.archive,
+            PromptLookup() if settings.lookup else None,
+            Forms(self._tokenizer) if settings.forms else None,
+        ]
+        sources = list(filter(None, optional)) if self._drafting else []
+        guesser = Guesser(sources, self._draft_model if self._drafting else None, self._tokenizer)
+        cost = StepCost(self.meter.pace, self.traits.efficient_rows)
+        return Drafter(guesser, cost, settings.draft_tokens)
+
+    def _remember(self, sequence: Sequence) -> None:
+        if self.archive and not sequence.job.no_store:
+            self.archive.remember(sequence.job.salt, sequence.tokens, sequence.prompt_length)

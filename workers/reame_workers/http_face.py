@@ -41,7 +41,13 @@ class HttpFace:
         self.requests_by_gateway: Counter[str] = Counter()
         # The gateway has already held the body to its limit, and only gateways have the token.
         self.app = web.Application(middlewares=[self._guard], client_max_size=0)
-        self.app.add_routes([web.post("/generate", self._generate), web.get("/stats", self._stats), web.get(f"/blocks/{{name:{BLOCK_NAME.pattern}}}", self._block)])
+        self.app.add_routes(
+            [
+                web.post("/generate", self._generate),
+                web.get("/stats", self._stats),
+                web.get(f"/blocks/{{name:{BLOCK_NAME.pattern}}}", self._block),
+            ]
+        )
 
     @web.middleware
     async def _guard(
@@ -59,7 +65,9 @@ class HttpFace:
 
     async def _block(self, request: web.Request) -> web.Response:
         shelf = self._worker.shelf
-        data = await asyncio.to_thread(shelf.store.read, request.match_info["name"]) if shelf else None
+        data = (
+            await asyncio.to_thread(shelf.store.read, request.match_info["name"]) if shelf else None
+        )
         return web.Response(status=404 if data is None else 200, body=data)
 
     async def _generate(self, request: web.Request) -> web.StreamResponse:

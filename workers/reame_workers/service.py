@@ -1,31 +1,27 @@
 """Starts a worker: checks its settings, loads its model, and joins it to the fleet."""
 
-import asyncio
 import contextlib
-import secrets
-import socket
-import time
 from collections.abc import Callable
 
 import structlog
 import uvloop
 
 from reame.arca_link import ArcaLink
-from reame.config import Config
-from reame.fleet import WORKERS, Heartbeat
-from reame.http import serving
-from reame.lifecycle import Shutdown, first_of, run_service
+from reame.config import Config, MemoryConfig
+from reame.lifecycle import run_service
 from reame.models.gguf_file import content_digest
 from reame.models.library import obtain
-from reame.presence import Presence
-from reame_workers.fleet.address import bind_worker
-from reame_workers.fleet.member import Member
 from reame_workers.assembly import Worker
 from reame_workers.backends.llama.loading import load_llama
-from reame_workers.http_face import HttpFace
+from reame_workers.backends.protocol import Backend, Tokenizer
+from reame_workers.drafting.draft_model import DraftModel, check_vocabulary
+from reame_workers.fleet.address import bind_worker
+from reame_workers.fleet.member import Member
 from reame_workers.machine import usable_cores
 
 log = structlog.get_logger()
+
+_DRAFT_KV_MB = 192
 
 
 def run_worker(
@@ -51,9 +47,13 @@ async def _check_password(arca: ArcaLink) -> None:
 def load_worker(reference: str, config: Config) -> Worker:
     model = obtain(reference)
     threads = config.model.threads or usable_cores()
+    draft = _load_draft(config, threads)
     backend, tokenizer = load_llama(model.path, config, threads)
+    if draft:
+        check_vocabulary(draft[1], tokenizer)
+    draft_model = draft and DraftModel(draft[0], min(draft[1].size, tokenizer.size))
     name = config.server.model_id or model.name
-    worker = Worker(backend, tokenizer, name, content_digest(model.path), config)
+    worker = Worker(backend, tokenizer, name, content_digest(model.path), config, draft_model)
     traits = backend.traits
     log.info(
         "model loaded",
@@ -68,3 +68,11 @@ def load_worker(reference: str, config: Config) -> Worker:
     if worker.limitations:
         log.warning("this model's state cannot be cut", cannot_use=list(worker.limitations))
     return worker
+
+
+def _load_draft(config: Config, threads: int) -> tuple[Backend, Tokenizer] | None:
+    """Loaded first, so that the model's pool is sized from the memory that it leaves."""
+    if not config.speculative.enabled or not config.speculative.draft_model_path:
+        return None
+    small = Config(memory=MemoryConfig(kv_mb=_DRAFT_KV_MB))
+    return load_llama(obtain(config.speculative.draft_model_path).path, small, threads)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from reame.fleet import CORPUS_ENTRIES, CORPUS_FIELD, corpus_key
+from reame.fleet import CORPUS_ENTRIES, CORPUS_FIELD, CORPUS_TENANT_FIELD, corpus_key
 from reame_arca.collection import Collection
 from reame_arca.commands.arguments import integer, pairs
 from reame_arca.commands.streams import Trim, add_entry, decode_entries
@@ -57,7 +57,9 @@ def draft(session: Session, tail: bytes, k: bytes, corpus: bytes = b"default") -
 
 def _continuations(stream: Collection, ending: bytes, size: int) -> Iterator[bytes]:
     for _, fields in decode_entries(stream.items(reverse=True, containing=ending, limit=_VOTERS)):
-        text = dict(pairs(fields)).get(CORPUS_FIELD, b"")
+        entry = dict(pairs(fields))
+        # What was written under a cache salt is that tenant's alone.
+        text = b"" if CORPUS_TENANT_FIELD in entry else entry.get(CORPUS_FIELD, b"")
         at = text.find(ending)
         while 0 <= at <= len(text) - len(ending) - _TOKEN_BYTES:
             if at % _TOKEN_BYTES == 0:

@@ -8,6 +8,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]
+Likeliest = Annotated[int, Meta(ge=0, le=20)]
 Stop = Annotated[str, Meta(max_length=1024)]
 
 
@@ -43,8 +44,15 @@ class JsonSchemaBody(Struct):
 
 
 class ResponseFormat(Struct):
-    type: Literal["text", "json_object", "json_schema"]
+    type: Literal["text", "json_object", "json_schema", "regex", "choice"]
     json_schema: JsonSchemaBody | None = None
+    regex: str | None = None
+    choices: Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(min_length=1)] | None = None
+
+
+class PredictionBody(Struct):
+    type: Literal["content"]
+    content: str | list[ContentPart]
 
 
 class StreamOptions(Struct):
@@ -77,6 +85,7 @@ class GenerationBody(Body, kw_only=True):
     logit_bias: dict[int, Annotated[float, Meta(ge=-100, le=100)]] | None = None
     seed: Int64 | None = None
     response_format: ResponseFormat | None = None
+    prediction: PredictionBody | None = None
     n: Count | None = None
     best_of: Count | None = None
     session_id: str | None = None
@@ -86,7 +95,7 @@ class ChatBody(GenerationBody, kw_only=True):
     messages: Messages
     max_completion_tokens: Count | None = None
     logprobs: bool | None = None
-    top_logprobs: int | None = None
+    top_logprobs: Likeliest | None = None
     tools: list[Any] | None = None
     tool_choice: Any = None
     functions: list[Any] | None = None
@@ -97,5 +106,5 @@ class ChatBody(GenerationBody, kw_only=True):
 class CompletionBody(GenerationBody, kw_only=True):
     prompt: str | list[Any]
     echo: bool | None = None
-    logprobs: int | bool | None = None
+    logprobs: Likeliest | bool | None = None
     suffix: str | None = None

@@ -12,6 +12,7 @@ from reame_gateway.api.bodies import (
     Body,
     ChatBody,
     CompletionBody,
+    ContentPart,
     GenerationBody,
     MessageBody,
     ResponseFormat,
@@ -23,7 +24,7 @@ B = TypeVar("B", bound=Body)
 
 # OpenAI's default for /v1/completions. Chat has none.
 _COMPLETION_MAX_TOKENS = 16
-_MAX_SCHEMA_BYTES = 256 << 10
+_MAX_CONSTRAINT_BYTES = 256 << 10
 _MAX_JSON_DEPTH = 64
 _FIELD = re.compile(r"`\$\.([^`]+)`$|missing required field `(\w+)`$")
 
@@ -44,22 +45,25 @@ def decode_body(data: bytes, shape: type[B]) -> B:
 
 def chat_job(body: ChatBody) -> Job:
     _refuse(
-        logprobs=body.logprobs,
-        top_logprobs=body.top_logprobs,
         tools=body.tools and body.tool_choice != "none",
         tool_choice=body.tool_choice not in (None, "none", "auto"),
         functions=body.functions,
         web_search_options=body.web_search_options is not None,
     )
-    return _job(body, _messages(body.messages), body.max_completion_tokens or body.max_tokens)
+    if body.top_logprobs and not body.logprobs:
+        raise bad_request("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
+    logprobs = (body.top_logprobs or 0) if body.logprobs else None
+    return _job(
+        body, _messages(body.messages), body.max_completion_tokens or body.max_tokens, logprobs
+    )
 
 
 def completion_job(body: CompletionBody) -> Job:
-    wants_logprobs = body.logprobs is not None and body.logprobs is not False
-    _refuse(logprobs=wants_logprobs, suffix=body.suffix, echo=body.echo)
+    logprobs = None if body.logprobs is None or body.logprobs is False else int(body.logprobs)
+    _refuse(suffix=body.suffix, echo=body.echo)
     match body.prompt:
         case str(prompt) | [str(prompt)]:
-            return _job(body, prompt, body.max_tokens or _COMPLETION_MAX_TOKENS)
+            return _job(body, prompt, body.max_tokens or _COMPLETION_MAX_TOKENS, logprobs)
         case _:
             raise bad_request("`prompt` must be one string.", "prompt", "unsupported_parameter")
 
@@ -77,7 +81,12 @@ def _refuse(**asked: object) -> None:
             raise bad_request(f"Reame does not support `{name}`.", name, "unsupported_parameter")
 
 
-def _job(body: GenerationBody, prompt: str | tuple[Message, ...], max_tokens: int | None) -> Job:
+def _job(
+    body: GenerationBody,
+    prompt: str | tuple[Message, ...],
+    max_tokens: int | None,
+    logprobs: int | None,
+) -> Job:
     _refuse(n=(body.n or 1) > 1, best_of=(body.best_of or 1) > 1, session_id=body.session_id)
     stops = [body.stop] if isinstance(body.stop, str) else body.stop or []
     return Job(
@@ -86,6 +95,8 @@ def _job(body: GenerationBody, prompt: str | tuple[Message, ...], max_tokens: in
         max_tokens,
         stop=tuple(sorted(set(filter(None, stops)))),
         constraint=_constraint(body.response_format),
+        logprobs=logprobs,
+        prediction=_text(body.prediction.content, "prediction", "") if body.prediction else "",
         salt=body.cache_salt or "",
     )
 
@@ -110,13 +121,21 @@ def _constraint(form: ResponseFormat | None) -> Constraint | None:
         return None
     if form.type == "json_object":
         return Constraint("json_schema", '{"type":"object"}')
-    if form.json_schema is None or form.json_schema.schema is None:
-        raise bad_request("`response_format.json_schema.schema` is missing.", "response_format")
-    _check_depth(form.json_schema.schema, "The schema", "response_format")
-    source = msgspec.json.encode(form.json_schema.schema)
-    if len(source) > _MAX_SCHEMA_BYTES:
-        raise bad_request(f"The schema is over {_MAX_SCHEMA_BYTES >> 10} KB.", "response_format")
-    return Constraint("json_schema", source.decode())
+    field, value = {
+        "json_schema": ("json_schema.schema", form.json_schema and form.json_schema.schema),
+        "regex": ("regex", form.regex),
+        "choice": ("choices", form.choices),
+    }[form.type]
+    if value is None:
+        raise bad_request(f"`response_format.{field}` is missing.", "response_format")
+    _check_depth(value, "The schema", "response_format")
+    source = value.encode() if isinstance(value, str) else msgspec.json.encode(value)
+    if len(source) > _MAX_CONSTRAINT_BYTES:
+        raise bad_request(
+            f"`response_format.{field}` is over {_MAX_CONSTRAINT_BYTES >> 10} KB.",
+            "response_format",
+        )
+    return Constraint(form.type, source.decode())
 
 
 def _check_depth(value: object, what: str, param: str) -> None:
@@ -142,18 +161,18 @@ def _message(body: MessageBody, param: str) -> Message:
         raise bad_request(f"`{param}` has no content.", f"{param}.content")
     return Message(
         "system" if body.role == "developer" else "tool" if body.role == "function" else body.role,
-        _text(body, f"{param}.content"),
+        _text(body.content, f"{param}.content", "\n"),
         body.name,
         tuple(_tool_call(call, f"{param}.tool_calls") for call in body.tool_calls or ()),
         body.tool_call_id,
     )
 
 
-def _text(body: MessageBody, param: str) -> str:
-    if not isinstance(body.content, list):
-        return body.content or ""
+def _text(content: str | list[ContentPart] | None, param: str, separator: str) -> str:
+    if not isinstance(content, list):
+        return content or ""
     texts = []
-    for part in body.content:
+    for part in content:
         text = {"text": part.text, "refusal": part.refusal}.get(part.type)
         if text is None:
             raise bad_request(
@@ -162,7 +181,7 @@ def _text(body: MessageBody, param: str) -> str:
                 param,
             )
         texts.append(text)
-    return "\n".join(texts)
+    return separator.join(texts)
 
 
 def _tool_call(call: ToolCallBody, param: str) -> ToolCall:

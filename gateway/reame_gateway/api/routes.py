@@ -9,7 +9,7 @@ from aiohttp import web
 from reame.arca_link import ArcaLink
 from reame.errors import Problem, bad_request
 from reame.fleet import Heartbeat
-from reame.messages import Finished, Job, Text
+from reame.messages import Finished, Job, Text, join_texts
 from reame_gateway.answers import Answers, Order
 from reame_gateway.api import parsing
 from reame_gateway.api.bodies import Body, ChatBody, CompletionBody, GenerationBody, WarmBody
@@ -105,17 +105,17 @@ class Routes:
         return json_response({"status": "ok", "workers": workers, "arca": self._arca.healthy})
 
 
-async def _collect(updates: AsyncIterator[Update]) -> tuple[Started, str, Finished]:
-    texts: list[str] = []
+async def _collect(updates: AsyncIterator[Update]) -> tuple[Started, Text, Finished]:
+    texts: list[Text] = []
     async for update in updates:
         match update:
             case Started():  # A second one means that the answer began again elsewhere.
                 start, texts = update, []
             case Text():
-                texts.append(update.text)
+                texts.append(update)
             case Finished():
                 end = update
-    return start, "".join(texts), end
+    return start, join_texts(texts), end
 
 
 async def _stream(

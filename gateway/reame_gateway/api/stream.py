@@ -36,11 +36,11 @@ class EventStream:
             async with background(self._keep_alive()):
                 while not isinstance(update := await anext(updates), Finished):
                     if isinstance(update, Text):
-                        await self._send(self._dialect.chunk(update.text))
+                        await self._send(self._dialect.chunk(update))
         except RequestError as error:
             await self._response.write(_event(error_body(error.problem)))
             return error.problem
-        await self._send(self._dialect.chunk("", update.reason))
+        await self._send(self._dialect.chunk(reason=update.reason))
         if self._with_usage:
             await self._send(self._dialect.usage_chunk(update))
         await self._response.write(b"data: [DONE]\n\n")
@@ -57,7 +57,7 @@ class EventStream:
             self._quiet = True
             await asyncio.sleep(_QUIET_S)
             if self._quiet:
-                await self._send(self._dialect.chunk(""))
+                await self._send(self._dialect.chunk())
 
 
 def _event(data: Json) -> bytes:

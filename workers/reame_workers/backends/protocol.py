@@ -18,11 +18,11 @@ Payload = NDArray[np.uint8]
 
 
 class Span(NamedTuple):
-    """Tokens to append to a slot, of which the last `outputs` want logits."""
+    """Tokens to append to a slot, and the indices of those that want logits."""
 
     slot: int
     tokens: Sequence[int]
-    outputs: int
+    outputs: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,9 @@ class Tokenizer(Protocol):
     chat_template: str | None
 
     def encode(self, text: str, *, parse_control: bool) -> list[int]: ...
+
+    def encode_fragment(self, text: str) -> list[int]:
+        """For text that goes on from other text: no space is put in front of it."""
 
     def piece(self, token: int) -> bytes:
         """What the token adds to an answer: nothing, for a control token."""

@@ -1,10 +1,12 @@
 """The step: plan a batch, run it, apply its logits."""
 
 import time
+from collections.abc import Callable
 
 from reame.errors import Problem, RequestError
 from reame.stats import Counters, Gauges
 from reame_workers.backends.protocol import Backend, Logits, Span
+from reame_workers.drafting.drafter import Draft, Drafter
 from reame_workers.engine.pace import PaceMeter
 from reame_workers.engine.scheduler import Scheduler, Work
 from reame_workers.engine.sequence import Sequence
@@ -17,13 +19,21 @@ class Engine:
     """Only the model's thread may call it."""
 
     def __init__(
-        self, backend: Backend, cache: PrefixCache, meter: PaceMeter, counters: Counters
+        self,
+        backend: Backend,
+        cache: PrefixCache,
+        drafter: Drafter,
+        meter: PaceMeter,
+        counters: Counters,
+        on_answer: Callable[[Sequence], None],
     ) -> None:
         self._backend = backend
         self._cache = cache
-        self._counters = counters
-        self._scheduler = Scheduler(backend, cache, counters)
+        self._drafter = drafter
         self._meter = meter
+        self._counters = counters
+        self._on_answer = on_answer
+        self._scheduler = Scheduler(backend, cache, counters)
 
     @property
     def sequences(self) -> list[Sequence]:
@@ -34,18 +44,23 @@ class Engine:
         return not self.sequences and not self._cache.saving
 
     def gauges(self) -> Gauges:
-        pool = self._backend.traits.pool_cells
+        traits = self._backend.traits
         return Gauges(
             running_requests=len(self._scheduler.running),
             waiting_requests=len(self._scheduler.waiting),
-            kv_token_bytes=self._backend.traits.token_bytes,
-            kv_pool_tokens=pool,
-            kv_used_tokens=pool - self._backend.free_cells,
+            kv_token_bytes=traits.token_bytes,
+            kv_pool_tokens=traits.pool_cells,
+            kv_used_tokens=traits.pool_cells - self._backend.free_cells,
             pending_saves=self._cache.saving,
+            token_cost_seconds=self._drafter.prices.token_s,
+            row_cost_seconds=self._drafter.prices.row_s,
+            draft_rows=self._drafter.rows_sent,
         )
 
     def add(self, sequence: Sequence) -> None:
         self._scheduler.waiting.append(sequence)
+        if sequence.outcome:  # Its grammar left the model nothing to decide.
+            self._report(sequence)
 
     def step(self) -> bool:
         """Returns False when there is nothing to do until a request or the disk brings news."""
@@ -55,53 +70,79 @@ class Engine:
         batch = self._scheduler.plan()
         if not batch:
             return False
-        spans = [self._span(work) for work in batch]
+        drafts = self._drafter.draft(batch, self._scheduler.spare_rows(batch))
+        spans = list(map(_span, batch, drafts))
         logits = self._run(spans)
-        for work, span in zip(batch, spans, strict=True):
-            self._apply(work, logits[: span.outputs])
-            logits = logits[span.outputs :]
+        for work, draft, span in zip(batch, drafts, spans, strict=True):
+            self._apply(work, draft, logits[: len(span.outputs)])
+            logits = logits[len(span.outputs) :]
         self._counters.step_seconds += time.perf_counter() - started
         return True
-
-    def _span(self, work: Work) -> Span:
-        sequence, lease, rows = work
-        wants_logits = rows == sequence.pending and not sequence.job.warm
-        return Span(lease.slot, sequence.tokens[lease.length :][:rows], int(wants_logits))
 
     def _run(self, spans: list[Span]) -> Logits:
         started = time.perf_counter()
         logits = self._backend.run(spans)
         seconds, rows = time.perf_counter() - started, sum(len(span.tokens) for span in spans)
         self._meter.observe(rows, seconds)
+        self._drafter.timed(seconds)
         self._counters.model_seconds += seconds
         self._counters.steps += 1
         self._counters.step_rows += rows
         return logits
 
-    def _apply(self, work: Work, logits: Logits) -> None:
-        sequence, lease, rows = work
+    def _apply(self, work: Work, draft: Draft, logits: Logits) -> None:
+        sequence, lease, rows, _ = work
         prefilled = max(0, min(rows, sequence.prompt_length - lease.length))
         sequence.prefilled += prefilled
         self._counters.prefill_tokens += prefilled
-        self._cache.advance(lease, rows)
         try:
-            if len(logits):
-                self._counters.generated_tokens += 1
-                sequence.append(sequence.choose(logits[0]))
-            elif sequence.pending == 0:
-                sequence.finish("stop")
+            rows += self._verify(sequence, draft, logits)
         except RequestError as error:
-            sequence.fail(error.problem)
-        if sequence.ended:
-            self._retire(sequence)
+            sequence.outcome = error.problem
+        self._backend.truncate(lease.slot, lease.length + rows)
+        self._cache.advance(lease, rows)
+        if sequence.job.warm and sequence.pending == 0:
+            sequence.outcome = "stop"
+        if work.samples or sequence.outcome:
+            self._report(sequence)
+
+    def _verify(self, sequence: Sequence, draft: Draft, logits: Logits) -> int:
+        """Samples as it would without a draft, for as long as the draft has foreseen the result.
+
+        Returns how many of the draft's rows were right, and so hold KV that stays.
+        """
+        right_rows = 0
+        for position, row in enumerate(logits):
+            foreseen = self._drafter.check(draft, position, sequence.advance(row))
+            if sequence.outcome or not foreseen:
+                break
+            right_rows += len(foreseen)
+        return right_rows
+
+    def _report(self, sequence: Sequence) -> None:
+        if sequence.outcome:
+            self._counters.requests += 1
+            self._counters.generated_tokens += sequence.generated
+            self._counters.forced_tokens += sequence.forced
+        sequence.report()
+        if sequence.outcome:
+            self._scheduler.remove(sequence)
+            if not isinstance(sequence.outcome, Problem):
+                self._on_answer(sequence)
 
     def _drop_cancelled(self) -> None:
         for sequence in self.sequences:
             if sequence.cancelled:
                 self._counters.cancelled_requests += 1
-                sequence.fail(_CANCELLED)
-                self._retire(sequence)
+                sequence.outcome = _CANCELLED
+                self._report(sequence)
 
-    def _retire(self, sequence: Sequence) -> None:
-        self._counters.requests += 1
-        self._scheduler.remove(sequence)
+
+def _span(work: Work, draft: Draft) -> Span:
+    sequence, lease, rows, _ = work
+    tokens = sequence.tokens[lease.length : lease.length + rows]
+    outputs = [rows - 1] if work.samples else []
+    for guess in draft.guesses[: draft.sent]:
+        tokens.extend(guess.tokens)
+        outputs.append(len(tokens) - 1)
+    return Span(lease.slot, tokens, outputs)

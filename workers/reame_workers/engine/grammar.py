@@ -1,4 +1,4 @@
-"""Structured output: which tokens a constraint allows next, from llguidance."""
+"""Structured output, and Il Suggeritore: which tokens a constraint allows, and which it forces."""
 
 import functools
 import threading
@@ -20,6 +20,8 @@ _JSON_STYLE: Any = {
     "item_separator": ", ",
     "key_separator": ": ",
     "lenient": False,
+    # Otherwise a model that starts \u00e9 is steered to a control character.
+    "json_allow_general_unicode_escapes": True,
 }
 _CACHED_GRAMMARS = 64
 
@@ -27,8 +29,13 @@ _CACHED_GRAMMARS = 64
 class Guide:
     """One answer's place in its grammar."""
 
-    def __init__(self, matcher: llguidance.LLMatcher) -> None:
+    def __init__(self, matcher: llguidance.LLMatcher, shortcuts: bool) -> None:
+        """Without `shortcuts`, a forced token is the only one allowed, and costs a step."""
         self._matcher = matcher
+        self._shortcuts = shortcuts
+
+    def copy(self) -> "Guide":
+        return Guide(self._matcher.deep_copy(), self._shortcuts)
 
     @property
     def complete(self) -> bool:
@@ -40,9 +47,24 @@ class Guide:
         self._check()
         return np.flatnonzero(np.unpackbits(mask, bitorder="little").view(np.bool_))
 
-    def advance(self, token: int) -> None:
+    def allows(self, token: int) -> bool:
+        """Unlike `follow`, it leaves the matcher whole when the token is wrong."""
+        return self._matcher.validate_tokens([token]) == 1
+
+    def follow(self, token: int) -> list[int]:
+        """Moves past an allowed token and past the tokens that it forces, and returns those."""
         self._matcher.consume_token(token)
+        return self.take_forced()
+
+    def take_forced(self) -> list[int]:
+        """They are tokenized as the model would write them, and stop short of any text that could
+        merge with what comes next."""
+        forced: list[int] = []
+        while self._shortcuts and not self.complete and (more := self._matcher.compute_ff_tokens()):
+            self._matcher.consume_tokens(more)
+            forced += more
         self._check()
+        return forced
 
     def _check(self) -> None:
         if self._matcher.is_error():
@@ -59,21 +81,20 @@ class Grammars:
         self._lock = threading.Lock()
         self._compiled = functools.lru_cache(_CACHED_GRAMMARS)(self._compile)
 
-    def guide(self, constraint: Constraint) -> Guide:
+    def guide(self, constraint: Constraint, shortcuts: bool) -> Guide:
         with self._lock:
-            return Guide(self._compiled(constraint).deep_copy())
+            return Guide(self._compiled(constraint).deep_copy(), shortcuts)
 
     def _compile(self, constraint: Constraint) -> llguidance.LLMatcher:
         try:
-            grammar = llguidance.LLMatcher.grammar_from_json_schema(
-                constraint.source, overrides=_JSON_STYLE
-            )
-            matcher = llguidance.LLMatcher(self._vocabulary, grammar, log_level=0)
+            matcher = llguidance.LLMatcher(self._vocabulary, _grammar(constraint), log_level=0)
             error = matcher.get_error()
         except ValueError as invalid:
             error = str(invalid)
         if error:
-            raise bad_request(f"The schema cannot be compiled: {error}", "response_format")
+            raise bad_request(
+                f"The {constraint.kind} cannot be compiled: {error[:1000]}", "response_format"
+            )
         return matcher
 
     @functools.cached_property
@@ -84,6 +105,18 @@ class Grammars:
             eos_token=sorted(self._tokenizer.end_tokens),
             slices=llguidance.LLTokenizer.json_slices(),
         )
+
+
+def _grammar(constraint: Constraint) -> str:
+    match constraint.kind:
+        case "json_schema":
+            return llguidance.LLMatcher.grammar_from_json_schema(
+                constraint.source, overrides=_JSON_STYLE
+            )
+        case "regex":
+            return llguidance.LLMatcher.grammar_from_regex(constraint.source)
+        case "choice":
+            return llguidance.grammar_from("choice", constraint.source)
 
 
 class _Vocabulary:
@@ -101,4 +134,4 @@ class _Vocabulary:
     def __call__(self, text: str) -> Sequence[int]:
         if not isinstance(text, str):
             raise TypeError("llguidance tries bytes first, and falls back on str")
-        return self._tokenizer.encode(text, parse_control=False)
+        return self._tokenizer.encode_fragment(text)

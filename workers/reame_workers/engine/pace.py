@@ -16,7 +16,7 @@ class PaceMeter:
         seconds = []
         for rows in (_PREFILL_ROWS, 1):
             started = time.perf_counter()
-            backend.run([Span(0, [0] * rows, 1)])
+            backend.run([Span(0, [0] * rows, [rows - 1])])
             seconds.append((time.perf_counter() - started) / rows)
         backend.truncate(0, 0)
         self.pace = Pace(*seconds)

@@ -22,6 +22,12 @@ class Work(NamedTuple):
     sequence: Sequence
     lease: Lease
     rows: int
+    # Whether the rows reach the sequence's last token, whose logits give the next.
+    samples: bool
+
+    @classmethod
+    def of(cls, sequence: Sequence, lease: Lease, rows: int) -> "Work":
+        return cls(sequence, lease, rows, rows == sequence.pending and not sequence.job.warm)
 
 
 class Scheduler:
@@ -43,6 +49,13 @@ class Scheduler:
             if self._cache.saving:
                 return []  # Their cells come free in a moment.
             self._preempt(next(reversed(self.running)))
+
+    def spare_rows(self, batch: list[Work]) -> int:
+        """The room that a planned batch leaves for drafts. A draft never preempts anyone."""
+        rows = sum(work.rows for work in batch)
+        wanted = min(self._backend.traits.max_rows, rows + self._backend.traits.efficient_rows)
+        self._cache.reclaim(wanted)
+        return min(wanted, self._backend.free_cells) - rows
 
     def remove(self, sequence: Sequence) -> None:
         if sequence in self.running:
@@ -86,17 +99,21 @@ class Scheduler:
         self._counters.preemptions += 1
 
     def _share_rows(self) -> list[Work]:
-        ready = [Work(s, lease, lease.runnable) for s, lease in self.running.items() if lease.ready]
-        answering = [work for work in ready if work.rows == 1]
-        reading = [work for work in ready if work.rows > 1]
+        ready = [
+            Work.of(s, lease, lease.runnable) for s, lease in self.running.items() if lease.ready
+        ]
+        single = [work for work in ready if work.rows == 1]
+        longer = [work for work in ready if work.rows > 1]
         traits = self._backend.traits
         budget, spare = traits.max_rows, sum(work.rows for work in ready) - traits.max_rows
-        if answering or len(ready) < len(self.running):
+        if any(
+            not lease.ready or lease.length >= s.prompt_length for s, lease in self.running.items()
+        ):
             # Someone waits for this step to end, so it is as short as it can efficiently be.
-            budget = min(budget, max(traits.efficient_rows, 2 * len(answering)))
+            budget = min(budget, max(traits.efficient_rows, 2 * len(single)))
         elif 0 < spare < traits.efficient_rows:
             budget -= traits.efficient_rows - spare  # Leaves no slow stub for the next step.
-        return answering + _share_out(reading, budget - len(answering))
+        return single + _share_out(longer, budget - len(single))
 
 
 def _share_out(wanted: list[Work], budget: int) -> list[Work]:
@@ -112,4 +129,8 @@ def _share_out(wanted: list[Work], budget: int) -> list[Work]:
         extra = min(wanted[index].rows - granted[index], budget)
         granted[index] += extra
         budget -= extra
-    return [work._replace(rows=rows) for work, rows in zip(wanted, granted, strict=True) if rows]
+    return [
+        Work.of(work.sequence, work.lease, rows)
+        for work, rows in zip(wanted, granted, strict=True)
+        if rows
+    ]

@@ -1,42 +1,52 @@
 """One answer in the making: its tokens, the rules for the next one, and who listens."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from reame.errors import Problem, bad_request
-from reame.messages import Event, Failed, Finished, FinishReason, Job, Text
+from reame.errors import Problem
+from reame.messages import Event, Failed, Finished, FinishReason, Job, Text, TokenLogprob
 from reame_workers.backends.protocol import Logits, Tokenizer
+from reame_workers.drafting.source import Text as TokenText
 from reame_workers.engine.grammar import Guide
+from reame_workers.engine.logprobs import log_softmax, logprob_of
 from reame_workers.engine.sampling import Sampler
 from reame_workers.prefix.lease import Lease, Reader
 from reame_workers.text.output import OutputText
 from reame_workers.text.prompts import Prompt
+
+# As much of the answer as the forms look at.
+_TAIL_BYTES = 1024
+
+
+class Brief(NamedTuple):
+    """A job, with all that was worked out for it before it reached the model's thread."""
+
+    job: Job
+    prompt: Prompt
+    guide: Guide | None
+    prediction: TokenText
+    # The most tokens that prompt and answer may have together.
+    limit: int
 
 
 class Sequence:
     """Once submitted it belongs to the model's thread; other threads may only set `cancelled`."""
 
     def __init__(
-        self,
-        job: Job,
-        prompt: Prompt,
-        guide: Guide | None,
-        tokenizer: Tokenizer,
-        context_tokens: int,
-        listener: Callable[[Event], None],
+        self, brief: Brief, tokenizer: Tokenizer, listener: Callable[[Event], None]
     ) -> None:
-        _check_biases(job, tokenizer)
+        job, prompt, self.guide, self.prediction, self._limit = brief
         self.job = job
         self.tokens = prompt.tokens
         self.prompt_length = len(prompt.tokens)
         self.reader = Reader(self.tokens, job.salt, prompt.branch_points, job.warm, job.no_store)
         # Its KV, while it is in the batch.
         self.lease: Lease | None = None
-        # The prompt tokens that no cache spared it.
-        self.prefilled = 0
+        # The prompt tokens that no cache spared it, and the answer's tokens that were not sampled.
+        self.prefilled = self.forced = 0
+        self.answer_tail = b""
         self.cancelled = False
-        self.ended = False
-        self._limit = min(context_tokens, self.prompt_length + (job.max_tokens or context_tokens))
-        self._guide = guide
+        self.outcome: FinishReason | Problem | None = None
         self._tokenizer = tokenizer
         self._sampler = Sampler(job.sampling, prompt.tokens)
         self._output = OutputText(job.stop)
@@ -44,6 +54,8 @@ class Sequence:
         controls = filter(None, map(tokenizer.control_tokens.get, job.stop))
         self._end_tokens = tokenizer.end_tokens | {control.id for control in controls}
         self._listener = listener
+        self._unsent = ""
+        self._unsent_logprobs: list[TokenLogprob] = []
 
     @property
     def pending(self) -> int:
@@ -54,46 +66,53 @@ class Sequence:
     def generated(self) -> int:
         return len(self.tokens) - self.prompt_length
 
-    def choose(self, logits: Logits) -> int:
-        allowed = self._guide.allowed() if self._guide else None
-        return self._sampler.sample(logits, len(self.tokens), allowed)
+    @property
+    def tokens_left(self) -> int:
+        return self._limit - len(self.tokens)
 
-    def append(self, token: int) -> None:
-        """Adds a token to the answer, sends its text, and ends the answer if it is whole."""
-        self.tokens.append(token)
-        if token in self._end_tokens:
-            self.finish("stop")
+    def open(self) -> None:
+        """Adds the opening that the grammar forces, to be read with the prompt."""
+        if self.guide:
+            self._extend(self.guide.take_forced(), sampled=0)
+
+    def advance(self, logits: Logits) -> int:
+        """Samples the next token, adds it and those that it forces, and returns it."""
+        top = self.job.logprobs
+        logprobs = None if top is None else log_softmax(logits)  # Before sampling changes them.
+        allowed = self.guide.allowed() if self.guide else None
+        token = self._sampler.sample(logits, len(self.tokens), allowed)
+        ends = token in self._end_tokens
+        if logprobs is not None and not ends:
+            self._unsent_logprobs.append(logprob_of(token, logprobs, top or 0, self._tokenizer))
+        forced = self.guide.follow(token) if self.guide and not ends else []
+        self._extend([token, *forced], sampled=1)
+        return token
+
+    def report(self) -> None:
+        """Tells the listener what is new. Once `outcome` is set, that includes the end."""
+        if isinstance(self.outcome, Problem):
+            self._listener(Failed(self.outcome))
             return
-        self._sampler.record(token)
-        if self._guide:
-            self._guide.advance(token)
-        if text := self._output.feed(self._tokenizer.piece(token)):
-            self._listener(Text(text))
-        if self._output.stopped or (self._guide and self._guide.complete):
-            self.finish("stop")
-        elif len(self.tokens) >= self._limit:
-            self.finish("length")
+        text = self._unsent + (self._output.flush() if self.outcome else "")
+        if text or (self.outcome and self._unsent_logprobs):
+            self._listener(Text(text, tuple(self._unsent_logprobs)))
+            self._unsent, self._unsent_logprobs = "", []
+        if self.outcome:
+            cached = max(0, self.prompt_length - self.prefilled)
+            self._listener(Finished(self.outcome, self.prompt_length, cached, self.generated))
 
-    def finish(self, reason: FinishReason) -> None:
-        if text := self._output.flush():
-            self._listener(Text(text))
-        cached = max(0, self.prompt_length - self.prefilled)
-        self._end(Finished(reason, self.prompt_length, cached, self.generated))
-
-    def fail(self, problem: Problem) -> None:
-        self._end(Failed(problem))
-
-    def _end(self, event: Finished | Failed) -> None:
-        assert not self.ended
-        self.ended = True
-        self._listener(event)
-
-
-def _check_biases(job: Job, tokenizer: Tokenizer) -> None:
-    for token, _ in job.sampling.logit_bias:
-        if not 0 <= token < tokenizer.size:
-            raise bad_request(
-                f"logit_bias names token {token}, but this model's run from 0 to "
-                f"{tokenizer.size - 1}.",
-                "logit_bias",
-            )
+    def _extend(self, tokens: list[int], sampled: int) -> None:
+        for number, token in enumerate(tokens, 1):
+            self.tokens.append(token)
+            self.forced += number > sampled
+            self._sampler.record(token)
+            piece = b"" if token in self._end_tokens else self._tokenizer.piece(token)
+            self.answer_tail = self.answer_tail[-_TAIL_BYTES:] + piece
+            self._unsent += self._output.feed(piece)
+            whole = number == len(tokens) and self.guide and self.guide.complete
+            if token in self._end_tokens or self._output.stopped or whole:
+                self.outcome = "stop"
+            elif self.tokens_left == 0:
+                self.outcome = "length"
+            if self.outcome:
+                return

@@ -3,6 +3,7 @@
 import contextlib
 import queue
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from reame.errors import Problem
@@ -18,7 +19,7 @@ class ModelThread:
         """Whoever has news for the engine sets `wake`: this class, and the disk's threads."""
         self._engine = engine
         self._wake = wake
-        self._arrivals: queue.SimpleQueue[Sequence] = queue.SimpleQueue()
+        self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._stopping = False
         self.gauges = engine.gauges()
         # Done when the thread has ended. After an exception the model's state is unknown, and
@@ -28,8 +29,20 @@ class ModelThread:
         threading.Thread(target=self._run, name="model", daemon=True).start()
 
     def submit(self, sequence: Sequence) -> None:
-        self._arrivals.put(sequence)
+        self.call(lambda: self._engine.add(sequence))
+
+    def call(self, action: Callable[[], None]) -> Future[None]:
+        """Runs `action` between two steps."""
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()
+
+        def run() -> None:
+            action()
+            done.set_result(None)
+
+        self._calls.put(run)
         self._wake.set()
+        return done
 
     def cancel(self, sequence: Sequence) -> None:
         sequence.cancelled = True
@@ -44,10 +57,11 @@ class ModelThread:
         try:
             self._loop()
         except Exception as error:
-            self._take_arrivals()
+            # Jobs that are still on their way are cut off with their connections.
             for sequence in self._engine.sequences:
-                if not sequence.ended:
-                    sequence.fail(_BROKEN)
+                if not sequence.outcome:
+                    sequence.outcome = _BROKEN
+                    sequence.report()
             self.ended.set_exception(error)
         else:
             self.ended.set_result(None)
@@ -56,7 +70,7 @@ class ModelThread:
         while True:
             self._wake.clear()
             stopping = self._stopping
-            self._take_arrivals()
+            self._take_calls()
             worked = self._engine.step()
             self.gauges = self._engine.gauges()
             if stopping and self._engine.idle:
@@ -64,7 +78,7 @@ class ModelThread:
             if not worked:
                 self._wake.wait()
 
-    def _take_arrivals(self) -> None:
+    def _take_calls(self) -> None:
         with contextlib.suppress(queue.Empty):
             while True:
-                self._engine.add(self._arrivals.get_nowait())
+                self._calls.get_nowait()()

@@ -74,9 +74,13 @@ class BlockIndex:
             self._unpublished.update(await asyncio.to_thread(self._store.names))
 
     async def _write(self, names: Sequence[str]) -> None:
-        async with self._arca.use(background=True) as client, client.pipeline(transaction=False) as pipe:
+        async with (
+            self._arca.use(background=True) as client,
+            client.pipeline(transaction=False) as pipe,
+        ):
             for name in names:
-                pipe.sadd(block_key(name), self.shelf_id).expire(block_key(name), _ENTRY_TTL_S)
+                pipe.sadd(block_key(name), self.shelf_id)
+                pipe.expire(block_key(name), _ENTRY_TTL_S)
             if self._checkpoints:
                 pipe.sadd(CHECKPOINT_LENGTHS_KEY, *map(end_of, names))
                 pipe.expire(CHECKPOINT_LENGTHS_KEY, _ENTRY_TTL_S)

@@ -18,6 +18,9 @@ from reame.lifecycle import Shutdown, background, first_of
 from reame.presence import Presence
 from reame_workers.assembly import Worker
 from reame_workers.fleet.block_index import BlockIndex
+from reame_workers.fleet.corpus import CorpusLink
+from reame_workers.fleet.erasure import ErasureWatch
+from reame_workers.fleet.experience import Experience
 from reame_workers.fleet.peers import Peers
 from reame_workers.http_face import HttpFace
 
@@ -25,7 +28,9 @@ log = structlog.get_logger()
 
 
 class Member:
-    def __init__(self, worker: Worker, arca: ArcaLink, config: Config, url: str, group: str) -> None:
+    def __init__(
+        self, worker: Worker, arca: ArcaLink, config: Config, url: str, group: str
+    ) -> None:
         self._worker = worker
         self._arca = arca
         self._config = config
@@ -35,6 +40,8 @@ class Member:
         self._token = secrets.token_urlsafe(32)
         self._started_at = int(time.time())
         self._shelf_id: str | None = None
+        self._corpus = worker.archive and CorpusLink(arca, worker.archive, worker.corpus)
+        self._erasure = ErasureWatch(arca, self._erase)
         self._face = HttpFace(worker, self._token, config.server)
 
     async def serve(
@@ -44,7 +51,10 @@ class Member:
         thread, presence = self._worker.thread, Presence(self._arca, WORKERS, self._describe)
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(contextlib.aclosing(self._arca))
+            await self._erasure.check()
+            await stack.enter_async_context(background(self._erasure.follow()))
             await self._share_blocks(stack)
+            await self._share_drafts(stack)
             async with serving(self._face.app, listener), presence.kept():
                 log.info("worker ready", worker=self._id, url=self._url)
                 on_ready()
@@ -65,6 +75,22 @@ class Member:
             self._shelf_id = index.shelf_id
             await stack.enter_async_context(background(index.publish()))
 
+    async def _share_drafts(self, stack: contextlib.AsyncExitStack) -> None:
+        worker = self._worker
+        experience = Experience(self._arca, worker.drafter.guesser.acceptance, worker.card().digest)
+        await experience.adopt()
+        # On the way out, what was learned since the last round is sent too.
+        stack.push_async_callback(experience.share)
+        await stack.enter_async_context(background(experience.keep_sharing()))
+        if self._corpus:
+            stack.push_async_callback(self._corpus.flush)
+            await stack.enter_async_context(background(self._corpus.follow()))
+
+    async def _erase(self) -> None:
+        await self._worker.erase()
+        if self._corpus:
+            self._corpus.forget()
+
     def _describe(self) -> Heartbeat:
         return Heartbeat(
             id=self._id,
@@ -76,5 +102,6 @@ class Member:
             requests=dict(self._face.requests_by_gateway),
             shelf=self._shelf_id,
             group=self._group,
+            erased=self._erasure.obeyed,
             draining=self._face.draining,
         )

@@ -34,7 +34,11 @@ class Peers:
     """The Remote of a Shelf: its methods block, and are for the disk's threads."""
 
     def __init__(
-        self, arca: ArcaLink, index: BlockIndex, http: aiohttp.ClientSession, pace: Callable[[], Pace]
+        self,
+        arca: ArcaLink,
+        index: BlockIndex,
+        http: aiohttp.ClientSession,
+        pace: Callable[[], Pace],
     ) -> None:
         self._arca = arca
         self._index = index
@@ -65,7 +69,12 @@ class Peers:
     def _call(self, work: Coroutine[Any, Any, T], fallback: T, extra_s: float = 0) -> T:
         try:
             return asyncio.run_coroutine_threadsafe(work, self._loop).result(2 + 2 * extra_s)
-        except (ArcaUnavailableError, TimeoutError, RuntimeError, concurrent.futures.CancelledError):
+        except (
+            ArcaUnavailableError,
+            TimeoutError,
+            RuntimeError,
+            concurrent.futures.CancelledError,
+        ):
             return fallback
 
     async def _fetch(self, block: Block) -> tuple[bytes, str] | None:
@@ -83,7 +92,9 @@ class Peers:
         try:
             async with (
                 asyncio.timeout(deadline_s),
-                self._http.get(f"{worker.url}/blocks/{block.name}", headers=worker.authorization) as reply,
+                self._http.get(
+                    f"{worker.url}/blocks/{block.name}", headers=worker.authorization
+                ) as reply,
             ):
                 if reply.status == 404:
                     await self._index.strike(block.name, shelf_id)

@@ -41,9 +41,7 @@ class Layout(Protocol):
     def may_extend(self, have: int, limit: int) -> bool:
         """Whether any block could add to the first `have` of `limit` tokens. Takes no time."""
 
-    def continuations(
-        self, salt: str, tokens: Tokens, have: int, catalog: Catalog
-    ) -> list[Block]:
+    def continuations(self, salt: str, tokens: Tokens, have: int, catalog: Catalog) -> list[Block]:
         """The blocks to attach, in order, to have more of a prompt than its first `have` tokens."""
 
 
@@ -76,9 +74,7 @@ class DeltaLayout:
     def may_extend(self, have: int, limit: int) -> bool:
         return have < limit and have // self._size < (limit + 1) // self._size
 
-    def continuations(
-        self, salt: str, tokens: Tokens, have: int, catalog: Catalog
-    ) -> list[Block]:
+    def continuations(self, salt: str, tokens: Tokens, have: int, catalog: Catalog) -> list[Block]:
         return self.blocks(salt, tokens)[have // self._size :]
 
 
@@ -94,9 +90,7 @@ class CheckpointLayout:
     def may_extend(self, have: int, limit: int) -> bool:
         return have < limit
 
-    def continuations(
-        self, salt: str, tokens: Tokens, have: int, catalog: Catalog
-    ) -> list[Block]:
+    def continuations(self, salt: str, tokens: Tokens, have: int, catalog: Catalog) -> list[Block]:
         ends = sorted((end for end in catalog.lengths() if have < end < len(tokens)), reverse=True)
         return catalog.held([self.blocks(salt, tokens[:end])[0] for end in ends])[:1]
 

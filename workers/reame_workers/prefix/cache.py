@@ -84,6 +84,12 @@ class PrefixCache:
     def reclaim(self, cells: int) -> bool:
         return self._resident.reclaim(cells)
 
+    def forget(self) -> None:
+        """Drops the idle prefixes. Once it returns, none of them will reach the disk."""
+        if self._disk:
+            self._disk.abandon_saves()
+        self._resident.drop_idle()
+
     def pump(self) -> None:
         """Does the model thread's part of the disk's work: it never waits for the disk."""
         if self._disk:

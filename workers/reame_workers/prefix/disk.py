@@ -32,7 +32,7 @@ class DiskTier:
         self._readers = ThreadPoolExecutor(2, "block-reader")
         # One thread, so that its tasks run in order.
         self._writer = ThreadPoolExecutor(1, "block-writer")
-        self._saves: deque[Iterator[None]] = deque()
+        self._saves: deque[tuple[Prefix, Iterator[None]]] = deque()
         # Written by the saves now queued, which all saw the disk as it was before.
         self._exported: set[str] = set()
         self._writer.submit(shelf.store.trim)
@@ -46,13 +46,19 @@ class DiskTier:
         if blocks := self._layout.blocks(holder.salt, holder.tokens[:length]):
             holder.pins += 1
             missing = self._start(self._writer, self._shelf.store.touch, [b.name for b in blocks])
-            self._saves.append(self._save(holder, blocks, missing))
+            self._saves.append((holder, self._save(holder, blocks, missing)))
 
     def pump(self) -> None:
-        while self._saves and run_on(self._saves[0]):
-            self._saves.popleft()
+        while self._saves and run_on(self._saves[0][1]):
+            self._saves.popleft()[0].pins -= 1
         if not self._saves:
             self._exported.clear()
+
+    def abandon_saves(self) -> None:
+        """Waits for the write in progress: the one time that the model's thread does."""
+        while self._saves:
+            self._saves.pop()[0].pins -= 1
+        self._writer.submit(lambda: None).result()
 
     def restore(self, prefix: Prefix, resident: ResidentPrefixes) -> Iterator[None] | None:
         """Starts extending a prefix from disk, unless there can be nothing to add."""
@@ -78,7 +84,6 @@ class DiskTier:
             yield from _until_done(written)
             if not written.result():
                 break
-        holder.pins -= 1
 
     def _write(self, burst: list[tuple[Block, Payload]], chain: list[str]) -> bool:
         spared = set(chain)

@@ -84,6 +84,10 @@ class ResidentPrefixes:
         self.cut(prefix, 0)
         self._free_slots.append(prefix.slot)
 
+    def drop_idle(self) -> None:
+        for prefix in [prefix for prefix in self._idle if not prefix.pins]:
+            self.release(prefix)
+
     def reclaim(self, cells: int) -> bool:
         """Drops idle prefixes, oldest first, until that many cells are free."""
         while self._backend.free_cells < cells:

@@ -44,7 +44,9 @@ class Shelf:
     def held(self, blocks: Sequence[Block]) -> list[Block]:
         local = set(self.store.names())
         remote = self.remote.held(blocks) if self.remote else [False] * len(blocks)
-        return [b for b, elsewhere in zip(blocks, remote, strict=True) if elsewhere or b.name in local]
+        return [
+            b for b, elsewhere in zip(blocks, remote, strict=True) if elsewhere or b.name in local
+        ]
 
     def read(self, blocks: Sequence[Block]) -> Iterator[tuple[Block, Payload]]:
         """The blocks in order, up to the first that cannot be had."""

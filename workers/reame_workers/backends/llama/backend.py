@@ -49,7 +49,7 @@ class LlamaBackend:
         decode = llama_cpp.LLAMA_PROCESS_TYPE_DECODE
         if status := llama_cpp.llama_process(self._context, decode, self._batch):
             raise RuntimeError(f"llama.cpp failed a batch with status {status}: {first_error()}")
-        shape = (sum(span.outputs for span in spans), self._vocab_size)
+        shape = (sum(len(span.outputs) for span in spans), self._vocab_size)
         if shape[0] == 0:
             return np.empty(shape, np.float32)
         return np.ctypeslib.as_array(llama_cpp.llama_get_logits(self._context), shape)
@@ -58,12 +58,11 @@ class LlamaBackend:
         position = llama_cpp.llama_pos(self._cells.length(span.slot))
         pointer = ctypes.pointer(position)
         self._cells.extend(span.slot, len(span.tokens))
-        first_output = len(span.tokens) - span.outputs
         for index, token in enumerate(span.tokens):
             row = llama_cpp.llama_batch_ext_add_token(self._batch, span.slot, token)
             assert row >= 0, "the batch is over max_rows, or the token is not in the vocabulary"
             llama_cpp.llama_batch_ext_set_pos(self._batch, row, pointer)
-            if index >= first_output:
+            if index in span.outputs:
                 llama_cpp.llama_batch_ext_set_output_logits(self._batch, row, True)
             position.value += 1
 

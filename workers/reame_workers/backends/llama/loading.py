@@ -90,7 +90,7 @@ def _measure(model: llama_cpp.llama_model_p, traits: Traits, threads: int) -> Fo
     probe = LlamaBackend(_new_context(model, traits, threads), traits)
     sizes = []
     for length in (1, 2):
-        probe.run([Span(0, [0], 1)])
+        probe.run([Span(0, [0], [0])])
         sizes.append(len(probe.export(0, 0, length)))
     probe.close()
     token_bytes = sizes[1] - sizes[0]

@@ -35,6 +35,7 @@ class LlamaTokenizer:
             if (attributes := llama_cpp.llama_vocab_get_attr(vocab, token)) & _CONTROL
             and (text := self._text(token))
         }
+        self._adds_space = b"".join(map(self.piece, self.encode("a", parse_control=False))) == b" a"
 
     def encode(self, text: str, *, parse_control: bool) -> list[int]:
         data = text.encode()
@@ -47,6 +48,13 @@ class LlamaTokenizer:
             if count >= 0:
                 return list(tokens[:count])
             room = -count
+
+    def encode_fragment(self, text: str) -> list[int]:
+        if not self._adds_space:
+            return self.encode(text, parse_control=False)
+        # The space goes before a character that merges with nothing, and is dropped with it.
+        skipped = len(self.encode("\x02", parse_control=False))
+        return self.encode(f"\x02{text}", parse_control=False)[skipped:]
 
     def piece(self, token: int) -> bytes:
         piece = self._pieces.get(token)

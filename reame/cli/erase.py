@@ -1,0 +1,77 @@
+"""`reame erase`: removes all that Reame has kept of prompts and answers, on every box."""
+
+import asyncio
+import contextlib
+import secrets
+
+from reame.arca_link import ArcaLink, ArcaUnavailableError
+from reame.config import Config
+from reame.erasure import erase_archive, erase_blocks, note_erasure
+from reame.errors import UserError
+from reame.fleet import ERASED_PATTERNS, ERASURE_KEY, WORKERS, Heartbeat
+from reame.presence import read_roster
+from reame_arca.database import DirectoryHeldError
+from reame_arca.service import running_arca
+
+# Long enough for a worker to finish a step, and for a dead one's heartbeat to expire.
+_CONFIRMATION_WAIT_S = 15
+_POLL_S = 0.1
+_BATCH, _SCAN_TIMEOUT_S = 1000, 600
+
+
+async def erase_everywhere(config: Config) -> str:
+    arca, order = ArcaLink.configured(config), secrets.token_hex(8).encode()
+    async with contextlib.AsyncExitStack() as stack:
+        if not config.arca.remote:
+            with contextlib.suppress(DirectoryHeldError):
+                await stack.enter_async_context(running_arca(config, None))
+        await stack.enter_async_context(contextlib.aclosing(arca))
+        await arca.check()
+        try:
+            await _roll_call(arca)
+            # Before, so that no worker learns the old corpus again once it has obeyed; and after,
+            # for what was on its way to ARCA meanwhile.
+            await _delete_keys(arca)
+            async with arca.use(background=True) as client:
+                await client.set(ERASURE_KEY, order)
+            workers = await _await_workers(arca, order.hex())
+            await _delete_keys(arca)
+        except ArcaUnavailableError as error:
+            raise UserError(
+                f"cannot erase through ARCA at {arca.address} ({error}): check it, and try again"
+            ) from None
+    try:
+        erase_blocks(config)
+        erase_archive(config)
+    except OSError as error:
+        raise UserError(f"cannot erase {error.filename}: {error.strerror}") from None
+    note_erasure(order.hex())
+    if silent := [worker.id for worker in workers if worker.erased != order.hex()]:
+        raise UserError(f"erased, but {', '.join(silent)} did not confirm it: see `reame status`")
+    return (
+        f"Erased the archive, the KV blocks and the stored answers: here, in ARCA, and on "
+        f"{len(workers)} running worker(s). A stopped worker erases its own when it next starts."
+    )
+
+
+async def _delete_keys(arca: ArcaLink) -> None:
+    for pattern in ERASED_PATTERNS:
+        async with arca.use(background=True, timeout_s=_SCAN_TIMEOUT_S) as client:
+            keys = [key async for key in client.scan_iter(pattern, count=_BATCH)]
+        for start in range(0, len(keys), _BATCH):
+            async with arca.use(background=True, timeout_s=_SCAN_TIMEOUT_S) as client:
+                await client.unlink(*keys[start : start + _BATCH])
+
+
+async def _await_workers(arca: ArcaLink, order: str) -> list[Heartbeat]:
+    for _ in range(int(_CONFIRMATION_WAIT_S / _POLL_S)):
+        workers = await _roll_call(arca)
+        if all(worker.erased == order for worker in workers):
+            break
+        await asyncio.sleep(_POLL_S)
+    return workers
+
+
+async def _roll_call(arca: ArcaLink) -> list[Heartbeat]:
+    async with arca.use(background=True) as client:
+        return await read_roster(client, WORKERS, Heartbeat)

@@ -1,0 +1,139 @@
+"""`reame list` and `pull`, against a stand-in for Hugging Face on loopback."""
+
+import hashlib
+import http.server
+import json
+import os
+import threading
+
+import pytest
+
+from reame.errors import UserError
+from reame.models.catalog import CATALOG
+from reame.models.gguf_file import content_digest
+from reame.models.hub import pick_gguf
+from tests.support.servers import assert_one_line, reame
+from tests.support.tiny_models import write_gguf_model, write_hf_model
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        path, repos = self.path.partition("?")[0], self.server.repos
+        repo = "/".join(path.removeprefix("/api/models").split("/")[1:3])
+        if repo not in repos:
+            self._answer(404, b"{}", {"X-Error-Code": "RepoNotFound"})
+        elif path.startswith("/api/"):
+            listing = [
+                {"type": "file", "path": name, "size": 1, "oid": "0"} for name in repos[repo]
+            ]
+            self._answer(200, json.dumps(listing).encode(), {})
+        else:
+            data = repos[repo][path.split("/", 5)[5]]
+            self.server.downloads += self.command == "GET"
+            self._answer(
+                200, data, {"X-Repo-Commit": "0" * 40, "ETag": hashlib.sha256(data).hexdigest()}
+            )
+
+    do_HEAD = do_GET
+
+    def _answer(self, status, data, headers):
+        broken = self.server.broken and len(data) > 10_000 and self.command == "GET"
+        self.send_response(410 if broken and "Range" in self.headers else status)
+        for name, value in {"Content-Length": len(data), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(data[: len(data) // 2] if broken else data)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.repos, server.downloads, server.broken = {}, 0, False
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    return write_gguf_model(tmp_path / "tiny.gguf", "llama").read_bytes()
+
+
+def installed():
+    return [line.split()[0] for line in reame("list").stdout.splitlines() if " yes " in line]
+
+
+def test_a_published_gguf_is_pulled_once_with_all_its_shards(hub, tiny, home):
+    entry = CATALOG["qwen2.5-7b"]
+    hub.repos[entry.repo] = dict.fromkeys(entry.files, tiny)
+    paths = [reame("pull", "Qwen2.5-7B").stdout for _ in range(2)]
+    assert paths == [f"{home}/models/qwen2.5-7b/{entry.files[0]}\n"] * 2
+    assert hub.downloads == 2 and installed() == ["qwen2.5-7b"]
+
+
+def test_a_broken_download_leaves_nothing_that_looks_whole(hub, tiny):
+    entry = CATALOG["tinyllama"]
+    hub.repos[entry.repo], hub.broken = {entry.files[0]: tiny}, True
+    failed = reame("pull", "tinyllama")
+    assert failed.returncode == 1 and "cannot download" in failed.stderr.splitlines()[-1]
+    assert installed() == []
+    hub.broken = False
+    assert reame("pull", "tinyllama").returncode == 0 and installed() == ["tinyllama"]
+
+
+def test_a_repo_of_safetensors_is_converted_and_its_sources_are_removed(hub, tmp_path, home):
+    folder = write_hf_model(tmp_path / "source", "qwen3")
+    hub.repos["acme/tiny"] = {path.name: path.read_bytes() for path in folder.iterdir()}
+    assert reame("run", "acme/tiny:q8_0", "hello", "--max-tokens", 3).returncode == 0
+    assert [path.name for path in home.glob("models/**/*.*f*")] == ["tiny-Q8_0.gguf"]
+    assert "tiny-Q8_0.gguf" in reame("list").stdout
+
+
+def test_an_architecture_is_refused_before_its_weights_are_downloaded(hub):
+    hub.repos["acme/odd"] = {"config.json": b'{"model_type": "t5"}', "model.safetensors": b"big"}
+    assert_one_line(reame("pull", "acme/odd"), "not t5")
+    assert hub.downloads == 1
+
+
+def test_an_unknown_repo_or_name_gets_advice(hub):
+    assert_one_line(reame("pull", "acme/nothing"), "no repo acme/nothing")
+    assert_one_line(reame("pull", "smolm2-135m"), "did you mean smollm2-135m")
+
+
+def test_the_list_gives_every_model_its_memory_and_its_use():
+    lines = reame("list").stdout.splitlines()
+    for entry, line in zip(CATALOG.values(), lines[1:], strict=False):
+        assert line.startswith(entry.name) and f"{entry.memory_gb:.1f} GB" in line
+        assert line.endswith(entry.best_use)
+
+
+def test_a_repos_gguf_is_chosen_by_quantization():
+    names = [
+        "m-IQ4_0.gguf",
+        "m-Q8_0.gguf",
+        "q/m-q4_k_m-00002-of-00002.gguf",
+        "q/m-q4_k_m-00001-of-00002.gguf",
+    ]
+    assert pick_gguf("a/b", names, None) == (names[3], names[2])
+    assert pick_gguf("a/b", names, "Q8_0") == (names[1],)
+    with pytest.raises(UserError, match="it has m-IQ4_0"):
+        pick_gguf("a/b", names, "Q4_0")
+
+
+def test_a_model_is_known_by_its_content_even_when_replaced_in_place(tmp_path):
+    first, second = tmp_path / "a.gguf", tmp_path / "b.gguf"
+    first.write_bytes(b"GGUF one")
+    second.write_bytes(b"GGUF one")
+    assert (
+        content_digest(first) == content_digest(second) == hashlib.sha256(b"GGUF one").hexdigest()
+    )
+    modified = first.stat().st_mtime_ns
+    second.write_bytes(b"GGUF two")
+    os.utime(second, ns=(modified, modified))
+    second.replace(first)
+    assert content_digest(first) == hashlib.sha256(b"GGUF two").hexdigest()

@@ -1,0 +1,83 @@
+"""The llama family's forward pass in plain NumPy, straight from Hugging Face's files.
+
+It shares no code with the converter or the backend, so it can judge them.
+"""
+
+import json
+
+import numpy as np
+import safetensors
+
+
+def _load(folder):
+    weights = {}
+    for name, tensor in safetensors.deserialize((folder / "model.safetensors").read_bytes()):
+        if tensor["dtype"] == "BF16":
+            values = (np.frombuffer(tensor["data"], np.uint16).astype(np.uint32) << 16).view(
+                np.float32
+            )
+        else:
+            values = np.frombuffer(tensor["data"], np.float32)
+        weights[name.removeprefix("model.")] = values.reshape(tensor["shape"])
+    return weights
+
+
+def _frequencies(config, head):
+    frequencies = config["rope_theta"] ** -(np.arange(0, head, 2) / head)
+    scaling = config.get("rope_scaling") or {}
+    slowed = frequencies / scaling.get("factor", 1)
+    if scaling.get("rope_type") != "llama3":
+        return slowed
+    low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
+    cycles = scaling["original_max_position_embeddings"] * frequencies / (2 * np.pi)
+    blend = np.clip((cycles - low) / (high - low), 0, 1)
+    return (1 - blend) * slowed + blend * frequencies
+
+
+def logits(folder, tokens):
+    """A row for each token."""
+    config, w = json.loads((folder / "config.json").read_text()), _load(folder)
+    heads, count = config["num_attention_heads"], len(tokens)
+    head = config.get("head_dim") or config["hidden_size"] // heads
+    angles = (np.arange(count)[:, None, None] * _frequencies(config, head)).astype(np.float32)
+
+    def norm(x, name):
+        if f"{name}.weight" not in w:
+            return x
+        return (
+            x
+            / np.sqrt((x * x).mean(-1, keepdims=True) + config["rms_norm_eps"])
+            * w[f"{name}.weight"]
+        )
+
+    def linear(x, name):
+        return x @ w[f"{name}.weight"].T + w.get(f"{name}.bias", 0)
+
+    def rotate(x):
+        a, b = np.split(x, 2, axis=-1)
+        return np.concatenate(
+            [a * np.cos(angles) - b * np.sin(angles), b * np.cos(angles) + a * np.sin(angles)], -1
+        )
+
+    x = w["embed_tokens.weight"][tokens]
+    for layer in (f"layers.{n}" for n in range(config["num_hidden_layers"])):
+        h = norm(x, f"{layer}.input_layernorm")
+        q, k, v = (
+            norm(
+                linear(h, f"{layer}.self_attn.{p}_proj").reshape(count, -1, head),
+                f"{layer}.self_attn.{p}_norm",
+            )
+            for p in "qkv"
+        )
+        k, v = (np.repeat(each, heads // each.shape[1], axis=1) for each in (rotate(k), v))
+        scores = np.einsum("ihd,jhd->hij", rotate(q), k) / head**0.5
+        scores = np.where(np.tri(count, dtype=bool), scores, -np.inf)
+        attention = np.exp(scores - scores.max(-1, keepdims=True))
+        mixed = np.einsum("hij,jhd->ihd", attention / attention.sum(-1, keepdims=True), v)
+        x = x + linear(mixed.reshape(count, -1), f"{layer}.self_attn.o_proj")
+        h = norm(x, f"{layer}.post_attention_layernorm")
+        gate = linear(h, f"{layer}.mlp.gate_proj")
+        x = x + linear(
+            gate / (1 + np.exp(-gate)) * linear(h, f"{layer}.mlp.up_proj"), f"{layer}.mlp.down_proj"
+        )
+    return norm(x, "norm") @ w.get("lm_head.weight", w["embed_tokens.weight"]).T

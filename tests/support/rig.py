@@ -1,0 +1,104 @@
+"""A real worker whose engine the test steps by hand, on any backend."""
+
+from types import SimpleNamespace
+from unittest import mock
+
+import msgspec
+
+from reame.config import Config
+from reame.messages import Failed, Finished, Job, Sampling, Text
+from reame_workers import assembly
+from reame_workers.engine import engine, pace
+from tests.support.scripted import ByteTokenizer, ScriptedBackend
+
+GREEDY = Sampling(temperature=0)
+
+
+def configured(**sections):
+    return msgspec.convert(sections, Config)
+
+
+class Run:
+    """One job, and what its listener has heard."""
+
+    def __init__(self):
+        self.events = []
+        self.sequence = None
+
+    @property
+    def text(self):
+        return "".join(event.text for event in self.events if isinstance(event, Text))
+
+    @property
+    def answer(self):
+        return list(self.sequence.tokens[self.sequence.prompt_length :])
+
+    @property
+    def end(self):
+        ends = [event for event in self.events if isinstance(event, Finished | Failed)]
+        assert ends in ([], self.events[-1:]), "a job ends once, and then says nothing more"
+        return ends[0] if ends else None
+
+
+class Rig:
+    def __init__(
+        self, backend=None, tokenizer=None, *, digest="model", draft_model=None, **sections
+    ):
+        self.backend = backend or ScriptedBackend()
+        self._clock = None
+        if isinstance(self.backend, ScriptedBackend):
+            self._clock = SimpleNamespace(perf_counter=lambda: self.backend.now)
+        config = configured(**{"cache": {"block_tokens": 8}, **sections})
+        with (
+            mock.patch.object(assembly, "ModelThread", self._capture),
+            mock.patch.object(pace, "time", self._clock or pace.time),
+        ):
+            self.worker = assembly.Worker(
+                self.backend, tokenizer or ByteTokenizer(), "rig", digest, config, draft_model
+            )
+
+    def _capture(self, the_engine, wake):
+        self.engine, self._wake = the_engine, wake
+        return SimpleNamespace(gauges=the_engine.gauges())
+
+    @property
+    def counters(self):
+        return self.worker.stats().counters
+
+    def drafts(self, name):
+        return sum(getattr(source, name) for source in self.worker.stats().drafts.values())
+
+    def submit(self, prompt, max_tokens=8, sampling=GREEDY, **fields):
+        run = Run()
+        run.sequence = self.worker.prepare(
+            Job(prompt, sampling, max_tokens, **fields), run.events.append
+        )
+        self.engine.add(run.sequence)
+        return run
+
+    def step(self):
+        """Runs one batch, waiting for the disk if it must. False if none is left."""
+        while True:
+            self._wake.clear()
+            with mock.patch.object(engine, "time", self._clock or engine.time):
+                if self.engine.step():
+                    return True
+            if self.engine.idle:
+                return False
+            assert self._wake.wait(10), "the engine is stuck"
+
+    def finish(self):
+        while self.step():
+            pass
+        if self.worker.archive:
+            self.worker.archive.settled().result()
+
+    def ask(self, *args, **fields):
+        run = self.submit(*args, **fields)
+        self.finish()
+        return run
+
+
+def plain_rig(backend=None, tokenizer=None):
+    """The reference: no cache and no speculation."""
+    return Rig(backend, tokenizer, cache={"enabled": False}, speculative={"enabled": False})

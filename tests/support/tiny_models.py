@@ -1,0 +1,199 @@
+"""Models with random weights, small enough to write in a moment."""
+
+import json
+
+import gguf
+import numpy as np
+from safetensors.numpy import save_file
+
+WIDTH, HEADS, HEAD, HIDDEN, LAYERS = 64, 2, 32, 96, 2
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+def _random(random, shape):
+    scale = 0.2 if len(shape) == 1 else shape[-1] ** -0.5
+    return (random.normal(size=shape) * scale + (len(shape) == 1)).astype(np.float32)
+
+
+def write_hf_model(folder, family, **settings):
+    """A folder as transformers saves it."""
+    folder.mkdir(parents=True)
+    # GPT-2's spelling of the 256 bytes, in no order that matters here.
+    alphabet = [chr(c) for c in (*range(33, 127), *range(161, 173), *range(174, 324))]
+    specials = [
+        {"id": 257 + n, "content": f"<|im_{t}|>", "special": True}
+        for n, t in enumerate(["start", "end"])
+    ]
+    tokenizer = {
+        "model": {
+            "vocab": {text: n for n, text in enumerate([*alphabet, "th"])},
+            "merges": [["t", "h"]],
+        },
+        "added_tokens": specials,
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": False},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({"eos_token": "<|im_end|>", "chat_template": CHATML})
+    )
+    config = {
+        "model_type": family,
+        "vocab_size": 272,
+        "hidden_size": WIDTH,
+        "intermediate_size": HIDDEN,
+        "num_hidden_layers": LAYERS,
+        "num_attention_heads": HEADS,
+        "num_key_value_heads": 1,
+        "head_dim": HEAD,
+        "max_position_embeddings": 512,
+        "rms_norm_eps": 1e-5,
+        "rope_theta": 10000.0,
+        "tie_word_embeddings": False,
+        **settings,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    layer = {
+        "input_layernorm.weight": [WIDTH],
+        "post_attention_layernorm.weight": [WIDTH],
+        "self_attn.o_proj.weight": [WIDTH, WIDTH],
+        "mlp.gate_proj.weight": [HIDDEN, WIDTH],
+        "mlp.up_proj.weight": [HIDDEN, WIDTH],
+        "mlp.down_proj.weight": [WIDTH, HIDDEN],
+    }
+    for name, rows in (("q", WIDTH), ("k", HEAD), ("v", HEAD)):
+        layer[f"self_attn.{name}_proj.weight"] = [rows, WIDTH]
+        if family == "qwen2":
+            layer[f"self_attn.{name}_proj.bias"] = [rows]
+        if family == "qwen3" and name != "v":
+            layer[f"self_attn.{name}_norm.weight"] = [HEAD]
+    shapes = {f"model.layers.{n}.{name}": s for n in range(LAYERS) for name, s in layer.items()}
+    shapes |= {"model.embed_tokens.weight": [272, WIDTH], "model.norm.weight": [WIDTH]}
+    if not config["tie_word_embeddings"]:
+        shapes["lm_head.weight"] = [272, WIDTH]
+    random = np.random.default_rng(0)
+    save_file(
+        {name: _random(random, s) for name, s in shapes.items()}, folder / "model.safetensors"
+    )
+    return folder
+
+
+def _weights(**shapes):
+    return {f"{name}.weight": shape for name, shape in shapes.items()}
+
+
+_SQUARE = [WIDTH, WIDTH]
+_ATTENTION = _weights(
+    attn_norm=[WIDTH], attn_q=_SQUARE, attn_k=_SQUARE, attn_v=_SQUARE, attn_output=_SQUARE
+)
+_HEAD_NORMS = _weights(attn_q_norm=[HEAD], attn_k_norm=[HEAD])
+_MLP = _weights(ffn_gate=[HIDDEN, WIDTH], ffn_up=[HIDDEN, WIDTH], ffn_down=[WIDTH, HIDDEN])
+_FFN_NORM = _weights(ffn_norm=[WIDTH])
+_POST_NORM = _weights(post_attention_norm=[WIDTH])
+_EXPERTS = _weights(
+    attn_q_norm=[WIDTH],
+    attn_k_norm=[WIDTH],
+    ffn_gate_inp=[4, WIDTH],
+    ffn_gate_exps=[4, HIDDEN, WIDTH],
+    ffn_up_exps=[4, HIDDEN, WIDTH],
+    ffn_down_exps=[4, WIDTH, HIDDEN],
+)
+_MAMBA = _weights(
+    attn_norm=[WIDTH],
+    ssm_in=[256, WIDTH],
+    ssm_conv1d=[128, 4],
+    ssm_x=[36, 128],
+    ssm_dt=[128, 4],
+    ssm_out=[WIDTH, 128],
+) | {"ssm_conv1d.bias": [128], "ssm_dt.bias": [128], "ssm_a": [128, 16], "ssm_d": [128]}
+_DELTA_NET = _weights(
+    attn_norm=[WIDTH],
+    attn_qkv=[3 * WIDTH, WIDTH],
+    attn_gate=_SQUARE,
+    ssm_conv1d=[3 * WIDTH, 4],
+    ssm_beta=[HEADS, WIDTH],
+    ssm_alpha=[HEADS, WIDTH],
+    ssm_norm=[HEAD],
+    ssm_out=_SQUARE,
+) | {"ssm_dt.bias": [HEADS], "ssm_a": [HEADS]}
+
+# Each architecture's own settings, and the tensors of each of its layers.
+ARCHITECTURES = {
+    "llama": ({}, [_ATTENTION | _FFN_NORM | _MLP] * 2),
+    "olmoe": ({"expert_count": 4, "expert_used_count": 2}, [_ATTENTION | _FFN_NORM | _EXPERTS] * 2),
+    "gemma3": (
+        {"attention.sliding_window": 16},
+        [_ATTENTION | _HEAD_NORMS | _FFN_NORM | _MLP | _POST_NORM | _weights(post_ffw_norm=[WIDTH])]
+        * 6,
+    ),
+    "mamba": (
+        {
+            "ssm.conv_kernel": 4,
+            "ssm.inner_size": 128,
+            "ssm.state_size": 16,
+            "ssm.time_step_rank": 4,
+        },
+        [_MAMBA] * 2,
+    ),
+    "qwen35": (
+        {
+            "ssm.conv_kernel": 4,
+            "ssm.inner_size": WIDTH,
+            "ssm.state_size": HEAD,
+            "ssm.time_step_rank": HEADS,
+            "ssm.group_count": HEADS,
+            "full_attention_interval": 2,
+            "rope.dimension_sections": [6, 5, 5, 0],
+        },
+        [
+            _DELTA_NET | _POST_NORM | _MLP,
+            _ATTENTION | _weights(attn_q=[2 * WIDTH, WIDTH]) | _HEAD_NORMS | _POST_NORM | _MLP,
+        ],
+    ),
+}
+
+
+def write_gguf_model(path, architecture, template=CHATML):
+    """With a SentencePiece vocabulary that adds BOS, unlike SmolLM2's."""
+    settings, layers = ARCHITECTURES[architecture]
+    writer = gguf.GGUFWriter(path, architecture)
+    common = {
+        "context_length": 1024,
+        "embedding_length": WIDTH,
+        "feed_forward_length": HIDDEN,
+        "block_count": len(layers),
+        "attention.head_count": 0 if architecture == "mamba" else HEADS,
+    }
+    for key, value in (common | settings).items():
+        (writer.add_array if isinstance(value, list) else writer.add_uint32)(
+            f"{architecture}.{key}", value
+        )
+    writer.add_layer_norm_rms_eps(1e-5)
+    kinds = gguf.TokenType
+    vocabulary = [("<unk>", kinds.UNKNOWN)]
+    vocabulary += [(text, kinds.CONTROL) for text in ("<s>", "</s>", "<|im_start|>", "<|im_end|>")]
+    vocabulary += [(f"<0x{byte:02X}>", kinds.BYTE) for byte in range(256)]
+    vocabulary += [
+        (text, kinds.NORMAL) for text in [*"▁abcdefghijklmnopqrstuvwxyz", "▁a", "▁t", "he"]
+    ]
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list([text for text, _ in vocabulary])
+    writer.add_token_types([kind for _, kind in vocabulary])
+    writer.add_token_scores([0.0] * len(vocabulary))
+    if template:
+        writer.add_chat_template(template)
+    shapes = _weights(
+        token_embd=[len(vocabulary), WIDTH], output=[len(vocabulary), WIDTH], output_norm=[WIDTH]
+    )
+    shapes |= {f"blk.{n}.{name}": s for n, layer in enumerate(layers) for name, s in layer.items()}
+    random = np.random.default_rng(1)
+    for name, shape in shapes.items():
+        values = _random(random, shape)
+        writer.add_tensor(name, -np.abs(values) / 50 if name.endswith("ssm_a") else values)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path

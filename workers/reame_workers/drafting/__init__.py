@@ -1,0 +1,1 @@
+"""Guesses at the next tokens, and the judgement of which guesses are worth a row of the batch."""

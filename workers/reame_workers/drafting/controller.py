@@ -1,0 +1,60 @@
+"""Decides how much of each draft to send: only what should save more time than it costs.
+
+A right guess saves the step that its token would have needed; any guess costs its rows. Both are
+weighed for the whole batch at once, since rows are priced together. Maximising one step's tokens
+per second is a different rule, and a worse one: it turns down a guess that pays whenever the step
+is already rich in forced tokens.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reame_workers.drafting.step_cost import Shape, StepCost
+
+# Savings are estimates, and the guesses that look best are those whose luck has been best.
+_CAUTION = 0.95
+_PROBE_ROWS = 8
+
+
+class Offer(NamedTuple):
+    """One guess. A sequence's offers come in order, each depending on all before it."""
+
+    sequence: int
+    rows: int
+    depth: int
+    # That this guess and all before it are right.
+    chance: float
+
+
+class Prices(NamedTuple):
+    # What a sequence pays for a token in a step without drafts, and what one more row costs.
+    token_s: float
+    row_s: float
+
+    def saving_s(self, rows: int) -> float:
+        return self.token_s + (rows - 1) * self.row_s
+
+
+def quote(cost: StepCost, depths: Sequence[int]) -> Prices:
+    """The prices for sequences that answer together at these depths."""
+    plain = Shape(len(depths), len(depths), sum(depths), sum(depths))
+    wider = plain.extended(_PROBE_ROWS, _PROBE_ROWS, sum(depths) // len(depths))
+    plain_s, wider_s = cost.seconds([plain, wider]).tolist()
+    return Prices(plain_s / len(depths), max(0.0, wider_s - plain_s) / _PROBE_ROWS)
+
+
+def select(
+    cost: StepCost, prices: Prices, batch: Shape, offers: Sequence[Offer], room: int
+) -> list[Offer]:
+    """The offers to take, within `room` rows."""
+    # The sort is stable and chances only fall along a draft, so any prefix of it is sendable.
+    ranked = sorted(offers, key=lambda offer: -offer.chance)
+    shapes, savings_s = [batch], [0.0]
+    for offer in ranked:
+        if shapes[-1].rows + offer.rows > batch.rows + room:
+            break
+        shapes.append(shapes[-1].extended(offer.rows, 1, offer.depth))
+        savings_s.append(savings_s[-1] + offer.chance * prices.saving_s(offer.rows))
+    return ranked[: int(np.argmax(_CAUTION * np.array(savings_s) - cost.seconds(shapes)))]

@@ -1,0 +1,101 @@
+"""Drafting as the engine sees it: drafts for a batch, and afterwards the news of how they did."""
+
+from collections.abc import Sequence as SequenceOf
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from reame.stats import SourceCounters
+from reame_workers.drafting.controller import Offer, Prices, quote, select
+from reame_workers.drafting.guesser import Guess, Guesser
+from reame_workers.drafting.source import Context
+from reame_workers.drafting.step_cost import Shape, StepCost
+from reame_workers.engine.scheduler import Work
+from reame_workers.engine.sequence import Sequence
+
+# Guesses a little below break-even are still made: one may fill a tile of rows almost for free.
+_GIVE_UP_SHARE = 0.5
+_LEAST_CHANCE = 0.1
+
+
+@dataclass
+class Draft:
+    guesses: list[Guess] = field(default_factory=list)
+    # How many of them go into the batch.
+    sent: int = 0
+
+
+class Drafter:
+    def __init__(self, guesser: Guesser, cost: StepCost, max_rows: int) -> None:
+        """`max_rows` bounds one sequence's draft."""
+        self.guesser = guesser
+        self._cost = cost
+        self._max_rows = max_rows
+        self.counters = {name: SourceCounters() for name in guesser.source_names}
+        self._shape = Shape()
+        self.prices = Prices(0, 0)
+        self.rows_sent = 0
+
+    def draft(self, batch: SequenceOf[Work], room: int) -> list[Draft]:
+        """A draft for each work, taking at most `room` rows together."""
+        drafts, shape = [Draft() for _ in batch], Shape()
+        for work in batch:
+            shape = shape.joined(work.rows, work.samples, work.lease.length)
+        depths = {n: len(work.sequence.tokens) for n, work in enumerate(batch) if work.samples}
+        taken: list[Offer] = []
+        if depths and self.guesser.source_names:
+            self.prices = quote(self._cost, list(depths.values()))
+            offers: list[Offer] = []
+            for number, depth in depths.items():
+                guesses = drafts[number].guesses = self._guess(batch[number].sequence)
+                offers += [
+                    Offer(number, len(g.tokens), depth, g.chance) for g in guesses if g.tokens
+                ]
+            taken = select(self._cost, self.prices, shape, offers, room) if offers else []
+        for offer in taken:
+            draft = drafts[offer.sequence]
+            self.counters[draft.guesses[draft.sent].best.source].proposed += 1
+            draft.sent += 1
+            shape = shape.extended(offer.rows, 1, offer.depth)
+        self._shape, self.rows_sent = shape, sum(offer.rows for offer in taken)
+        return drafts
+
+    def timed(self, seconds: float) -> None:
+        """Notes how long the batch that was last drafted took."""
+        self._cost.observe(self._shape, seconds)
+
+    def check(self, draft: Draft, position: int, actual: int) -> list[int]:
+        """Returns the guess's rows if they were sent and are right. Unsent guesses are scored too:
+        it is free, and it is how drafting comes back after it has stopped paying."""
+        if position == len(draft.guesses):
+            return []
+        guess = draft.guesses[position]
+        self.guesser.score(guess, actual)
+        right, counters = guess.best.token == actual, self.counters[guess.best.source]
+        if position >= draft.sent:
+            counters.withheld += 1
+            counters.withheld_right += right
+            return []
+        counters.accepted += right
+        return guess.tokens if right else []
+
+    def _guess(self, sequence: Sequence) -> list[Guess]:
+        context = Context(
+            np.array(sequence.tokens, np.uint32),
+            sequence.answer_tail,
+            sequence.job.salt,
+            sequence.prediction,
+        )
+        guide, sampled = (
+            sequence.guide and sequence.guide.copy(),
+            sequence.job.sampling.temperature > 0,
+        )
+        # The row before the last token that is allowed already gives that token.
+        room, guesses = min(self._max_rows, sequence.tokens_left - 1), []
+        for guess in self.guesser.guesses(context, guide, sampled, self.prices):
+            room -= len(guess.tokens)
+            guesses.append(guess if room >= 0 else guess._replace(tokens=[]))
+            break_even = self.prices.row_s / self.prices.token_s
+            if room <= 0 or guess.chance < max(_GIVE_UP_SHARE * break_even, _LEAST_CHANCE):
+                break
+        return guesses

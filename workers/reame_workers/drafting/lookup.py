@@ -1,0 +1,40 @@
+"""Drafts by copying: from the request's own text, or from the answer that the client predicted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from reame_workers.drafting.matching import Match, matches_at, vote
+from reame_workers.drafting.source import Context, Proposal, Text
+
+_PLACES = 32
+
+
+def _matches_in(text: Text, context: Text) -> list[Match]:
+    """Latest first."""
+    ends = np.flatnonzero(text[:-1] == context[-1])[::-1] + 1
+    if len(ends) > _PLACES:
+        # A common token: keep the latest places, and those that also match the token before it.
+        longer = ends[_PLACES // 2 :][text[ends[_PLACES // 2 :] - 2] == context[-2]]
+        ends = np.concatenate([ends[: _PLACES // 2], longer[: 4 * _PLACES]])
+    return matches_at(text, ends, context) if len(ends) else []
+
+
+class PromptLookup:
+    name = "lookup"
+
+    def propose(self, context: Context) -> Iterator[Proposal]:
+        if matches := _matches_in(context.tokens, context.tokens):
+            yield (best := vote(matches))
+            # When examples precede the real input, the longest match is in an example, and the
+            # latest is in the input.
+            if matches[0].token != best.token:
+                yield vote(matches[:1], "latest")
+
+
+class Prediction:
+    name = "prediction"
+
+    def propose(self, context: Context) -> Iterator[Proposal]:
+        if len(context.prediction) and (matches := _matches_in(context.prediction, context.tokens)):
+            yield vote(matches)

@@ -1,0 +1,44 @@
+"""Predicts a token from the places where a text has ended as the context does."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reame_workers.drafting.source import Proposal, Text
+
+# A longer match says no more about what follows.
+WINDOW = 32
+_STEPS_BACK = np.arange(1, WINDOW + 1)
+
+
+class Match(NamedTuple):
+    length: int
+    # What came next there.
+    token: int
+
+
+def matches_at(text: Text, ends: NDArray[np.intp], context: Text) -> list[Match]:
+    """How far back from each of `ends` the text agrees with the end of the context."""
+    recent = context[: -WINDOW - 1 : -1]
+    agrees = text.take(ends[:, None] - _STEPS_BACK[: len(recent)], mode="wrap") == recent
+    lengths = np.minimum(np.logical_and.accumulate(agrees, axis=1).sum(axis=1), ends)
+    return list(map(Match, lengths.tolist(), text[ends].tolist()))
+
+
+def vote(matches: list[Match], kind: str = "vote") -> Proposal:
+    """Counts give the token its probability, as in SuffixDecoding; longer matches count for more.
+
+    The first of `matches` wins a tie.
+    """
+    weights: Counter[int] = Counter()
+    for length, token in matches:
+        weights[token] += length**3
+    winner = max(weights, key=weights.__getitem__)
+    lengths = [length for length, token in matches if token == winner]
+    longest, votes = max(lengths), len(lengths)
+    # One sighting is only as good as its match is long. Each further one is a success.
+    trust = (votes - 1 + 2 * longest / (longest + 3)) / (votes + 1)
+    prior = trust * weights[winner] / weights.total()
+    return Proposal(winner, prior, f"{kind} {longest.bit_length()} {int(prior * 8)}")

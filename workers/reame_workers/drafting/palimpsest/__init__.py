@@ -1,0 +1,1 @@
+"""Palimpsest: the archive of past answers, from which new ones are drafted."""

@@ -1,0 +1,34 @@
+"""What a draft source is. It only proposes: the ordinary step verifies."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Text = NDArray[np.uint32]
+
+
+class Context(NamedTuple):
+    """A sequence as it would be if every guess so far were right."""
+
+    tokens: Text
+    # The last few lines of the answer.
+    answer: bytes
+    salt: str
+    # The end of the prompt, then the answer that the client predicted. Empty without one.
+    prediction: Text
+
+
+class Proposal(NamedTuple):
+    token: int
+    # The source's own idea of the chance that it is right. Experience soon outweighs it.
+    prior: float
+    # Names the proposals of this source that tend to fare alike.
+    kind: str
+
+
+class Source(Protocol):
+    name: str
+
+    def propose(self, context: Context) -> Iterable[Proposal]: ...

@@ -1,0 +1,76 @@
+"""Learns what a step costs on this machine from the shape of its batch.
+
+The cost is linear in a few features of the shape, fitted by ridge regression that forgets, so it
+follows a change of context depth or a busy neighbour within a few dozen steps.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reame.fleet import Pace
+
+# Kernels work on tiles of 4 or 8 rows, which is why 4 rows can cost less than 3.
+_TILE_ROWS = 8
+_FORGETTING = 0.99
+_RIDGE = 0.02
+# A step that stalled teaches no more than one this many times slower than expected.
+_OUTLIER = 3.0
+_DEPTH_UNIT = 1024
+
+
+class Shape(NamedTuple):
+    rows: int = 0
+    outputs: int = 0
+    # The cells that attention reads: once for each sequence, and once for each row.
+    depth: int = 0
+    row_depth: int = 0
+
+    def extended(self, rows: int, outputs: int, depth: int) -> "Shape":
+        """With more rows for a sequence that is already in the batch."""
+        return Shape(
+            self.rows + rows, self.outputs + outputs, self.depth, self.row_depth + rows * depth
+        )
+
+    def joined(self, rows: int, outputs: int, depth: int) -> "Shape":
+        """With one more sequence."""
+        return self.extended(rows, outputs, depth)._replace(depth=self.depth + depth)
+
+
+class StepCost:
+    def __init__(self, pace: Pace, efficient_rows: int) -> None:
+        self._efficient_rows = efficient_rows
+        self._unit_s = pace.answer_token_s
+        row = min(1, pace.prompt_token_s / pace.answer_token_s)
+        self._prior = np.zeros(6 + _TILE_ROWS)
+        self._prior[:2] = 1 - row, row
+        self._weights = self._prior
+        self._ridge = _RIDGE * np.eye(len(self._prior))
+        self._moments = np.zeros_like(self._ridge)
+        self._targets = np.zeros_like(self._prior)
+
+    def seconds(self, shapes: Iterable[Shape]) -> NDArray[np.float64]:
+        predicted = np.array([self._features(shape) for shape in shapes]) @ self._weights
+        # An extrapolation may go anywhere, but no step is free.
+        return np.asarray(np.maximum(predicted, 0.1) * self._unit_s)
+
+    def observe(self, shape: Shape, seconds: float) -> None:
+        expected_s = self.seconds([shape])[0]
+        # Scaled by the expected time, so that errors count in proportion and prefill does not
+        # dominate. Scaling by the real time would favour lucky steps.
+        features = np.array(self._features(shape)) * (self._unit_s / expected_s)
+        self._moments = _FORGETTING * self._moments + np.outer(features, features)
+        self._targets = _FORGETTING * self._targets + features * min(seconds / expected_s, _OUTLIER)
+        self._weights = np.linalg.solve(
+            self._moments + self._ridge, self._targets + _RIDGE * self._prior
+        )
+
+    def _features(self, shape: Shape) -> list[float]:
+        attended = shape.row_depth / _DEPTH_UNIT
+        by_kernel = (0, attended) if shape.rows >= self._efficient_rows else (attended, 0)
+        remainder = [0.0] * _TILE_ROWS
+        remainder[shape.rows % _TILE_ROWS] = 1
+        # Logits are a small part of a row, and scaled to match, or they would share its cost.
+        return [1, shape.rows, shape.outputs / 8, shape.depth / _DEPTH_UNIT, *by_kernel, *remainder]

@@ -1,0 +1,38 @@
+"""Obeys `reame erase`, even an order that was given while this worker was not running."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from reame.arca_link import ArcaLink, ArcaUnavailableError
+from reame.erasure import last_erasure, note_erasure
+from reame.fleet import ERASURE_KEY
+
+log = structlog.get_logger()
+
+_POLL_INTERVAL_S = 0.5
+
+
+class ErasureWatch:
+    def __init__(self, arca: ArcaLink, erase: Callable[[], Awaitable[None]]) -> None:
+        self._arca = arca
+        self._erase = erase
+        # The id of the last order carried out.
+        self.obeyed = last_erasure()
+
+    async def follow(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_INTERVAL_S)
+            await self.check()
+
+    async def check(self) -> None:
+        with contextlib.suppress(ArcaUnavailableError):
+            async with self._arca.use() as client:
+                stored = await client.get(ERASURE_KEY)
+            if isinstance(stored, bytes) and (order := stored.hex()) != self.obeyed:
+                await self._erase()
+                note_erasure(order)
+                self.obeyed = order
+                log.info("erased the caches and the archive")

@@ -1,0 +1,40 @@
+"""Shares which kinds of draft tend to be right, so that a new worker need not learn it again."""
+
+import asyncio
+import contextlib
+
+import msgspec
+
+from reame.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet import acceptance_key
+from reame_workers.drafting.acceptance import Acceptance, Record
+
+_INTERVAL_S = 2.0
+_TTL_S = 30 * 86_400
+
+
+class Experience:
+    def __init__(self, arca: ArcaLink, acceptance: Acceptance, model_digest: str) -> None:
+        self._arca = arca
+        self._acceptance = acceptance
+        self._key = acceptance_key(model_digest)
+        self._shared: Record = {}
+
+    async def adopt(self) -> None:
+        with contextlib.suppress(ArcaUnavailableError, msgspec.DecodeError, UnicodeDecodeError):
+            async with self._arca.use() as client:
+                stored = await client.get(self._key)
+            self._shared = msgspec.json.decode(stored or b"{}", type=dict[str, tuple[float, float]])
+            self._acceptance.adopt(self._shared)
+
+    async def keep_sharing(self) -> None:
+        while True:
+            await asyncio.sleep(_INTERVAL_S)
+            await self.share()
+
+    async def share(self) -> None:
+        if (record := self._acceptance.export()) != self._shared:
+            with contextlib.suppress(ArcaUnavailableError):
+                async with self._arca.use() as client:
+                    await client.set(self._key, msgspec.json.encode(record), ex=_TTL_S)
+                self._shared = record
