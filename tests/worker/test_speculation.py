@@ -166,10 +166,10 @@ class TestController:
     def test_it_learns_that_rows_have_become_dear_and_then_cheap_again(self):
         def drafted_share(cost):
             rig.backend.cost, proposed = cost, []
-            for n in range(10):
+            for n in range(15):
                 rig.ask(f"{SENTENCE[n:]} {cost} the", 100)
                 proposed.append(rig.drafts("proposed"))
-            return (proposed[9] - proposed[4]) / 500
+            return (proposed[-1] - proposed[-6]) / 500
 
         rig = Rig(ScriptedBackend(parrot))
         assert drafted_share((0.9, 0.1)) > 0.25

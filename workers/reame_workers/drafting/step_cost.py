@@ -1,7 +1,8 @@
 """Learns what a step costs on this machine from the shape of its batch.
 
-The cost is linear in a few features of the shape, fitted by ridge regression that forgets, so it
-follows a change of context depth or a busy neighbour within a few dozen steps.
+The cost is a unit of time, times a linear function of the shape. The unit follows a busy neighbour
+within a few steps, so that noise is not mistaken for the price of a shape. The function is fitted
+by ridge regression that forgets.
 """
 
 from collections.abc import Iterable
@@ -15,8 +16,9 @@ from reame.fleet import Pace
 # Kernels work on tiles of 4 or 8 rows, which is why 4 rows can cost less than 3.
 _TILE_ROWS = 8
 _FORGETTING = 0.99
+_UNIT_SMOOTHING = 0.1
 _RIDGE = 0.02
-# A step that stalled teaches no more than one this many times slower than expected.
+# A step that stalled teaches no more than one this many times off.
 _OUTLIER = 3.0
 _DEPTH_UNIT = 1024
 
@@ -61,8 +63,10 @@ class StepCost:
         # Scaled by the expected time, so that errors count in proportion and prefill does not
         # dominate. Scaling by the real time would favour lucky steps.
         features = np.array(self._features(shape)) * (self._unit_s / expected_s)
+        surprise = float(np.clip(seconds / expected_s, 1 / _OUTLIER, _OUTLIER))
+        self._unit_s *= 1 + _UNIT_SMOOTHING * (surprise - 1)
         self._moments = _FORGETTING * self._moments + np.outer(features, features)
-        self._targets = _FORGETTING * self._targets + features * min(seconds / expected_s, _OUTLIER)
+        self._targets = _FORGETTING * self._targets + features * surprise
         self._weights = np.linalg.solve(
             self._moments + self._ridge, self._targets + _RIDGE * self._prior
         )
