@@ -26,7 +26,7 @@ def chat(user: str, system: str | None = None, **fields: object) -> Json:
 
 class Client:
     def __init__(self, port: int, headers: Mapping[str, str] | None = None) -> None:
-        self._port = port
+        self.port = port
         self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
         self._headers |= headers or {}
         self._local = threading.local()
@@ -37,7 +37,7 @@ class Client:
         return False
 
     def call(self, path: str, body: Json | None = None) -> Json:
-        reply: Json = orjson.loads(self._send(path, body).read())
+        reply: Json = orjson.loads(self.send(path, body).read())
         return reply
 
     def ask(self, body: Json) -> Answer:
@@ -55,7 +55,7 @@ class Client:
         """Streams, and hangs up at the first text."""
         path = "/v1/chat/completions" if "messages" in body else "/v1/completions"
         started = time.perf_counter()
-        for line in self._send(path, {**body, "stream": True}):
+        for line in self.send(path, {**body, "stream": True}):
             if line.startswith(b"data: {"):
                 choice = orjson.loads(line[6:])["choices"][0]
                 if choice.get("text") or choice.get("delta", {}).get("content"):
@@ -64,9 +64,9 @@ class Client:
         self._local.connection.close()
         return seconds
 
-    def _send(self, path: str, body: Json | None) -> http.client.HTTPResponse:
+    def send(self, path: str, body: Json | None) -> http.client.HTTPResponse:
         if not hasattr(self._local, "connection"):
-            self._local.connection = http.client.HTTPConnection("127.0.0.1", self._port)
+            self._local.connection = http.client.HTTPConnection("127.0.0.1", self.port)
         connection: http.client.HTTPConnection = self._local.connection
         method, data = ("GET", None) if body is None else ("POST", orjson.dumps(body))
         try:

@@ -42,7 +42,7 @@ def _schema(properties: Json) -> Json:
 
 def _fields_right(expected: dict[str, str], text: str) -> float:
     with contextlib.suppress(ValueError, AttributeError):
-        found = json.loads(text)
+        found = json.loads(text[text.find("{") : text.rfind("}") + 1])
         right = [str(found.get(key)).lower() == value.lower() for key, value in expected.items()]
         return sum(right) / len(right)
     return 0

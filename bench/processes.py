@@ -42,6 +42,8 @@ class Process:
         self._environment = {k: v for k, v in os.environ.items() if not k.startswith("REAME_")}
         self._environment |= {f"REAME_{k}".upper(): str(v) for k, v in (settings or {}).items()}
         self.log = log
+        # Where it listens, if it does.
+        self.port = 0
         self.start()
 
     def __enter__(self) -> Self:

@@ -22,6 +22,7 @@ log = structlog.get_logger()
 _REQUEST_TIMEOUT_S = 0.5
 _BACKGROUND_TIMEOUT_S = 2.0
 _MAX_CONNECTIONS = 32
+_FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 
 class ArcaUnavailableError(Exception):
@@ -77,11 +78,11 @@ class ArcaLink:
 
     async def check(self) -> None:
         """At start-up a wrong password is an error, but ARCA being down is not."""
-        try:
-            async with self.use(background=True) as client:
-                await client.ping()
-        except ArcaUnavailableError as error:
-            if isinstance(error.__cause__, exceptions.AuthenticationError):
+        with contextlib.suppress(*_FAULTS):
+            try:
+                async with asyncio.timeout(_BACKGROUND_TIMEOUT_S):
+                    await self._connect()
+            except exceptions.AuthenticationError:
                 raise UserError(
                     f"ARCA at {self.address} refused the password: set arca.password to its own"
                 ) from None
@@ -101,7 +102,7 @@ class ArcaLink:
         try:
             async with asyncio.timeout(timeout_s), self._connections:
                 yield self._client or await self._connect()
-        except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
+        except _FAULTS as error:
             # The text of a refused command quotes its arguments.
             reason = type(error).__name__
             if not isinstance(error, exceptions.ResponseError):

@@ -104,6 +104,8 @@ class Client(asyncio.Protocol):
                 self._check_input()
         except ProtocolError as error:
             self._quit(encode(CommandError(f"ERR Protocol error: {error}"), resp3=False))
+            if self._congested:
+                self._transport.abort()  # It is not reading, so it would never see the error.
 
     def _run(self, words: list[bytes]) -> int:
         try:

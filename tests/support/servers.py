@@ -14,7 +14,7 @@ import pytest
 
 from bench.arms import read_counters
 from bench.client import Client
-from bench.processes import REAME, Process, free_port, is_listening
+from bench.processes import REAME, Process, free_port
 
 # A pool of 4,352 tokens for SmolLM2-135M, which starts quickly.
 SMALL = {"memory_kv_mb": 96, "model_context_length": 2048}
@@ -162,33 +162,3 @@ def serving(model, home, **settings):
         api.process = process
         process.wait_until(api.ready, "reame run")
         yield api
-
-
-def start_arca(directory, *flags, port=None, **settings):
-    port = port or free_port()
-    directory.mkdir(exist_ok=True)
-    command = [*REAME, "arca", "--port", port, "--dir", directory / "arca", *flags]
-    return listening(Process(command, directory / "arca.log", settings), port)
-
-
-def start_redis(directory, *flags, port=None):
-    port = port or free_port()
-    directory.mkdir(exist_ok=True)
-    command = [
-        need("redis-server"),
-        "--port",
-        port,
-        "--bind",
-        "127.0.0.1",
-        "--dir",
-        directory,
-        "--save",
-        "",
-    ]
-    return listening(Process([*command, *flags], directory / "redis.log"), port)
-
-
-def listening(process, port):
-    process.port = port
-    process.wait_until(lambda: is_listening(port), f"port {port}")
-    return process

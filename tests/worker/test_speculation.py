@@ -200,3 +200,7 @@ class TestController:
         for _ in range(2):
             rig.ask("abcabc", 99, constraint=SCHEMA)
         assert rig.counters.forced_tokens and not rig.worker.stats().drafts
+
+
+def test_a_prompt_of_one_token_may_have_a_prediction():
+    assert Rig().ask("a", prediction="a" * 99).text == plain_rig().ask("a").text

@@ -21,6 +21,9 @@ _POLL_INTERVAL_S = 0.5
 _FRESH_S = 0.02
 # How long a worker that failed is passed over, while others can take its work.
 _SUSPICION_S = 5.0
+# A model without workers may only be restarting. For this long it gets 503 and not 404, and stays
+# the default if it was.
+_RESTART_S = 120.0
 
 
 class Registry:
@@ -32,7 +35,8 @@ class Registry:
         self._missing_since: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}
         self._refreshed_at = 0.0
-        self._seen_models: set[str] = set()
+        # When each model last had a worker, in the order in which they first did.
+        self._models: dict[str, float] = {}
         # The workers that take jobs, by model, oldest first.
         self.ready: dict[str, list[Heartbeat]] = {}
 
@@ -64,8 +68,8 @@ class Registry:
             await self._look_again()
         await self.require_ready()
         if name is None:
-            return next(iter(self.ready))
-        if name not in self._seen_models and name != self._default_model:
+            return next(iter(self._models))
+        if name not in self._models and name != self._default_model:
             message = f"There is no model {name!r}. Use one of: {', '.join(self.ready)}."
             raise RequestError(Problem(404, "model_not_found", message, "model"))
         return name
@@ -109,4 +113,5 @@ class Registry:
         for worker in sorted(self._known.values(), key=lambda beat: (beat.started_at, beat.id)):
             if not worker.draining:
                 self.ready.setdefault(worker.model.name, []).append(worker)
-        self._seen_models.update(self.ready)
+        self._models |= dict.fromkeys(self.ready, now)
+        self._models = {k: seen for k, seen in self._models.items() if now - seen < _RESTART_S}

@@ -15,6 +15,8 @@ _BYTES_PER_TOKEN = 4
 _TYPICAL_ANSWER_TOKENS = 64
 # A newcomer joins the batch rather than waiting for its end, so it feels only part of the backlog.
 _BACKLOG_SHARE = 0.5
+# Speeds are noisy. Without this, every new document would go to one worker that measured well.
+_AS_GOOD = 1.15
 
 
 @dataclass(eq=False)
@@ -87,7 +89,9 @@ class Router:
             busy = worker.requests or worker.id in self._tickets
             return sum(costs_s(worker)) + (self._backlog_s(worker) * _BACKLOG_SHARE if busy else 0)
 
-        worker = candidates[0] if self._round_robin else min(candidates, key=expected_s)
+        times_s = [0.0] if self._round_robin else list(map(expected_s, candidates))
+        good_enough_s = min(times_s) * _AS_GOOD
+        worker = next(w for w, s in zip(candidates, times_s, strict=False) if s <= good_enough_s)
         return Ticket(worker, *costs_s(worker))
 
     def _backlog_s(self, worker: Heartbeat) -> float:

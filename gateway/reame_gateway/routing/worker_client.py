@@ -23,6 +23,7 @@ from reame_gateway.updates import WorkerError
 # The problem's code when the job never reached the worker.
 UNREACHABLE = "worker_unreachable"
 
+_LONGEST_EVENT_BYTES = 4 << 20
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=5 * PULSE_INTERVAL_S)
 
 
@@ -43,6 +44,7 @@ class WorkerClient:
                 data=msgspec.json.encode(job),
                 headers=headers,
                 timeout=_TIMEOUT,
+                read_bufsize=_LONGEST_EVENT_BYTES,
                 # A job's failure is an event. A status means another process has the port.
                 raise_for_status=True,
             ) as response:

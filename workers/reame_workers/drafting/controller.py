@@ -14,7 +14,8 @@ import numpy as np
 from reame_workers.drafting.step_cost import Shape, StepCost
 
 # Savings are estimates, and the guesses that look best are those whose luck has been best.
-_CAUTION = 0.95
+_CAUTION = 0.97
+_LEAST_OVERHEAD_SHARE = 0.5
 _PROBE_ROWS = 8
 
 
@@ -26,6 +27,8 @@ class Offer(NamedTuple):
     depth: int
     # That this guess and all before it are right.
     chance: float
+    # How many of the guesses after it should be right if it is.
+    followers: float = 0
 
 
 class Prices(NamedTuple):
@@ -33,8 +36,12 @@ class Prices(NamedTuple):
     token_s: float
     row_s: float
 
-    def saving_s(self, rows: int) -> float:
-        return self.token_s + (rows - 1) * self.row_s
+    def saving_s(self, offer: Offer) -> float:
+        """Its rows need not be computed later, and a step's overhead is spared: all of it at the
+        end of a run of good guesses, but in the middle only a part, since that step would have
+        served the followers too."""
+        share = max(_LEAST_OVERHEAD_SHARE, 1 / (1 + offer.followers))
+        return offer.rows * self.row_s + share * (self.token_s - self.row_s)
 
 
 def quote(cost: StepCost, depths: Sequence[int]) -> Prices:
@@ -56,5 +63,5 @@ def select(
         if shapes[-1].rows + offer.rows > batch.rows + room:
             break
         shapes.append(shapes[-1].extended(offer.rows, 1, offer.depth))
-        savings_s.append(savings_s[-1] + offer.chance * prices.saving_s(offer.rows))
+        savings_s.append(savings_s[-1] + offer.chance * prices.saving_s(offer))
     return ranked[: int(np.argmax(_CAUTION * np.array(savings_s) - cost.seconds(shapes)))]

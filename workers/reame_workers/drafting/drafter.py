@@ -1,5 +1,6 @@
 """Drafting as the engine sees it: drafts for a batch, and afterwards the news of how they did."""
 
+from collections.abc import Iterator
 from collections.abc import Sequence as SequenceOf
 from dataclasses import dataclass, field
 
@@ -47,10 +48,8 @@ class Drafter:
             self.prices = quote(self._cost, list(depths.values()))
             offers: list[Offer] = []
             for number, depth in depths.items():
-                guesses = drafts[number].guesses = self._guess(batch[number].sequence)
-                offers += [
-                    Offer(number, len(g.tokens), depth, g.chance) for g in guesses if g.tokens
-                ]
+                drafts[number].guesses = self._guess(batch[number].sequence)
+                offers += _offers(number, depth, drafts[number].guesses)
             taken = select(self._cost, self.prices, shape, offers, room) if offers else []
         for offer in taken:
             draft = drafts[offer.sequence]
@@ -99,3 +98,11 @@ class Drafter:
             if room <= 0 or guess.chance < max(_GIVE_UP_SHARE * break_even, _LEAST_CHANCE):
                 break
         return guesses
+
+
+def _offers(sequence: int, depth: int, guesses: list[Guess]) -> Iterator[Offer]:
+    sendable = [guess for guess in guesses if guess.tokens and guess.chance > 0]
+    later = sum(guess.chance for guess in sendable)
+    for guess in sendable:
+        later -= guess.chance
+        yield Offer(sequence, len(guess.tokens), depth, guess.chance, later / guess.chance)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reame.errors import RequestError
 from reame_workers.backends.protocol import Tokenizer
 from reame_workers.drafting.acceptance import Acceptance
 from reame_workers.drafting.controller import Prices
@@ -80,7 +81,10 @@ class Guesser:
             chance *= candidates[0].chance
             tokens = [] if token in self._tokenizer.end_tokens else [token]
             if tokens and guide:
-                tokens += guide.follow(token)
+                try:
+                    tokens += guide.follow(token)
+                except RequestError:  # Past the grammar's limits, which is no fault of the request.
+                    return
             if not tokens or (guide and guide.complete):
                 yield Guess(candidates, [], chance)
                 return

@@ -15,7 +15,7 @@ def _matches_in(text: Text, context: Text) -> list[Match]:
     ends = np.flatnonzero(text[:-1] == context[-1])[::-1] + 1
     if len(ends) > _PLACES:
         # A common token: keep the latest places, and those that also match the token before it.
-        longer = ends[_PLACES // 2 :][text[ends[_PLACES // 2 :] - 2] == context[-2]]
+        longer = ends[_PLACES // 2 :][text[ends[_PLACES // 2 :] - 2] == context[-2:][0]]
         ends = np.concatenate([ends[: _PLACES // 2], longer[: 4 * _PLACES]])
     return matches_at(text, ends, context) if len(ends) else []
 

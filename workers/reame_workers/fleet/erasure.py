@@ -20,7 +20,7 @@ class ErasureWatch:
         self._arca = arca
         self._erase = erase
         # The id of the last order carried out.
-        self.obeyed = last_erasure()
+        self.obeyed = self._attempted = last_erasure()
 
     async def follow(self) -> None:
         while True:
@@ -31,8 +31,16 @@ class ErasureWatch:
         with contextlib.suppress(ArcaUnavailableError):
             async with self._arca.use() as client:
                 stored = await client.get(ERASURE_KEY)
-            if isinstance(stored, bytes) and (order := stored.hex()) != self.obeyed:
-                await self._erase()
-                note_erasure(order)
-                self.obeyed = order
-                log.info("erased the caches and the archive")
+            if isinstance(stored, bytes) and stored.hex() != self._attempted:
+                await self._obey(stored.hex())
+
+    async def _obey(self, order: str) -> None:
+        self._attempted = order
+        try:
+            await self._erase()
+        except OSError as error:
+            log.error("cannot erase", path=error.filename, reason=error.strerror)
+            return
+        note_erasure(order)
+        self.obeyed = order
+        log.info("erased the caches and the archive")

@@ -1,0 +1,1 @@
+"""Benchmarks of single parts: ARCA, the fleet, the gateway, the archive, and memory."""

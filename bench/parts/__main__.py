@@ -1,0 +1,40 @@
+"""Runs the benchmarks of single parts."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from bench.data import Data
+from bench.parts import arca, archive, fleet, gateway, memory, partition
+from bench.parts.setting import Setting
+
+# Each with its model. Where only tokens or losses are counted, the smallest will do.
+PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
+    "arca": (arca.against_redis, ""),
+    "arca-million": (arca.a_million_keys, ""),
+    "gateway": (gateway.overhead, ""),
+    "archive": (archive.look_up, ""),
+    "routing": (fleet.routing, "smollm2-135m"),
+    "faults": (fleet.faults, "smollm2-135m"),
+    "partition": (partition.partition, "smollm2-135m"),
+    "newcomer": (fleet.newcomer, "smollm2-1.7b"),
+    "memory": (memory.small_box, "smollm2-1.7b"),
+}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, required=True, type=click.Choice(list(PARTS)))
+@click.option("--model", help="In place of the part's own.")
+@click.option("--data", "folder", type=click.Path(exists=True, path_type=Path))
+@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
+def main(parts: tuple[str, ...], model: str | None, folder: Path | None, rounds: int) -> None:
+    for name in parts:
+        run, own_model = PARTS[name]
+        with tempfile.TemporaryDirectory() as directory:
+            setting = Setting(Path(directory), model or own_model, Data(folder, 0), rounds)
+            click.echo(f"{run(setting)}\n")
+
+
+main()

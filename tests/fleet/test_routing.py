@@ -1,0 +1,79 @@
+"""Who gets a job, and when a peer's block is worth fetching."""
+
+import asyncio
+import contextlib
+from types import SimpleNamespace
+from unittest import mock
+
+import aiohttp
+import pytest
+from aiohttp import test_utils, web
+
+from reame.arca_link import ArcaLink
+from reame.fleet import Heartbeat, ModelCard, Pace
+from reame.messages import Job
+from reame_gateway.routing.hints import Hints
+from reame_gateway.routing.router import Router
+from reame_workers.fleet.peers import Peers
+from reame_workers.prefix.blocks import Block
+
+DOCUMENT = "word " * 800
+
+
+def worker(name, slowness=1, url="", **fields):
+    card = ModelCard("m", "digest", "engine", 4096, "fingerprint", "corpus")
+    return Heartbeat(name, url, "token", card, Pace(0.02 * slowness, 0.05 * slowness), 0, **fields)
+
+
+@pytest.fixture
+async def route():
+    """Assigns jobs and keeps them open, with no ARCA."""
+    arca = ArcaLink("127.0.0.1:1", None)
+    arca.healthy = False
+    registry = SimpleNamespace(workers_of=lambda _: assign.workers, suspects=set)
+    router = Router(registry, Hints(arca), "us", round_robin=False)
+
+    async def assign(prompt, finish=True):
+        job = router.assign("m", Job(prompt), set())
+        async with contextlib.AsyncExitStack() as now:
+            ticket = await (now if finish else later).enter_async_context(job)
+        return ticket.worker.id
+
+    async with contextlib.AsyncExitStack() as later:
+        yield assign
+
+
+async def test_the_holder_of_a_prefix_gets_its_questions_until_it_is_too_busy(route):
+    route.workers = [worker("a"), worker("b")]
+    holder = await route(DOCUMENT)
+    chosen = [await route(f"{DOCUMENT} question {n}", finish=False) for n in range(12)]
+    assert chosen[:4] == [holder] * 4 and set(chosen) == {"a", "b"}
+
+
+async def test_unrelated_jobs_go_to_the_idle_and_the_fast(route):
+    route.workers = [
+        worker("slow", 3),
+        worker("busy", requests={"them": 9}),
+        worker("stale", requests={"us": 9}),
+    ]
+    assert [await route(f"job {n}") for n in range(3)] == ["stale"] * 3
+    assert "slow" in [await route(f"job {n}", finish=False) for n in range(8)]
+
+
+@pytest.mark.parametrize(("prompt_token_s", "fetches"), [(1.0, 3), (0.0001, 1)])
+async def test_blocks_are_fetched_only_while_that_beats_computing_them(prompt_token_s, fetches):
+    async def serve(_request):
+        await asyncio.sleep(0.02)
+        return web.Response(body=b"block")
+
+    app = web.Application()
+    app.router.add_get("/blocks/{name}", serve)
+    async with (
+        test_utils.TestServer(app, host="127.0.0.1") as server,
+        aiohttp.ClientSession() as http,
+    ):
+        index = mock.AsyncMock(**{"holders.return_value": [{"shelf"}]})
+        peers = Peers(None, index, http, lambda: Pace(prompt_token_s, 1))
+        peers._worker_of = mock.AsyncMock(return_value=worker("peer", url=str(server.make_url(""))))
+        fetched = [await asyncio.to_thread(peers.fetch, Block(b"k", 0, 32)) for _ in range(3)]
+    assert fetched.count((b"block", "shelf")) == fetches
