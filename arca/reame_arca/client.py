@@ -4,19 +4,23 @@ import asyncio
 import sqlite3
 from typing import cast
 
+import structlog
+
 from reame_arca.commands.streams import WouldBlock
 from reame_arca.commands.table import dispatch
-from reame_arca.group_commit import GroupCommit
 from reame_arca.replies import CommandError, Null, Reply, encode
 from reame_arca.requests import ANONYMOUS, TRUSTED, ProtocolError, RequestParser
 from reame_arca.session import Session, Shared
+from reame_arca.turns import Turns
+
+log = structlog.get_logger()
 
 # Unparsed input. Reading never pauses, since clients send a whole pipeline before they read any
 # reply; a client that never reads is stopped by this limit instead.
 _MAX_INPUT_BYTES = 64 << 20
 _MAX_ANONYMOUS_INPUT_BYTES = 1 << 20
 _MAX_INPUT_BYTES_OF_ALL = 256 << 20
-# One client's share of a turn of the event loop.
+# One client's share of a turn.
 _TURN_COMMANDS, _TURN_BYTES = 1024, 256 << 10
 # How long a closing connection may take to read its last replies.
 _LINGER_S = 10
@@ -24,22 +28,24 @@ _LINGER_S = 10
 
 class Client(asyncio.Protocol):
     def __init__(
-        self, shared: Shared, commits: GroupCommit, password: bytes | None, everyone: set["Client"]
+        self, shared: Shared, turns: Turns, password: bytes | None, everyone: set["Client"]
     ) -> None:
         self._shared = shared
-        self._commits = commits
+        self._turns = turns
         self._everyone = everyone
-        self._store = shared.store
+        self._database = shared.store.database
         self._session = Session(shared, password)
         self._parser = RequestParser(TRUSTED)
         self._loop = asyncio.get_running_loop()
-        # Replies that wait for a commit.
-        self._held: list[bytes] = []
+        # This turn's replies, and how many of them came before any uncommitted write.
+        self._replies: list[bytes] = []
+        self._certain = 0
         self._counted_bytes = 0
         self._congested = False
         self._input_ended = False
         self._blocked: WouldBlock | None = None
         self._block_timer: asyncio.TimerHandle | None = None
+        self._block_expired = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -50,22 +56,20 @@ class Client(asyncio.Protocol):
         self._shared.counts["total_connections_received"] += 1
 
     def connection_lost(self, _error: Exception | None) -> None:
-        self._session.quitting = True
+        self._quit()
         self._session.end_transaction()
-        self._unblock()
-        self._count_input(0)
         self._everyone.discard(self)
         self._shared.sessions.discard(self._session)
 
     def data_received(self, data: bytes) -> None:
         if not self._session.quitting:
             self._parser.feed(data)
-            self._work()
+            self._turns.join(self)
 
     def eof_received(self) -> bool:
         """A client may close its side and still read: `printf 'PING\\r\\n' | nc` does."""
         self._input_ended = True
-        self._work()
+        self._turns.join(self)
         return not self._blocked
 
     def pause_writing(self) -> None:
@@ -73,71 +77,70 @@ class Client(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._congested = False
-        self._loop.call_soon(self._work)
+        self._wake()
 
     def hang_up(self) -> None:
-        self._unblock()
-        self._quit(b"")
+        self._quit()
+        self.flush()
 
-    def release(self, replacement: bytes | None) -> None:
-        held, self._held = self._held, []
-        self._send(replacement * len(held) if replacement else b"".join(held))
-
-    def _work(self) -> None:
-        """Runs the commands that have arrived, or this turn's share of them."""
-        session, parser = self._session, self._parser
-        self._store.clock.tick()
-        commands = sent_bytes = 0
+    def work(self) -> None:
         try:
-            while not (session.quitting or self._congested or self._blocked):
-                if commands == _TURN_COMMANDS or sent_bytes > _TURN_BYTES:
-                    self._loop.call_soon(self._work)
-                    break
-                parser.limits = TRUSTED if session.authenticated else ANONYMOUS
-                if (words := parser.next_command()) is None:
-                    if self._input_ended:
-                        self._quit(b"")
-                    break
-                commands += 1
-                sent_bytes += self._run(words)
-            if parser.held_bytes or self._counted_bytes:
+            if self._blocked:
+                self._retry(self._blocked)
+            self._run_commands()
+            if self._parser.held_bytes or self._counted_bytes:
                 self._check_input()
         except ProtocolError as error:
-            self._quit(encode(CommandError(f"ERR Protocol error: {error}"), resp3=False))
-            if self._congested:
-                self._transport.abort()  # It is not reading, so it would never see the error.
+            self._answer(CommandError(f"ERR Protocol error: {error}"))
+            self._quit()
+        except Exception:  # A fault in one command must not cost the others their turn.
+            log.exception("a command failed")
+            self._answer(CommandError("ERR internal error; ARCA's log has the cause"))
+            self._quit()
 
-    def _run(self, words: list[bytes]) -> int:
-        try:
-            reply = dispatch(self._session, words)
-        except WouldBlock as blocked:
-            self._block(blocked)
-            return 0
-        except sqlite3.Error as error:
-            reply = self._commits.abandon(error)
-        return self._answer(encode(reply, self._session.resp3))
+    def retract(self, error: bytes) -> None:
+        self._replies[self._certain :] = [error] * (len(self._replies) - self._certain)
 
-    def _answer(self, data: bytes) -> int:
-        if self._held or self._store.database.dirty:
-            self._held.append(data)
-            self._commits.hold(self)
-        else:
-            self._send(data)
-        return len(data)
-
-    def _send(self, data: bytes) -> None:
+    def flush(self) -> None:
+        replies, self._replies, self._certain = self._replies, [], 0
         if not self._transport.is_closing():
-            self._transport.write(data)
+            self._transport.write(b"".join(replies))
             if self._session.quitting:
                 self._transport.close()
                 self._loop.call_later(_LINGER_S, self._transport.abort)
 
-    def _quit(self, last_words: bytes) -> None:
+    def _run_commands(self) -> None:
+        session, parser, reply_bytes = self._session, self._parser, 0
+        while not (session.quitting or self._congested or self._blocked):
+            if len(self._replies) >= _TURN_COMMANDS or reply_bytes > _TURN_BYTES:
+                self._wake()
+                return
+            parser.limits = TRUSTED if session.authenticated else ANONYMOUS
+            if (words := parser.next_command()) is None:
+                session.quitting = self._input_ended
+                return
+            try:
+                reply_bytes += self._answer(self._dispatch(words))
+            except WouldBlock as blocked:
+                self._block(blocked)
+
+    def _dispatch(self, words: list[bytes]) -> Reply:
+        try:
+            return dispatch(self._session, words)
+        except sqlite3.Error as error:
+            return self._turns.abandon(error)
+
+    def _answer(self, reply: Reply) -> int:
+        self._replies.append(data := encode(reply, self._session.resp3))
+        if not self._database.dirty:
+            self._certain = len(self._replies)
+        return len(data)
+
+    def _quit(self) -> None:
         self._session.quitting = True
         self._parser = RequestParser(ANONYMOUS)
         self._count_input(0)
-        if last_words or not self._held:
-            self._answer(last_words)
+        self._unblock()
 
     def _check_input(self) -> None:
         size = self._parser.held_bytes
@@ -145,11 +148,16 @@ class Client(asyncio.Protocol):
         limit = _MAX_INPUT_BYTES if self._session.authenticated else _MAX_ANONYMOUS_INPUT_BYTES
         crowded = self._shared.counts["input_bytes"] > _MAX_INPUT_BYTES_OF_ALL
         if size > limit or (crowded and size > _MAX_ANONYMOUS_INPUT_BYTES):
+            if self._congested:
+                self._transport.abort()  # It is not reading, so it would never see the error.
             raise ProtocolError("too much input is waiting to be run")
 
     def _count_input(self, size: int) -> None:
         self._shared.counts["input_bytes"] += size - self._counted_bytes
         self._counted_bytes = size
+
+    def _wake(self) -> None:
+        self._turns.join(self)
 
     def _block(self, blocked: WouldBlock) -> None:
         self._blocked = blocked
@@ -157,24 +165,17 @@ class Client(asyncio.Protocol):
         for key in blocked.keys:
             self._shared.observe((self._session.db.number, key), self._wake)
         if blocked.timeout_ms:
-            self._block_timer = self._loop.call_later(
-                blocked.timeout_ms / 1000, self._resume, Null.ARRAY
-            )
+            self._block_timer = self._loop.call_later(blocked.timeout_ms / 1000, self._expire_block)
 
-    def _wake(self) -> None:
-        # Not at once: the writer may be in the middle of a transaction.
-        self._loop.call_soon(self._retry)
+    def _expire_block(self) -> None:
+        self._block_expired = True
+        self._wake()
 
-    def _retry(self) -> None:
-        if self._blocked:
-            reply = dispatch(self._session, self._blocked.retry)
-            if reply is not Null.ARRAY:
-                self._resume(reply)
-
-    def _resume(self, reply: Reply) -> None:
-        self._unblock()
-        self._answer(encode(reply, self._session.resp3))
-        self._work()
+    def _retry(self, blocked: WouldBlock) -> None:
+        reply = self._dispatch(blocked.retry)
+        if reply is not Null.ARRAY or self._block_expired or self._input_ended:
+            self._unblock()
+            self._answer(reply)
 
     def _unblock(self) -> None:
         if self._blocked:
@@ -183,4 +184,4 @@ class Client(asyncio.Protocol):
             self._shared.counts["blocked_clients"] -= 1
         if self._block_timer:
             self._block_timer.cancel()
-        self._blocked = self._block_timer = None
+        self._blocked, self._block_timer, self._block_expired = None, None, False

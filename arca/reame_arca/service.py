@@ -14,9 +14,9 @@ from reame.lifecycle import Shutdown, background
 from reame.network import address_of, local_arca_socket
 from reame_arca.client import Client
 from reame_arca.database import Database
-from reame_arca.group_commit import GroupCommit
 from reame_arca.session import Shared
 from reame_arca.store import Store
+from reame_arca.turns import Turns
 
 log = structlog.get_logger()
 
@@ -38,43 +38,44 @@ async def running_arca(config: Config, listener: socket.socket | None) -> AsyncI
     loop, settings = asyncio.get_running_loop(), config.arca
     with contextlib.closing(Database(config.arca_directory)) as database:
         shared = Shared(Store(database, settings.max_size_mb << 20, settings.eviction))
-        commits = GroupCommit(shared)
+        turns = Turns(shared)
         clients: set[Client] = set()
         password = settings.password.encode() if settings.password else None
         path = local_arca_socket(config.arca_directory)
         path.unlink(missing_ok=True)
         servers = [
-            await loop.create_unix_server(lambda: Client(shared, commits, None, clients), path)
+            await loop.create_unix_server(lambda: Client(shared, turns, None, clients), path)
         ]
         path.chmod(0o600)
         if listener:
             shared.port = listener.getsockname()[1]
             servers.append(
                 await loop.create_server(
-                    lambda: Client(shared, commits, password, clients), sock=listener, backlog=1024
+                    lambda: Client(shared, turns, password, clients), sock=listener, backlog=1024
                 )
             )
         try:
-            async with background(_keep_house(shared.store, commits)):
+            async with background(_keep_house(shared.store, turns)):
                 yield
         finally:
             for server in servers:
                 server.close()
-            commits.close()
+            turns.play()
+            turns.stop()
             for client in list(clients):
                 client.hang_up()
 
 
-async def _keep_house(store: Store, commits: GroupCommit) -> None:
+async def _keep_house(store: Store, turns: Turns) -> None:
     while True:
         store.clock.tick()
         more = False
         try:
             more = store.expire_some()
-            commits.schedule()
+            turns.play()
         except sqlite3.Error as error:
-            commits.abandon(error)
-        if commits.unsynced:
-            commits.unsynced = False
+            turns.abandon(error)
+        if turns.unsynced:
+            turns.unsynced = False
             await asyncio.to_thread(store.database.sync)
         await asyncio.sleep(0 if more else _HOUSEKEEPING_INTERVAL_S)

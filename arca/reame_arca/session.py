@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -20,8 +20,9 @@ class Shared:
     started_s: float = field(default_factory=time.monotonic)
     sessions: set["Session"] = field(default_factory=set)
     session_ids: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
+    commands_run: int = 0
     # By the names that INFO gives them.
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     # Called after a write names the key: for WATCH, and for blocked reads.
     observers: dict[Address, set[Callable[[], None]]] = field(default_factory=dict)
     # Why writes are refused for now, after the disk failed one.

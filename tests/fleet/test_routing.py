@@ -30,7 +30,11 @@ async def route():
     """Assigns jobs and keeps them open, with no ARCA."""
     arca = ArcaLink("127.0.0.1:1", None)
     arca.healthy = False
-    registry = SimpleNamespace(workers_of=lambda _: assign.workers, suspects=set)
+    registry = SimpleNamespace(
+        workers_of=lambda _: assign.workers,
+        suspects=set,
+        among=lambda _, ids: [w for w in assign.workers if w.id in ids],
+    )
     router = Router(registry, Hints(arca), "us", round_robin=False)
 
     async def assign(prompt, finish=True):
@@ -77,3 +81,9 @@ async def test_blocks_are_fetched_only_while_that_beats_computing_them(prompt_to
         peers._worker_of = mock.AsyncMock(return_value=worker("peer", url=str(server.make_url(""))))
         fetched = [await asyncio.to_thread(peers.fetch, Block(b"k", 0, 32)) for _ in range(3)]
     assert fetched.count((b"block", "shelf")) == fetches
+
+
+async def test_a_holder_is_found_among_a_hundred_workers(route):
+    route.workers = [worker(f"w{n}") for n in range(100)]
+    assert len({await route(f"{DOCUMENT} question {n}") for n in range(50)}) == 1
+    assert len({await route(f"job {n}") for n in range(100)}) == 100

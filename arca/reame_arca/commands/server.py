@@ -15,12 +15,7 @@ from reame_arca.store import DATABASES
 # The Redis whose replies ARCA's match. Clients choose their commands by it.
 REDIS_VERSION = "7.0.15"
 
-_COUNTS = (
-    "total_connections_received",
-    "total_commands_processed",
-    "keyspace_hits",
-    "keyspace_misses",
-)
+_COUNTS = ("total_connections_received", "keyspace_hits", "keyspace_misses")
 
 _INFO: dict[str, Callable[[Shared], Mapping[str, object]]] = {
     "server": lambda shared: {
@@ -50,6 +45,7 @@ _INFO: dict[str, Callable[[Shared], Mapping[str, object]]] = {
     },
     "stats": lambda shared: {
         **{name: shared.counts[name] for name in _COUNTS},
+        "total_commands_processed": shared.commands_run,
         "expired_keys": shared.store.expired_keys,
         "evicted_keys": shared.store.evicted_keys,
     },

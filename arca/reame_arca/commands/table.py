@@ -91,7 +91,7 @@ def dispatch(session: Session, words: list[bytes]) -> Reply:
 
 def run(session: Session, entry: Command, words: list[bytes]) -> Reply:
     shared = session.shared
-    shared.counts["total_commands_processed"] += 1
+    shared.commands_run += 1
     if len(words) > entry.most:
         return wrong_arity(entry.name)
     try:

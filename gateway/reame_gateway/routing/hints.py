@@ -7,6 +7,7 @@ nothing else.
 import asyncio
 import contextlib
 import hashlib
+import time
 from typing import NamedTuple
 
 from reame.arca_link import ArcaLink, ArcaUnavailableError, get_many
@@ -16,6 +17,7 @@ from reame.messages import Job
 # Links lie further apart as the text goes on, so a prompt of any length has few of them.
 _FIRST_LINK_BYTES, _LINK_GROWTH = 256, 1.3
 _HOLDERS_KEPT = 32
+_FRESH_S = 1.0
 _TTL_S = 86_400
 _REMEMBERED_LINKS = 10_000
 _MAX_UNWRITTEN = 1000
@@ -48,13 +50,21 @@ class Hints:
         self._arca = arca
         self._holders: dict[str, list[str]] = {}
         self._unwritten: dict[str, str] = {}
+        self._asked: set[str] = set()
+        self._asked_until = 0.0
         self._news = asyncio.Event()
 
     async def load(self, chain: Chain) -> None:
+        """Asks ARCA about the links that it has not been asked about just now."""
+        if time.monotonic() > self._asked_until:
+            self._asked, self._asked_until = set(), time.monotonic() + _FRESH_S
+        if not (keys := [key for key in chain.links if key not in self._asked]):
+            return
         with contextlib.suppress(ArcaUnavailableError):
             async with self._arca.use() as client:
-                values = await get_many(client, list(chain.links))
-            for key, value in zip(chain.links, values, strict=True):
+                values = await get_many(client, keys)
+            self._asked.update(keys)
+            for key, value in zip(keys, values, strict=True):
                 if value:
                     self._remember(key, value.decode(errors="replace").split())
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Iterable
 
 import structlog
 
@@ -34,6 +35,7 @@ class Registry:
         self._known: dict[str, Heartbeat] = {}
         self._missing_since: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}
+        self._fingerprints: dict[str, set[str]] = {}
         self._refreshed_at = 0.0
         # When each model last had a worker, in the order in which they first did.
         self._models: dict[str, float] = {}
@@ -80,7 +82,12 @@ class Registry:
         return self.ready[model]
 
     def fingerprints_of(self, model: str) -> set[str]:
-        return {worker.model.fingerprint for worker in self.workers_of(model)}
+        return self._fingerprints.get(model, set())
+
+    def among(self, model: str, worker_ids: Iterable[str]) -> list[Heartbeat]:
+        """Those of the workers that take jobs for the model."""
+        known = filter(None, map(self._known.get, worker_ids))
+        return [worker for worker in known if worker.model.name == model and not worker.draining]
 
     def suspect(self, worker: Heartbeat) -> None:
         self._failed_at[worker.id] = time.monotonic()
@@ -113,5 +120,9 @@ class Registry:
         for worker in sorted(self._known.values(), key=lambda beat: (beat.started_at, beat.id)):
             if not worker.draining:
                 self.ready.setdefault(worker.model.name, []).append(worker)
+        self._fingerprints = {
+            model: {worker.model.fingerprint for worker in workers}
+            for model, workers in self.ready.items()
+        }
         self._models |= dict.fromkeys(self.ready, now)
         self._models = {k: seen for k, seen in self._models.items() if now - seen < _RESTART_S}

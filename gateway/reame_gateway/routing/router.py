@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import AsyncIterator, Set
+from collections.abc import AsyncIterator, Iterable, Set
 from dataclasses import dataclass
 
 from reame.errors import unavailable
@@ -11,6 +11,7 @@ from reame.messages import Job
 from reame_gateway.routing.hints import Chain, Hints, chain_of
 from reame_gateway.routing.registry import Registry
 
+_WEIGHED_IN_TURN = 12
 _BYTES_PER_TOKEN = 4
 _TYPICAL_ANSWER_TOKENS = 64
 # A newcomer joins the batch rather than waiting for its end, so it feels only part of the backlog.
@@ -48,7 +49,8 @@ class Router:
         if chain.links and len(self._registry.workers_of(model)) > 1 and not self._round_robin:
             await self._hints.load(chain)
         # No await from here to the ticket's entry, so jobs that arrive together see each other.
-        ticket = self._choose(self._candidates(model, excluded), job, chain)
+        held = self._hints.held_bytes(chain)
+        ticket = self._choose(self._candidates(model, excluded, held), job, chain, held)
         worker_id = ticket.worker.id
         if not job.no_store:
             self._hints.note(chain, worker_id)
@@ -62,20 +64,21 @@ class Router:
             if not tickets:
                 self._tickets.pop(worker_id, None)
 
-    def _candidates(self, model: str, excluded: Set[str]) -> list[Heartbeat]:
-        untried = [
-            worker for worker in self._registry.workers_of(model) if worker.id not in excluded
-        ]
-        if not untried:
-            raise unavailable("no_worker", f"Every worker for {model!r} has failed this request.")
-        suspects = self._registry.suspects()
-        candidates = [worker for worker in untried if worker.id not in suspects] or untried
-        # Rotated, so that equals take turns.
-        turn = next(self._turns) % len(candidates)
-        return candidates[turn:] + candidates[:turn]
+    def _candidates(
+        self, model: str, excluded: Set[str], holders: Iterable[str]
+    ) -> list[Heartbeat]:
+        """The holders of the prefix and the next few in turn, so a large fleet takes no longer."""
+        workers = self._registry.workers_of(model)
+        turn = next(self._turns) % len(workers)
+        for avoided in (excluded | self._registry.suspects(), excluded):
+            in_turn = (w for w in workers[turn:] + workers[:turn] if w.id not in avoided)
+            if found := list(itertools.islice(in_turn, _WEIGHED_IN_TURN)):
+                return found + self._registry.among(model, set(holders) - avoided)
+        raise unavailable("no_worker", f"Every worker for {model!r} has failed this request.")
 
-    def _choose(self, candidates: list[Heartbeat], job: Job, chain: Chain) -> Ticket:
-        held = self._hints.held_bytes(chain)
+    def _choose(
+        self, candidates: list[Heartbeat], job: Job, chain: Chain, held: dict[str, int]
+    ) -> Ticket:
         answer_tokens = min(job.max_tokens or _TYPICAL_ANSWER_TOKENS, _TYPICAL_ANSWER_TOKENS)
 
         def costs_s(worker: Heartbeat) -> tuple[float, float]:

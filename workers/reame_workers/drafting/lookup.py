@@ -28,7 +28,7 @@ class PromptLookup:
             yield (best := vote(matches))
             # When examples precede the real input, the longest match is in an example, and the
             # latest is in the input.
-            if matches[0].token != best.token:
+            if matches[0][1] != best.token:
                 yield vote(matches[:1], "latest")
 
 

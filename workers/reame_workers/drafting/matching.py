@@ -1,8 +1,5 @@
 """Predicts a token from the places where a text has ended as the context does."""
 
-from collections import Counter
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,10 +10,8 @@ WINDOW = 32
 _STEPS_BACK = np.arange(1, WINDOW + 1)
 
 
-class Match(NamedTuple):
-    length: int
-    # What came next there.
-    token: int
+# How many tokens matched at a place, and the token that came next there.
+Match = tuple[int, int]
 
 
 def matches_at(text: Text, ends: NDArray[np.intp], context: Text) -> list[Match]:
@@ -24,7 +19,7 @@ def matches_at(text: Text, ends: NDArray[np.intp], context: Text) -> list[Match]
     recent = context[: -WINDOW - 1 : -1]
     agrees = text.take(ends[:, None] - _STEPS_BACK[: len(recent)], mode="wrap") == recent
     lengths = np.minimum(np.logical_and.accumulate(agrees, axis=1).sum(axis=1), ends)
-    return list(map(Match, lengths.tolist(), text[ends].tolist()))
+    return list(zip(lengths.tolist(), text[ends].tolist(), strict=True))
 
 
 def vote(matches: list[Match], kind: str = "vote") -> Proposal:
@@ -32,13 +27,13 @@ def vote(matches: list[Match], kind: str = "vote") -> Proposal:
 
     The first of `matches` wins a tie.
     """
-    weights: Counter[int] = Counter()
+    weights: dict[int, int] = {}
     for length, token in matches:
-        weights[token] += length**3
+        weights[token] = weights.get(token, 0) + length**3
     winner = max(weights, key=weights.__getitem__)
     lengths = [length for length, token in matches if token == winner]
     longest, votes = max(lengths), len(lengths)
     # One sighting is only as good as its match is long. Each further one is a success.
     trust = (votes - 1 + 2 * longest / (longest + 3)) / (votes + 1)
-    prior = trust * weights[winner] / weights.total()
+    prior = trust * weights[winner] / sum(weights.values())
     return Proposal(winner, prior, f"{kind} {longest.bit_length()} {int(prior * 8)}")

@@ -65,7 +65,7 @@ class SuffixIndex:
                 ends := self._walk(chain, buckets[order - 1], int(recent[-1]))
             ):
                 found = [
-                    Match(length, token ^ mask)
+                    (length, token ^ mask)
                     for length, token in matches_at(self._text, np.array(ends), recent)
                     if length >= order and token ^ mask < self._vocabulary_size
                 ]
@@ -78,12 +78,12 @@ class SuffixIndex:
         end = int(self._latest[chain, bucket])
         ends: list[int] = []
         for _ in range(_LONGEST_WALK):
-            if not end or len(ends) == _LATEST_PLACES or end in ends:
+            if not end or len(ends) == _LATEST_PLACES:
                 break
             if text[end - 1] == last_token:
                 ends.append(end)
             end = earlier[end]
-        return ends
+        return list(dict.fromkeys(ends))  # Stale links may go round in a circle.
 
     def _append(self, tokens: Text) -> None:
         start, stop = self._next, self._next + len(tokens)
