@@ -19,6 +19,10 @@ class Keyspace:
         self.clock = clock
         self._execute = database.execute
         self._note_use = recency.note
+        self._select_string = (
+            "SELECT CASE type WHEN 'string' THEN value END FROM keys"
+            f" WHERE db = {number} AND key = ? AND {_LIVE}"
+        )
 
     def find(self, key: bytes, kind: Type | None = None) -> Entry | None:
         entry = self._stored(key)
@@ -30,8 +34,15 @@ class Keyspace:
         return entry
 
     def string(self, key: bytes) -> bytes | None:
-        entry = self.find(key, "string")
-        return entry and entry.value
+        """As `find`, cut down to what GET needs."""
+        row = self._execute(self._select_string, (key, self.clock.now_ms)).fetchone()
+        if row is None:
+            return None
+        value: bytes | None = row[0]
+        if value is None:
+            raise CommandError(_WRONG_TYPE)
+        self._note_use(key)
+        return value
 
     def put_string(self, key: bytes, value: bytes, expires_ms: int | None) -> None:
         # The common case, which leaves every index alone.

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 _ARRAY = re.compile(rb"\*(-?[0-9]{1,10})\r\n").match
 _BULK = re.compile(rb"\$([0-9]{1,10})\r\n").match
+# A name and a key, the commonest shape, in one match instead of three.
+_SHORT_COMMAND = re.compile(rb"\*2\r\n" + 2 * rb"\$([0-9]{1,3})\r\n([^\r]{0,999})\r\n").match
 _HEADER_BYTES = 16
 _INLINE_BYTES = 64 << 10
 _INLINE_WORD = re.compile(
@@ -47,9 +49,12 @@ class RequestParser:
         self._expected = 0
 
     def feed(self, chunk: bytes) -> None:
+        if self.held_bytes:
+            self._missing_bytes -= len(chunk)
+            self._chunks.append(chunk)
+        else:
+            self._data = chunk
         self.held_bytes += len(chunk)
-        self._missing_bytes -= len(chunk)
-        self._chunks.append(chunk)
 
     def next_command(self) -> list[bytes] | None:
         """Returns None when more bytes are needed."""
@@ -62,8 +67,10 @@ class RequestParser:
                 self._data = b"".join([rest, *self._chunks] if rest else self._chunks)
                 self._at, self._chunks = 0, []
                 continue
-            self.held_bytes = len(self._data) - self._at + sum(map(len, self._chunks))
-            if not self.held_bytes:
+            self.held_bytes = len(self._data) - self._at
+            if self._chunks:
+                self.held_bytes += sum(map(len, self._chunks))
+            elif not self.held_bytes:
                 self._data, self._at = b"", 0
             if command:
                 return command
@@ -74,13 +81,21 @@ class RequestParser:
         data, at = self._data, self._at
         if at == len(data):
             return None
-        if not self._expected:
-            if data[at] != 42:  # "*"
-                return self._parse_inline()
-            header = _ARRAY(data, at)
-            if not header or int(header[1]) > self.limits.arguments:
-                return self._incomplete("invalid multibulk length")
-            self._expected, at = max(0, int(header[1])), header.end()
+        if self._expected:
+            return self._parse_arguments(data, at)
+        short = _SHORT_COMMAND(data, at)
+        if short and int(short[1]) == len(short[2]) and int(short[3]) == len(short[4]):
+            self._at = short.end()
+            return [short[2], short[4]]
+        if data[at] != ord("*"):
+            return self._parse_inline()
+        header = _ARRAY(data, at)
+        if not header or int(header[1]) > self.limits.arguments:
+            return self._incomplete("invalid multibulk length")
+        self._expected = max(0, int(header[1]))
+        return self._parse_arguments(data, header.end())
+
+    def _parse_arguments(self, data: bytes, at: int) -> list[bytes] | None:
         arguments, largest = self._arguments, self.limits.argument_bytes
         for _ in range(self._expected - len(arguments)):
             self._at = at
