@@ -101,7 +101,7 @@ def _parse(assignment: _Assignment) -> object:
 
 def _from_file(path: Path) -> Iterator[_Assignment]:
     parser = configparser.ConfigParser(
-        interpolation=None, inline_comment_prefixes=(";",), default_section="\0"
+        interpolation=None, inline_comment_prefixes=(";", "#"), default_section="\0"
     )
     # configparser takes an indented line as more of the value above it. No value here spans lines.
     lines = [line.strip() for line in read_text(path, "config file").splitlines()]

@@ -12,7 +12,7 @@ api_key = "a%b;c"
 allowed_hosts = a.example, b.example
 parallel =
 [cache]
-compress = off
+compress = off     # another
 """
 
 
