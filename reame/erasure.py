@@ -4,11 +4,11 @@ import contextlib
 import shutil
 
 from reame.config import Config, home
-from reame.files import replacing
+from reame.files import PARTIAL_SUFFIX, replacing
 
 
 def erase_blocks(config: Config) -> None:
-    for pattern in ("[0-9]*", ".*", "usage"):  # All but the directory's id.
+    for pattern in ("[0-9]*-" + 64 * "[0-9a-f]", f".*{PARTIAL_SUFFIX}", "usage"):
         for path in config.blocks_directory.glob(pattern):
             path.unlink(missing_ok=True)
 

@@ -62,11 +62,11 @@ def _serve(config: Config) -> None:
     from reame.lifecycle import run_service
 
     box = OneBox(replace(config, logging=LoggingConfig(config.logging.level or "info")))
-    run_service(
-        lambda shutdown: box.serve(
-            shutdown, lambda: click.echo(f"Serving on {box.url}/v1", err=True)
-        )
-    )
+
+    def announce() -> None:
+        click.echo(f"Serving on {box.url}/v1", err=True)
+
+    run_service(lambda shutdown: box.serve(shutdown, announce))
 
 
 def _converse(

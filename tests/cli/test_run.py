@@ -87,7 +87,7 @@ def test_no_worker_outlives_its_parent(tiny, home, number):
 def test_a_worker_that_dies_is_restarted_and_its_request_is_answered(smollm, home):
     with (
         serving(smollm, home) as api,
-        api.opened("/v1/chat/completions", endless(max_tokens=60)) as waiting,
+        api.opened("/v1/chat/completions", endless(max_tokens=150)) as waiting,
     ):
         wait_until(lambda: api.counters()["steps"] > 3, "the answer to begin")
         worker_of(api).kill()

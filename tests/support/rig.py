@@ -8,6 +8,7 @@ import msgspec
 from reame.config import Config
 from reame.messages import Failed, Finished, Job, Sampling, Text
 from reame_workers import assembly
+from reame_workers.drafting import guesser
 from reame_workers.engine import engine, pace
 from tests.support.scripted import ByteTokenizer, ScriptedBackend
 
@@ -45,17 +46,30 @@ class Rig:
         self, backend=None, tokenizer=None, *, digest="model", draft_model=None, **sections
     ):
         self.backend = backend or ScriptedBackend()
-        self._clock = None
-        if isinstance(self.backend, ScriptedBackend):
-            self._clock = SimpleNamespace(perf_counter=lambda: self.backend.now)
+        # A step's fixed cost and each row's, on a clock of our own, so that no test is timed.
+        self.cost, self._now = (0.9, 0.1), 0.0
+        self.charge(self.backend)
         config = configured(**{"cache": {"block_tokens": 8}, **sections})
         with (
             mock.patch.object(assembly, "ModelThread", self._capture),
-            mock.patch.object(pace, "time", self._clock or pace.time),
+            self._clock(pace),
         ):
             self.worker = assembly.Worker(
                 self.backend, tokenizer or ByteTokenizer(), "rig", digest, config, draft_model
             )
+
+    def charge(self, backend, share=1.0):
+        """Makes each of the backend's runs take that share of a step's time."""
+        run = backend.run
+
+        def timed_run(spans):
+            self._now += share * (self.cost[0] + self.cost[1] * sum(len(s.tokens) for s in spans))
+            return run(spans)
+
+        backend.run = timed_run
+
+    def _clock(self, module):
+        return mock.patch.object(module, "time", SimpleNamespace(perf_counter=lambda: self._now))
 
     def _capture(self, the_engine, wake):
         self.engine, self._wake = the_engine, wake
@@ -80,7 +94,7 @@ class Rig:
         """Runs one batch, waiting for the disk if it must. False if none is left."""
         while True:
             self._wake.clear()
-            with mock.patch.object(engine, "time", self._clock or engine.time):
+            with self._clock(engine), self._clock(guesser):
                 if self.engine.step():
                     return True
             if self.engine.idle:

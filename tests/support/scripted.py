@@ -84,9 +84,6 @@ class ScriptedBackend:
             cuttable=cuttable,
         )
         self.model = model
-        # A step's cost on the clock that the engine is given: a fixed part and a part for each row.
-        self.cost = (0.9, 0.1)
-        self.now = 0.0
         self.batches = []
         self._ledger = CellLedger(cells, slots)
         # For each position, its token and a hash of all up to it.
@@ -106,7 +103,6 @@ class ScriptedBackend:
         rows = sum(len(span.tokens) for span in spans)
         assert 0 < rows <= min(self.traits.max_rows, self.free_cells)
         assert len({span.slot for span in spans}) == len(spans) <= self.traits.parallel
-        self.now += self.cost[0] + self.cost[1] * rows
         self.batches.append([len(span.tokens) for span in spans])
         logits = []
         for span in spans:

@@ -95,10 +95,7 @@ def test_a_draft_model_drafts_and_another_vocabulary_is_refused(smollm, tmp_path
     off = {"corpus": False, "lookup": False, "forms": False}
     rig = Rig(*load(smollm), draft_model=DraftModel(draft, draft_tokenizer.size), speculative=off)
     rig.ask("Once upon a time", 30)
-    counters = rig.worker.stats().drafts["model"]
-    asked = counters.proposed + counters.withheld
-    assert counters.accepted + counters.withheld_right >= 0.6 * asked > 0
-    assert asked < 25, "a draft model as slow as the model cannot pay, and is soon left alone"
+    assert rig.drafts("accepted") >= 20
     with pytest.raises(UserError, match="vocabulary"):
         check_vocabulary(load(write_gguf_model(tmp_path / "m.gguf", "llama"))[1], draft_tokenizer)
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from reame.errors import RequestError
 from reame.messages import Constraint, Finished, Sampling
+from reame_workers.drafting.draft_model import DraftModel
 from tests.support.rig import Rig, plain_rig
-from tests.support.scripted import ScriptedBackend, babble, parrot, reciting
+from tests.support.scripted import ByteTokenizer, ScriptedBackend, babble, parrot, reciting
 
 SENTENCE = "the quick brown fox jumps over the lazy dog while five wizards box"
 WORD = {"type": "string", "pattern": "^[a-e]{1,6}$"}
@@ -154,7 +155,7 @@ def test_the_archive_survives_a_restart_and_keeps_salts_apart():
 class TestController:
     def test_it_stops_when_drafts_are_wrong_and_comes_back_by_itself(self):
         rig = Rig(ScriptedBackend(babble, context=4096))
-        rig.backend.cost = (0.7, 0.3)
+        rig.cost = (0.7, 0.3)
         for n in range(6):
             rig.ask(f"noise {n}", 150)
         before = rig.drafts("proposed")
@@ -165,7 +166,7 @@ class TestController:
 
     def test_it_learns_that_rows_have_become_dear_and_then_cheap_again(self):
         def drafted_share(cost):
-            rig.backend.cost, proposed = cost, []
+            rig.cost, proposed = cost, []
             for n in range(15):
                 rig.ask(f"{SENTENCE[n:]} {cost} the", 100)
                 proposed.append(rig.drafts("proposed"))
@@ -179,7 +180,7 @@ class TestController:
     def test_it_drafts_less_when_many_users_already_share_each_step(self):
         def drafted(users):
             rig = Rig(ScriptedBackend(parrot), speculative={"corpus": False})
-            rig.backend.cost = (0.75, 0.25)
+            rig.cost = (0.75, 0.25)
             rig.ask("abcabc", 300)
             for n in range(8):
                 rig.submit(f"{n} {SENTENCE} the", 100)
@@ -188,6 +189,16 @@ class TestController:
             return rig.drafts("proposed")
 
         assert drafted(4) < 0.85 * drafted(1)
+
+    @pytest.mark.parametrize(("share_of_a_step", "least", "most"), [(0.1, 150, 200), (2, 1, 30)])
+    def test_a_draft_model_is_asked_only_while_it_earns_its_time(
+        self, share_of_a_step, least, most
+    ):
+        small, off = ScriptedBackend(), {"corpus": False, "lookup": False, "forms": False}
+        rig = Rig(draft_model=DraftModel(small, ByteTokenizer.size), speculative=off)
+        rig.charge(small, share_of_a_step)
+        assert rig.ask("go", 200).text == plain_rig().ask("go", 200).text
+        assert least <= rig.drafts("accepted") <= most
 
     def test_draft_tokens_is_an_upper_bound(self):
         rig = Rig(ScriptedBackend(reciting(SENTENCE)), speculative={"draft_tokens": 3})

@@ -85,16 +85,14 @@ class Drafter:
             sequence.job.salt,
             sequence.prediction,
         )
-        guide, sampled = (
-            sequence.guide and sequence.guide.copy(),
-            sequence.job.sampling.temperature > 0,
-        )
+        guide = sequence.guide and sequence.guide.copy()
+        sampled = sequence.job.sampling.temperature > 0
+        break_even = self.prices.row_s / self.prices.token_s
         # The row before the last token that is allowed already gives that token.
         room, guesses = min(self._max_rows, sequence.tokens_left - 1), []
         for guess in self.guesser.guesses(context, guide, sampled, self.prices):
             room -= len(guess.tokens)
             guesses.append(guess if room >= 0 else guess._replace(tokens=[]))
-            break_even = self.prices.row_s / self.prices.token_s
             if room <= 0 or guess.chance < max(_GIVE_UP_SHARE * break_even, _LEAST_CHANCE):
                 break
         return guesses

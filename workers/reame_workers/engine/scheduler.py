@@ -104,16 +104,17 @@ class Scheduler:
         ]
         single = [work for work in ready if work.rows == 1]
         longer = [work for work in ready if work.rows > 1]
-        traits = self._backend.traits
-        budget, spare = traits.max_rows, sum(work.rows for work in ready) - traits.max_rows
-        if any(
-            not lease.ready or lease.length >= s.prompt_length for s, lease in self.running.items()
-        ):
-            # Someone waits for this step to end, so it is as short as it can efficiently be.
-            budget = min(budget, max(traits.efficient_rows, 2 * len(single)))
-        elif 0 < spare < traits.efficient_rows:
-            budget -= traits.efficient_rows - spare  # Leaves no slow stub for the next step.
+        budget = self._step_rows(sum(work.rows for work in ready), len(single))
         return single + _share_out(longer, budget - len(single))
+
+    def _step_rows(self, wanted: int, single: int) -> int:
+        most, efficient = self._backend.traits.max_rows, self._backend.traits.efficient_rows
+        for sequence, lease in self.running.items():
+            if not lease.ready or lease.length >= sequence.prompt_length:
+                # Someone waits for this step to end, so it is as short as it can efficiently be.
+                return min(most, max(efficient, 2 * single))
+        # The last step of a prompt is not left a slow stub.
+        return wanted - efficient if most < wanted < most + efficient else most
 
 
 def _share_out(wanted: list[Work], budget: int) -> list[Work]:
