@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 import uvloop
@@ -10,10 +11,9 @@ from reame.arca_link import ArcaLink
 from reame.config import Config, MemoryConfig
 from reame.lifecycle import run_service
 from reame.models.gguf_file import content_digest
-from reame.models.library import obtain
+from reame.models.library import LocalModel, obtain
 from reame_workers.assembly import Worker
 from reame_workers.backends.llama.loading import load_llama
-from reame_workers.backends.protocol import Backend, Tokenizer
 from reame_workers.drafting.draft_model import DraftModel, check_vocabulary
 from reame_workers.fleet.address import bind_worker
 from reame_workers.fleet.member import Member
@@ -21,7 +21,7 @@ from reame_workers.machine import usable_cores
 
 log = structlog.get_logger()
 
-_DRAFT_KV_MB = 192
+_DRAFT_CONFIG = Config(memory=MemoryConfig(kv_mb=192))
 
 
 def run_worker(
@@ -45,9 +45,22 @@ async def _check_password(arca: ArcaLink) -> None:
 
 
 def load_worker(reference: str, config: Config) -> Worker:
-    model = obtain(reference)
+    model, speculative = obtain(reference), config.speculative
+    draft = (
+        obtain(speculative.draft_model_path)
+        if speculative.enabled and speculative.draft_model_path
+        else None
+    )
+    # Loading runs the model, and OpenMP keeps a team for each thread that has. With more threads
+    # than cores, it sleeps at every barrier instead of spinning. A thread that ends frees its team.
+    with ThreadPoolExecutor(1) as loader:
+        return loader.submit(_load, model, draft, config).result()
+
+
+def _load(model: LocalModel, drafter: LocalModel | None, config: Config) -> Worker:
     threads = config.model.threads or usable_cores()
-    draft = _load_draft(config, threads)
+    # First, so that the model's pool is sized from the memory that it leaves.
+    draft = load_llama(drafter.path, _DRAFT_CONFIG, threads) if drafter else None
     backend, tokenizer = load_llama(model.path, config, threads)
     if draft:
         check_vocabulary(draft[1], tokenizer)
@@ -68,11 +81,3 @@ def load_worker(reference: str, config: Config) -> Worker:
     if worker.limitations:
         log.warning("this model's state cannot be cut", cannot_use=list(worker.limitations))
     return worker
-
-
-def _load_draft(config: Config, threads: int) -> tuple[Backend, Tokenizer] | None:
-    """Loaded first, so that the model's pool is sized from the memory that it leaves."""
-    if not config.speculative.enabled or not config.speculative.draft_model_path:
-        return None
-    small = Config(memory=MemoryConfig(kv_mb=_DRAFT_KV_MB))
-    return load_llama(obtain(config.speculative.draft_model_path).path, small, threads)
