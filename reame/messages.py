@@ -70,6 +70,9 @@ class Job(Struct, frozen=True, omit_defaults=True):
     logprobs: int | None = None
     # Text that the answer is expected to resemble. It changes only the speed.
     prediction: str = ""
+    # False when nobody reads along. Text then comes in fewer events, each of which would take a
+    # core from the model for a moment.
+    streamed: bool = True
     salt: str = ""
     no_store: bool = False
     # Read the prompt when nothing else waits, keep its KV, and generate nothing.

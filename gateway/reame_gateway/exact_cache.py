@@ -26,7 +26,9 @@ _decode = msgspec.json.Decoder(StoredAnswer).decode
 
 
 def job_digest(job: Job) -> bytes:
-    return hashlib.sha256(msgspec.json.encode(msgspec.structs.replace(job, prediction=""))).digest()
+    """Leaves out what changes only the speed."""
+    essence = msgspec.structs.replace(job, prediction="", streamed=True)
+    return hashlib.sha256(msgspec.json.encode(essence)).digest()
 
 
 def _key(fingerprint: str, digest: bytes) -> str:

@@ -9,7 +9,7 @@ import time
 import msgspec
 import structlog
 
-from reame.cli.huge_pages import huge_page_environment
+from reame.cli.worker_environment import worker_environment
 from reame.config import Config
 from reame.errors import UserError
 
@@ -43,7 +43,7 @@ class Supervisor:
             *(sys.executable, "-P", "-m", "reame.cli.child"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            env=huge_page_environment(),
+            env=worker_environment(),
             start_new_session=True,
         )
         assert child.stdin and child.stdout

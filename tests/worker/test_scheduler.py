@@ -148,3 +148,9 @@ def test_no_mix_of_traffic_changes_an_answer_or_leaks_a_cell(tmp_path_factory, a
         assert expected.startswith(run.text) if fate == "cancel" else run.text == expected
     rig.worker._cache.forget()
     assert backend.free_cells == 256
+
+
+def test_an_answer_that_nobody_reads_along_comes_in_few_events():
+    run = Rig(speculative=NO_DRAFTS).ask("go", 40, streamed=False)
+    assert run.text == alone("go", 40)
+    assert [len(event.text) for event in run.events[:-1]] == [1, 16, 16, 7]

@@ -52,7 +52,7 @@ def load_worker(reference: str, config: Config) -> Worker:
         else None
     )
     # Loading runs the model, and OpenMP keeps a team for each thread that has. With more threads
-    # than cores, it sleeps at every barrier instead of spinning. A thread that ends frees its team.
+    # than cores, it sleeps at every barrier almost at once. A thread that ends frees its team.
     with ThreadPoolExecutor(1) as loader:
         return loader.submit(_load, model, draft, config).result()
 

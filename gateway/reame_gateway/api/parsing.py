@@ -96,6 +96,7 @@ def _job(
         stop=tuple(sorted(set(filter(None, stops)))),
         constraint=_constraint(body.response_format),
         logprobs=logprobs,
+        streamed=bool(body.stream),
         prediction=_text(body.prediction.content, "prediction", "") if body.prediction else "",
         salt=body.cache_salt or "",
     )

@@ -16,6 +16,7 @@ from reame_workers.text.prompts import Prompt
 
 # As much of the answer as the forms look at.
 _TAIL_BYTES = 1024
+_UNSTREAMED_EVENT_TOKENS = 16
 
 
 class Brief(NamedTuple):
@@ -54,6 +55,7 @@ class Sequence:
         controls = filter(None, map(tokenizer.control_tokens.get, job.stop))
         self._end_tokens = tokenizer.end_tokens | {control.id for control in controls}
         self._listener = listener
+        self._quiet_until = 0
         self._unsent = ""
         self._unsent_logprobs: list[TokenLogprob] = []
 
@@ -93,6 +95,9 @@ class Sequence:
         if isinstance(self.outcome, Problem):
             self._listener(Failed(self.outcome))
             return
+        if not (self.outcome or self.job.streamed) and len(self.tokens) < self._quiet_until:
+            return
+        self._quiet_until = len(self.tokens) + _UNSTREAMED_EVENT_TOKENS
         text = self._unsent + (self._output.flush() if self.outcome else "")
         if text or (self.outcome and self._unsent_logprobs):
             self._listener(Text(text, tuple(self._unsent_logprobs)))
