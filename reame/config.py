@@ -145,6 +145,28 @@ class ArcaConfig(Struct, frozen=True):
     ] = "volatile-lru"
 
 
+class EscalationConfig(Struct, frozen=True):
+    endpoint: Annotated[
+        str | None,
+        doc("The OpenAI endpoint of a bigger model. Unset: `model_id` is in this fleet."),
+    ] = None
+    model_id: Annotated[str | None, doc("The bigger model's name.")] = None
+    api_key: Annotated[str | None, doc("The endpoint's key. A caller's is never passed on.")] = None
+    trigger: Annotated[
+        str | None, doc("A regular expression. An answer that holds a match is escalated.")
+    ] = None
+    on_split: Annotated[bool, doc("Also escalate when a Conclave has no majority.")] = False
+    timeout_seconds: Annotated[
+        Positive, doc("How long the bigger model may take before the first answer stands.")
+    ] = 600
+
+
+class ConciergeConfig(Struct, frozen=True):
+    embedding_model: Annotated[
+        str, doc("The default embedding model. `reame run` starts it when it is first needed.")
+    ] = "minilm-multilingual"
+
+
 class LoggingConfig(Struct, frozen=True):
     level: Annotated[
         Literal["debug", "info", "warning", "error"] | None,
@@ -160,6 +182,8 @@ class Config(Struct, frozen=True):
     server: ServerConfig = field(default_factory=ServerConfig)
     worker: WorkerConfig = field(default_factory=WorkerConfig)
     arca: ArcaConfig = field(default_factory=ArcaConfig)
+    escalation: EscalationConfig = field(default_factory=EscalationConfig)
+    concierge: ConciergeConfig = field(default_factory=ConciergeConfig)
     logging: LoggingConfig = field(default_factory=LoggingConfig)
 
     @property

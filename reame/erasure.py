@@ -7,13 +7,10 @@ from reame.config import Config, home
 from reame.files import PARTIAL_SUFFIX, replacing
 
 
-def erase_blocks(config: Config) -> None:
+def erase_files(config: Config) -> None:
     for pattern in ("[0-9]*-" + 64 * "[0-9a-f]", f".*{PARTIAL_SUFFIX}", "usage"):
         for path in config.blocks_directory.glob(pattern):
             path.unlink(missing_ok=True)
-
-
-def erase_archive(config: Config) -> None:
     for corpus in config.archive_directory.glob("*"):
         with contextlib.suppress(FileNotFoundError):  # Another worker on this home was first.
             shutil.rmtree(corpus)

@@ -41,3 +41,9 @@ def bad_request(
 def unavailable(code: str, message: str) -> RequestError:
     """A refusal that is worth retrying."""
     return RequestError(Problem(503, code, message))
+
+
+def context_exceeded(context_tokens: int, details: str) -> RequestError:
+    """LiteLLM recognises it by these first words."""
+    message = f"This model's maximum context length is {context_tokens} tokens. {details}"
+    return bad_request(message, code="context_length_exceeded")

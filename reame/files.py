@@ -25,11 +25,56 @@ def decode_text(data: bytes, origin: str) -> str:
     raise UserError(f"{origin} is not text: save it as UTF-8")
 
 
+def decode_argument(text: str, origin: str) -> str:
+    """A command's argument, which a terminal may have sent in another encoding."""
+    return decode_text(text.encode(errors="surrogateescape"), origin)
+
+
 def read_text(path: Path, what: str) -> str:
     try:
         return decode_text(path.read_bytes(), str(path))
     except OSError as error:
         raise UserError(f"cannot read the {what} {path}: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def open_lines(path: Path) -> Iterator[Iterator[str]]:
+    """A file of any size, line by line with its line ends.
+
+    Each line that is not UTF-8 is read as Windows-1252, so one pasted row does not garble the rest.
+    """
+    try:
+        with path.open("rb") as raw:
+            encoding = _stream_encoding(raw.read(4096), path)
+        errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
+        file = path.open(encoding=encoding, errors=errors, newline="")
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    with file:
+        yield map(_mend, file)
+
+
+def _stream_encoding(start: bytes, path: Path) -> str:
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    for encoding, high, low in (("utf-16-le", 1, 0), ("utf-16-be", 0, 1)):
+        if start[high::2].count(0) > len(start) / 4 and 0 not in start[low::2][:16]:
+            return encoding
+    if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise UserError(f"{path} is a workbook or an archive: save its sheet as CSV")
+    if b"\0" in start.partition(b"\n")[0]:
+        raise UserError(f"{path} is not text: save it as UTF-8")
+    return "utf-8-sig"
+
+
+def _mend(line: str) -> str:
+    try:
+        line.encode()
+    except UnicodeEncodeError:
+        return line.encode(errors="surrogateescape").decode("cp1252", "replace")
+    return line
 
 
 def private_directory(path: Path) -> Path:

@@ -1,11 +1,13 @@
 """What the roles keep in ARCA, and under which keys. docs/formats.md lists them."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from reame.messages import PROTOCOL_VERSION
 from reame.stats import GatewayCounters
+
+ModelKind = Literal["text", "embedding"]
 
 HEARTBEAT_INTERVAL_S = 1.0
 HEARTBEAT_TTL_S = 10
@@ -44,6 +46,14 @@ def answer_key(digest: str) -> str:
     return f"reame:answer:{digest}"
 
 
+def embedding_key(digest: str) -> str:
+    return f"reame:embedding:{digest}"
+
+
+def session_key(session_id: str) -> str:
+    return f"reame:session:{session_id}"
+
+
 def hint_key(digest: str) -> str:
     return f"reame:hint:{digest}"
 
@@ -61,7 +71,9 @@ def acceptance_key(model_digest: str) -> str:
 
 
 # Every key that is made from a prompt or an answer.
-ERASED_PATTERNS = (corpus_key("*"), answer_key("*"), hint_key("*"), block_key("*"))
+ERASED_PATTERNS = tuple(
+    key("*") for key in (corpus_key, answer_key, embedding_key, session_key, hint_key, block_key)
+)
 
 
 class ModelCard(Struct, frozen=True):
@@ -74,6 +86,9 @@ class ModelCard(Struct, frozen=True):
     fingerprint: str
     # The name of the corpus that its vocabulary has.
     corpus: str
+    # How many requests fill a worker's batch.
+    parallel: int = 1
+    kind: ModelKind = "text"
 
 
 class Pace(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Listening sockets, and the rule that nothing listens off loopback without a secret."""
 
+import contextlib
 import errno
 import hashlib
 import ipaddress
@@ -7,6 +8,7 @@ import os
 import socket
 import stat
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from reame.errors import UserError
 from reame.files import private_directory
@@ -58,3 +60,14 @@ def local_arca_socket(directory: Path) -> Path:
     if status.st_uid != os.getuid() or status.st_mode != stat.S_IFDIR | 0o700:
         raise UserError(f"{fallback} is not yours alone: remove it, or shorten REAME_HOME")
     return fallback / f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.sock"
+
+
+def api_base(url: str, what: str) -> str:
+    """An OpenAI server's base URL, from its bare address, its base or one of its routes."""
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        if usable and not (parts.username or parts.query):
+            path = parts.path.rstrip("/").removesuffix("/completions").removesuffix("/chat")
+            return f"{parts.scheme}://{parts.netloc}{path or '/v1'}"
+    raise UserError(f"write {what} as a URL such as http://host:8080/v1, with no key in it")

@@ -8,12 +8,18 @@ from reame.config import doc
 
 
 class GatewayCounters(Struct):
+    answers: Annotated[int, doc("Chat and completion requests that got status 200")] = 0
+    answer_seconds: Annotated[float, doc("The time that those took")] = 0.0
     exact_hits: Annotated[int, doc("Requests answered from ARCA")] = 0
     exact_joins: Annotated[int, doc("Requests that joined an identical one in flight")] = 0
     exact_misses: Annotated[int, doc("Deterministic requests that a worker had to answer")] = 0
     exact_bypasses: Annotated[int, doc("Requests that could not use the exact cache")] = 0
     exact_saved_seconds: Annotated[float, doc("What the answers from ARCA first took")] = 0.0
     retries: Annotated[int, doc("Times a request moved on to another worker")] = 0
+    escalations: Annotated[int, doc("Answers that the bigger model gave")] = 0
+    escalation_failures: Annotated[int, doc("Times it failed, and the first answer stood")] = 0
+    embedding_hits: Annotated[int, doc("Texts whose embedding was already known")] = 0
+    embedding_misses: Annotated[int, doc("Texts that a worker had to embed")] = 0
 
 
 class SourceCounters(Struct):

@@ -54,15 +54,13 @@ def overhead(setting: Setting) -> Comparison:
         ):
             client = Client(boxes.start_gateway().port)
             await_workers(client, count)
-            added_ms = median_ms(client, "/v1/chat/completions") - median_ms(
-                Client(port), "/generate"
-            )
+            added_ms = median_ms(client, "/v1/chat/completions") - median_ms(Client(port), "/jobs")
         comparison.add(f"{count} worker(s)", [Figure("added at the median", added_ms, "ms")])
     return comparison
 
 
 async def _simulate(arca_port: int, port: int, count: int) -> None:
-    events: list[Event] = [Accepted(), Text("Done."), Finished("stop", 900, 890, 3)]
+    events: list[Event] = [Accepted(), Text("Done."), Finished(("stop",), 900, 890, 3)]
     answer = b"".join(map(encode_event, events))
 
     async def generate(request: web.Request) -> web.Response:
@@ -70,7 +68,7 @@ async def _simulate(arca_port: int, port: int, count: int) -> None:
         return web.Response(body=answer)
 
     app, card = web.Application(), ModelCard("simulated", "-", "-", 8192, "-", "-")
-    app.router.add_post("/generate", generate)
+    app.router.add_post("/jobs", generate)
     async with (
         serving(app, listen("127.0.0.1", port)),
         Redis(host="127.0.0.1", port=arca_port) as arca,

@@ -4,28 +4,20 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Set
-from typing import NamedTuple
 
 import msgspec
 
 from reame.errors import Problem, RequestError
-from reame.messages import Accepted, Finished, Job, Text, join_texts
+from reame.messages import Accepted, Finished, Text
 from reame.stats import GatewayCounters
+from reame_gateway.escalation.policy import Escalation
 from reame_gateway.exact_cache import ExactCache, StoredAnswer, job_digest
-from reame_gateway.flights import Flights, Source
+from reame_gateway.flights import Flights
 from reame_gateway.routing.failover import Failover
 from reame_gateway.routing.registry import Registry
 from reame_gateway.routing.router import Router
 from reame_gateway.routing.worker_client import WorkerClient
-from reame_gateway.updates import Started, Update, WorkerError
-
-
-class Order(NamedTuple):
-    model: str
-    job: Job
-    streamed: bool
-    # False under `Cache-Control: no-cache` or `no-store`.
-    reusable: bool
+from reame_gateway.updates import Answer, Order, Source, Started, Update, WorkerError, collect
 
 
 class Answers:
@@ -45,6 +37,15 @@ class Answers:
         self._counters = counters
         self._timeout_s = timeout_s
         self.flights = Flights()
+        # Set afterwards, since its road may lead back here.
+        self.escalation: Escalation | None = None
+
+    async def warm(self, order: Order) -> Answer:
+        answer = await collect(self.updates(order))
+        # Only now: on a shared box, the two would take each other's cores.
+        if self.escalation and self.escalation.covers(order):
+            self.escalation.warm(order)
+        return answer
 
     async def updates(self, order: Order) -> Source:
         """Raises RequestError. If a worker fails before the caller has used its text, the answer
@@ -55,7 +56,7 @@ class Answers:
             try:
                 async with contextlib.aclosing(self._attempt(order, failover.excluded)) as updates:
                     while update := await self._next(updates, deadline):
-                        text_sent |= order.streamed and isinstance(update, Text)
+                        text_sent |= order.job.streamed and isinstance(update, Text)
                         yield update
                 return
             except WorkerError as error:
@@ -75,10 +76,11 @@ class Answers:
         if self._cache and order.reusable and order.job.sampling.deterministic:
             return self._shared(order, excluded, self._cache)
         self._counters.exact_bypasses += 1
-        return self._compute(order, excluded, None)
+        return self._settle(order, excluded)
 
     async def _shared(self, order: Order, excluded: Set[str], cache: ExactCache) -> Source:
-        digest = job_digest(order.job)
+        escalation = self._escalation_for(order)
+        digest = job_digest(order.job, escalation.identity if escalation else b"")
         updates, joined = self.flights.share(
             (order.model, digest), lambda: self._recall_or_compute(order, excluded, cache, digest)
         )
@@ -93,32 +95,44 @@ class Answers:
         if stored := await cache.get(self._registry.fingerprints_of(order.model), digest):
             self._counters.exact_hits += 1
             self._counters.exact_saved_seconds += stored.seconds
-            for update in (Started("hit", stored.worker_id), stored.text, stored.end):
+            for update in Answer(
+                Started("hit", stored.worker_id), stored.texts, stored.end
+            ).updates:
                 yield _as_reused(update)
             return
         self._counters.exact_misses += 1
-        async with contextlib.aclosing(self._compute(order, excluded, digest)) as updates:
+        started, heard = time.perf_counter(), []
+        async with contextlib.aclosing(self._settle(order, excluded)) as updates:
             async for update in updates:
-                yield update
+                heard.append(update)
+                yield update._replace(cache="miss") if isinstance(update, Started) else update
+        start, texts, end = Answer.of(heard)
+        if _is_lasting(end):
+            answer = StoredAnswer(texts, end, start.worker_id, time.perf_counter() - started)
+            await cache.put(start.fingerprint, digest, answer)
 
-    async def _compute(self, order: Order, excluded: Set[str], digest: bytes | None) -> Source:
-        started, texts = time.perf_counter(), []
+    def _escalation_for(self, order: Order) -> Escalation | None:
+        applies = self.escalation and not order.job.warm and self.escalation.covers(order)
+        return self.escalation if applies else None
+
+    def _settle(self, order: Order, excluded: Set[str]) -> Source:
+        if escalation := self._escalation_for(order):
+            held_back = order._replace(job=msgspec.structs.replace(order.job, streamed=False))
+            return escalation.review(order, self._compute(held_back, excluded))
+        return self._compute(order, excluded)
+
+    async def _compute(self, order: Order, excluded: Set[str]) -> Source:
         async with (
             self._router.assign(order.model, order.job, excluded) as ticket,
-            contextlib.aclosing(self._workers.generate(ticket.worker, order.job)) as events,
+            contextlib.aclosing(self._workers.run(ticket.worker, order.job)) as events,
         ):
             while not isinstance(event := await anext(events), Finished):
                 if isinstance(event, Accepted):
-                    yield Started("miss" if digest else "bypass", ticket.worker.id)
-                else:
+                    yield Started("bypass", ticket.worker.id, ticket.worker.model.fingerprint)
+                elif isinstance(event, Text):
                     ticket.prompt_read()
-                    texts.append(event)
                     yield event
         yield event
-        if self._cache and digest and not _cut_by_context(order.job, event):
-            seconds = time.perf_counter() - started
-            answer = StoredAnswer(join_texts(texts), event, ticket.worker.id, seconds)
-            await self._cache.put(ticket.worker.model.fingerprint, digest, answer)
 
 
 def _as_reused(update: Update) -> Update:
@@ -131,6 +145,7 @@ def _as_reused(update: Update) -> Update:
             return update
 
 
-def _cut_by_context(job: Job, end: Finished) -> bool:
-    """Such an answer depends on the worker's memory: one with more would have gone on."""
-    return end.reason == "length" and end.completion_tokens != job.max_tokens
+def _is_lasting(end: Finished) -> bool:
+    """Not if the bigger model failed this time, or the context cut the answer short: a worker with
+    more memory would have gone on."""
+    return end.escalated is not False and not end.cut_by_context

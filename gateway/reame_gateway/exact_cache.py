@@ -14,7 +14,7 @@ _FORMAT_VERSION = 1
 
 
 class StoredAnswer(msgspec.Struct, frozen=True):
-    text: Text
+    texts: tuple[Text, ...]
     end: Finished
     worker_id: str
     # What it took to compute, and so what each reuse saves.
@@ -25,10 +25,10 @@ class StoredAnswer(msgspec.Struct, frozen=True):
 _decode = msgspec.json.Decoder(StoredAnswer).decode
 
 
-def job_digest(job: Job) -> bytes:
-    """Leaves out what changes only the speed."""
+def job_digest(job: Job, policy: bytes) -> bytes:
+    """Leaves out what changes only the speed. `policy` is what the gateway does to an answer."""
     essence = msgspec.structs.replace(job, prediction="", streamed=True)
-    return hashlib.sha256(msgspec.json.encode(essence)).digest()
+    return hashlib.sha256(msgspec.json.encode(essence) + policy).digest()
 
 
 def _key(fingerprint: str, digest: bytes) -> str:

@@ -2,12 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Callable, Hashable
+from collections.abc import Callable, Hashable
 
 from reame.messages import Finished
-from reame_gateway.updates import Update
-
-Source = AsyncGenerator[Update, None]
+from reame_gateway.updates import Source, Update
 
 
 class _Flight:

@@ -10,22 +10,28 @@ from prometheus_client import Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from reame.config import description_of
+from reame.fleet import ModelKind, Pace
 from reame.stats import Counters, GatewayCounters, Gauges, SourceCounters, WorkerStats
 from reame.worker_stats import fetch_stats
 from reame_gateway.routing.registry import Registry
 
 _SECONDS_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
+_ANSWERING_ROUTES = ("/v1/chat/completions", "/v1/completions")
 
 
 class WorkerReport(msgspec.Struct):
     id: str
     model: str
+    kind: ModelKind
+    parallel: int
+    pace: Pace
     # None when the worker did not answer.
     stats: WorkerStats | None
 
 
 class Report(msgspec.Struct):
     gateway: GatewayCounters
+    latest_answer_seconds: float
     workers: list[WorkerReport]
 
     def collect(self) -> Iterator[Metric]:
@@ -63,6 +69,7 @@ class Metrics:
         self._counters = counters
         self._registry = registry
         self._http = http
+        self._latest_answer_s = 0.0
         self._requests = Histogram(
             "reame_http_request_seconds",
             "Time from a request's arrival to the end of its reply",
@@ -73,12 +80,19 @@ class Metrics:
 
     def observe_request(self, route: str, status: int, seconds: float) -> None:
         self._requests.labels(route, status).observe(seconds)
+        if route in _ANSWERING_ROUTES and status == 200:
+            self._counters.answers += 1
+            self._counters.answer_seconds += seconds
+            self._latest_answer_s = seconds
 
     async def report(self) -> Report:
-        workers = [worker for workers in self._registry.ready.values() for worker in workers]
+        workers = [worker for workers in self._registry.by_precedence() for worker in workers]
         stats = await asyncio.gather(*(fetch_stats(self._http, worker) for worker in workers))
-        reports = [WorkerReport(w.id, w.model.name, s) for w, s in zip(workers, stats, strict=True)]
-        return Report(self._counters, reports)
+        reports = [
+            WorkerReport(w.id, w.model.name, w.model.kind, w.model.parallel, w.pace, s)
+            for w, s in zip(workers, stats, strict=True)
+        ]
+        return Report(self._counters, self._latest_answer_s, reports)
 
     def as_text(self, report: Report) -> bytes:
         return generate_latest(report) + generate_latest(self._requests)

@@ -33,7 +33,8 @@ def status(arca: str | None, config_file: Path | None) -> None:
 def erase(arca: str | None, config_file: Path | None) -> None:
     """Erase all that was kept of prompts and answers, on every worker.
 
-    That is the archive, the KV blocks and the stored answers. Models stay.
+    That is the archive, the KV blocks, the stored answers and embeddings, and the sessions.
+    Models stay.
     """
     import uvloop
 

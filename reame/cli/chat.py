@@ -3,7 +3,7 @@
 import contextlib
 import http.client
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
 import click
@@ -19,10 +19,11 @@ class _TooLongError(UserError):
 
 
 class Conversation:
-    def __init__(self, url: str, api_key: str, max_tokens: int | None, temperature: float) -> None:
+    def __init__(self, url: str, api_key: str | None, fields: Mapping[str, object]) -> None:
         self._address = urlsplit(url).netloc
         self._headers = {"Authorization": f"Bearer {api_key}"}
-        self._settings = {"stream": True, "max_tokens": max_tokens, "temperature": temperature}
+        self._settings = {"stream": True, **fields}
+        self._notes: list[str] = []
         self.history: list[dict[str, str]] = []
 
     def say(self, text: str) -> None:
@@ -37,6 +38,8 @@ class Conversation:
             if pieces:
                 self.history += [question, {"role": "assistant", "content": "".join(pieces)}]
                 click.echo()
+            while self._notes:
+                click.echo(self._notes.pop(0), err=True)
 
     def _answer(self, question: dict[str, str]) -> Iterator[str]:
         while True:
@@ -63,6 +66,10 @@ class Conversation:
                 if error := event.get("error"):
                     too_long = error["code"] == "context_length_exceeded"
                     raise (_TooLongError if too_long else UserError)(error["message"])
+                if vote := event.get("conclave"):
+                    self._notes.append(f"CONCLAVE consensus={vote['votes']}/{vote['candidates']}")
+                if event.get("escalated"):
+                    self._notes.append("(The bigger model answered.)")
                 if text := event["choices"][0]["delta"].get("content"):
                     yield text
 

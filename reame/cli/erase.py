@@ -6,7 +6,7 @@ import secrets
 
 from reame.arca_link import ArcaLink, ArcaUnavailableError
 from reame.config import Config
-from reame.erasure import erase_archive, erase_blocks, note_erasure
+from reame.erasure import erase_files, note_erasure
 from reame.errors import UserError
 from reame.fleet import ERASED_PATTERNS, ERASURE_KEY, WORKERS, Heartbeat
 from reame.presence import read_roster
@@ -41,16 +41,16 @@ async def erase_everywhere(config: Config) -> str:
                 f"cannot erase through ARCA at {arca.address} ({error}): check it, and try again"
             ) from None
     try:
-        erase_blocks(config)
-        erase_archive(config)
+        erase_files(config)
     except OSError as error:
         raise UserError(f"cannot erase {error.filename}: {error.strerror}") from None
     note_erasure(order.hex())
     if silent := [worker.id for worker in workers if worker.erased != order.hex()]:
         raise UserError(f"erased, but {', '.join(silent)} did not confirm it: see `reame status`")
     return (
-        f"Erased the archive, the KV blocks and the stored answers: here, in ARCA, and on "
-        f"{len(workers)} running worker(s). A stopped worker erases its own when it next starts."
+        f"Erased the archive, the KV blocks, the stored answers and the sessions: here, in ARCA, "
+        f"and on {len(workers)} running worker(s). "
+        "A stopped worker erases its own when it next starts."
     )
 
 

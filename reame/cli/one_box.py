@@ -9,10 +9,12 @@ from concurrent.futures import Future
 
 import structlog
 import uvloop
+from msgspec.structs import replace
 
 from reame.arca_link import ArcaLink
+from reame.cli.embedders import Embedders
 from reame.cli.supervisor import Supervisor
-from reame.config import Config
+from reame.config import Config, LoggingConfig
 from reame.lifecycle import Shutdown, background, first_of
 from reame.logs import configure_logs
 from reame.network import address_of
@@ -33,6 +35,17 @@ class OneBox:
         self.url = f"http://{address_of(self._listener)}"
         configure_logs("gateway", config.logging.level or "info")
 
+    @classmethod
+    def private(cls, config: Config) -> "OneBox":
+        """For this process alone: any free port, and a key that no other local user has."""
+        server = replace(config.server, host="127.0.0.1", port=0, api_key=secrets.token_urlsafe())
+        logging = LoggingConfig(config.logging.level or "warning")
+        return cls(replace(config, server=server, logging=logging))
+
+    @property
+    def api_key(self) -> str | None:
+        return self._config.server.api_key
+
     async def serve(self, shutdown: Shutdown, on_ready: Callable[[], None]) -> None:
         config = self._config
         # Other runs may share this ARCA. The group keeps each gateway to its own worker.
@@ -43,9 +56,12 @@ class OneBox:
                 await self._hold_arca(stack)
             supervisor = Supervisor(config, arca.url, group)
             stack.push_async_callback(supervisor.stop)
+            embedders = Embedders(config, arca.url, group)
+            stack.push_async_callback(embedders.stop)
             registry = await stack.enter_async_context(
                 running_gateway(config, self._listener, arca, shutdown, group)
             )
+            registry.summon = embedders.summon
 
             async def supervise() -> None:
                 await supervisor.start()

@@ -18,6 +18,15 @@ engine_option = click.option("--engine", metavar="auto|llama", help="What runs t
 arca_option = click.option("--arca", metavar="URL", help="ARCA or Redis: host:port or redis[s]://…")
 host_option = click.option("--host", metavar="H", help="The address to listen on.")
 port_option = click.option("--port", metavar="N", help="The port to listen on.")
+best_of_option = click.option(
+    "--best-of", type=click.IntRange(1, 128), metavar="N", help="Write N answers, and vote."
+)
+max_tokens_option = click.option(
+    "--max-tokens", type=click.IntRange(1), metavar="N", help="The longest answer."
+)
+temperature_option = click.option(
+    "--temp", type=click.FloatRange(0, 2), metavar="T", help="Sampling temperature. Default: 0."
+)
 
 
 def required_model(config: Config) -> str:

@@ -1,17 +1,26 @@
 """`reame run`: every role on one box, for a chat, a single answer or a server."""
 
-import secrets
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 import click
 from msgspec.structs import replace
 
-from reame.cli.options import config_option, engine_option, host_option, port_option, required_model
+from reame.cli.options import (
+    best_of_option,
+    config_option,
+    engine_option,
+    host_option,
+    max_tokens_option,
+    port_option,
+    required_model,
+    temperature_option,
+)
 from reame.config import Config, LoggingConfig
 from reame.config_sources import load_config
 from reame.errors import UserError
-from reame.files import decode_text
+from reame.files import decode_argument, decode_text
 
 
 @click.command()
@@ -20,10 +29,9 @@ from reame.files import decode_text
 @click.option("--serve", is_flag=True, help="Serve the OpenAI API, on port 8080.")
 @host_option
 @port_option
-@click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="The longest answer.")
-@click.option(
-    "--temp", type=click.FloatRange(0, 2), metavar="T", help="Sampling temperature. Default: 0."
-)
+@best_of_option
+@max_tokens_option
+@temperature_option
 @engine_option
 @config_option
 def run(
@@ -32,6 +40,7 @@ def run(
     serve: bool,
     host: str | None,
     port: str | None,
+    best_of: int | None,
     max_tokens: int | None,
     temp: float | None,
     engine: str | None,
@@ -45,16 +54,17 @@ def run(
     flags = {"model.path": model, "model.engine": engine, "server.host": host, "server.port": port}
     config = load_config(config_file, flags)
     required_model(config)
-    if serve and (prompt, max_tokens, temp) != (None, None, None):
+    if serve and (prompt, best_of, max_tokens, temp) != (None, None, None, None):
         raise UserError(
-            "with --serve, each request brings its own prompt, max_tokens and temperature"
+            "with --serve, each request brings its own prompt, best_of, max_tokens and temperature"
         )
     if serve:
         _serve(config)
     elif host or port:
         raise UserError("--host and --port go with --serve")
     else:
-        _converse(config, _question(prompt), max_tokens, temp or 0.0)
+        fields = {"best_of": best_of, "max_tokens": max_tokens, "temperature": temp or 0}
+        _converse(config, _question(prompt), fields)
 
 
 def _serve(config: Config) -> None:
@@ -69,19 +79,13 @@ def _serve(config: Config) -> None:
     run_service(lambda shutdown: box.serve(shutdown, announce))
 
 
-def _converse(
-    config: Config, question: str | None, max_tokens: int | None, temperature: float
-) -> None:
+def _converse(config: Config, question: str | None, fields: Mapping[str, object]) -> None:
     from reame.cli.chat import Conversation, chat
     from reame.cli.one_box import OneBox
 
-    # This gateway is for us alone: any free port, and a key that no other local user has.
-    key = secrets.token_urlsafe()
-    server = replace(config.server, host="127.0.0.1", port=0, api_key=key)
-    logging = LoggingConfig(config.logging.level or "warning")
-    box = OneBox(replace(config, server=server, logging=logging))
+    box = OneBox.private(config)
     with box.in_background():
-        conversation = Conversation(box.url, key, max_tokens, temperature)
+        conversation = Conversation(box.url, box.api_key, fields)
         if question is None:
             chat(conversation)
         else:
@@ -96,7 +100,7 @@ def _question(prompt: str | None) -> str | None:
     piped = b"" if at_terminal or sys.stdin is None else sys.stdin.buffer.read()
     parts = [
         decode_text(piped, "standard input"),
-        decode_text((prompt or "").encode(errors="surrogateescape"), "the prompt"),
+        decode_argument(prompt or "", "the prompt"),
     ]
     question = "\n\n".join(filter(None, map(str.strip, parts))).replace("\r\n", "\n")
     if not question:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import aiohttp
 
 from reame.arca_link import ArcaLink, ArcaUnavailableError
-from reame.cli.table import format_table
 from reame.errors import UserError
 from reame.fleet import GATEWAYS, WORKERS, GatewayBeat, Heartbeat
 from reame.presence import read_roster
 from reame.stats import WorkerStats
+from reame.terminal import format_duration, format_table
 from reame.worker_stats import fetch_stats
 
 
@@ -69,7 +69,7 @@ def _figures(worker: Heartbeat, stats: WorkerStats) -> list[str]:
         f"{1 / pace.prompt_token_s:.0f}, {1 / pace.answer_token_s:.0f}",
         _share(reused, reused + counters.prefill_tokens),
         _share(foreseen, counters.generated_tokens),
-        _duration(max(0, saved_s)),
+        format_duration(max(0, saved_s)),
     ]
 
 
@@ -81,7 +81,7 @@ def _gateways(gateways: Sequence[GatewayBeat]) -> str:
         counters = gateway.counters
         hits = counters.exact_hits + counters.exact_joins
         total = hits + counters.exact_misses + counters.exact_bypasses
-        saved = _duration(counters.exact_saved_seconds)
+        saved = format_duration(counters.exact_saved_seconds)
         rows.append([gateway.id, str(total), _share(hits, total), str(counters.retries), saved])
     return format_table(rows)
 
@@ -100,9 +100,3 @@ def _warnings(workers: Sequence[Heartbeat]) -> list[str]:
 
 def _share(part: int, whole: int) -> str:
     return f"{part / whole:.0%}" if whole else "-"
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -14,7 +14,7 @@ from reame.files import read_text
 
 T = TypeVar("T")
 
-_FAMILIES = ("llama", "qwen2", "qwen3")
+_FAMILIES = ("llama", "qwen2", "qwen3", "bert")
 USE_A_GGUF = "use a repo that publishes it as a GGUF"
 
 
@@ -106,13 +106,16 @@ class Architecture(msgspec.Struct):
         return np.asarray(1 / (kept + (1 - kept) / rope.factor), np.float32)
 
 
-def read_architecture(folder: Path) -> Architecture:
-    """Reads config.json, and refuses what would convert to a model with other answers."""
-    path = folder / "config.json"
-    family = read_json(path, _Family).model_type
+def read_family(folder: Path) -> str:
+    family = read_json(folder / "config.json", _Family).model_type
     if family not in _FAMILIES:
         raise UserError(f"Reame converts {', '.join(_FAMILIES)} models, not {family}: {USE_A_GGUF}")
-    model = read_json(path, Architecture)
+    return family
+
+
+def read_architecture(folder: Path) -> Architecture:
+    """Reads config.json, and refuses what would convert to a model with other answers."""
+    family, model = read_family(folder), read_json(folder / "config.json", Architecture)
     ropes = ("default", "linear", "llama3") if family == "llama" else ("default", "linear")
     for unsupported, feature in [
         (model.rope.kind not in ropes, f"{model.rope.kind} RoPE scaling"),

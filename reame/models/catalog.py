@@ -15,6 +15,7 @@ class Entry:
     files: tuple[str, ...] = ()
     # Pinned where we convert, so that every box of a fleet starts from the same weights.
     revision: str | None = None
+    embeds: bool = False
 
     @property
     def memory_gb(self) -> float:
@@ -124,6 +125,26 @@ _ENTRIES = [
         kv_kb_per_token=33,
         best_use="the hardest questions; slow, and a hybrid that reuses checkpoints only",
         files=("Qwen3.5-9B-Q4_K_M.gguf",),
+    ),
+    Entry(
+        "minilm",
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "F16",
+        file_gb=0.05,
+        kv_kb_per_token=0,
+        best_use="embeddings of English texts of up to 256 tokens",
+        revision="1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+        embeds=True,
+    ),
+    Entry(
+        "minilm-multilingual",
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "F16",
+        file_gb=0.24,
+        kv_kb_per_token=0,
+        best_use="embeddings in 50 languages, of texts of up to 128 tokens",
+        revision="e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+        embeds=True,
     ),
 ]
 

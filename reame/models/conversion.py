@@ -1,6 +1,7 @@
 """Writes a model as a GGUF, holding one tensor in memory at a time."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 import shutil
@@ -16,7 +17,8 @@ from tqdm import tqdm
 
 from reame.errors import UserError
 from reame.files import PARTIAL_SUFFIX, replacing
-from reame.models.architecture import USE_A_GGUF, Architecture, read_architecture
+from reame.models.architecture import USE_A_GGUF, Architecture, read_architecture, read_family
+from reame.models.encoder import Encoder, read_encoder
 from reame.models.gguf_file import check_gguf
 from reame.models.quantize import quantize
 from reame.models.safetensors_file import StoredTensor, list_tensors
@@ -66,11 +68,17 @@ def _as_gguf(source: Path, work_directory: Path) -> Iterator[Path]:
 
 def _transcribe(folder: Path, output: Path) -> None:
     """Writes the safetensors as a GGUF, losing nothing."""
-    model = read_architecture(folder)
-    tensors = list(_plan_tensors(model, list_tensors(folder)))
-    with contextlib.closing(gguf.GGUFWriter(output, model.model_type)) as writer:
-        model.describe(writer)
-        describe_vocabulary(writer, folder, model.vocab_size)
+    family = read_family(folder)
+    with contextlib.closing(gguf.GGUFWriter(output, family)) as writer:
+        if family == "bert":
+            encoder = read_encoder(folder)
+            tensors = list(_plan_encoder_tensors(encoder, list_tensors(folder)))
+            encoder.describe(writer, folder)
+        else:
+            model = read_architecture(folder)
+            tensors = list(_plan_tensors(model, list_tensors(folder)))
+            model.describe(writer)
+            describe_vocabulary(writer, folder, model.vocab_size)
         for tensor in tensors:
             writer.add_tensor_info(
                 tensor.name, tensor.shape, tensor.storage, tensor.size_bytes, tensor.type
@@ -93,9 +101,7 @@ def _plan_tensors(model: Architecture, stored: dict[str, StoredTensor]) -> Itera
         tied = source_name == "lm_head.weight" and model.tie_word_embeddings
         if tied or source_name.endswith("inv_freq"):
             continue
-        name = names.get_name(source_name, try_suffixes=(".weight", ".bias"))
-        if name is None:
-            raise UserError(f"Reame cannot convert the tensor {source_name}: {USE_A_GGUF}")
+        name = _gguf_name(names, source_name)
         # llama.cpp wants norms and biases in float32.
         vector = len(tensor.shape) == 1
         load = tensor.read_float32 if vector else tensor.read
@@ -103,6 +109,24 @@ def _plan_tensors(model: Architecture, stored: dict[str, StoredTensor]) -> Itera
             load = functools.partial(_pair_rotated_rows, load, model.head_size)
         kind = float32 if vector else gguf.GGMLQuantizationType[tensor.dtype]
         yield _Tensor(name, tensor.shape, kind, load)
+
+
+def _plan_encoder_tensors(model: Encoder, stored: dict[str, StoredTensor]) -> Iterator[_Tensor]:
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, model.num_hidden_layers)
+    for source_name, tensor in sorted(stored.items()):
+        if not source_name.startswith("pooler."):  # Left over from BERT's own training.
+            name = _gguf_name(names, source_name)
+            if name == "position_embd.weight":
+                shape = (model.max_position_embeddings, model.hidden_size)
+                tensor = dataclasses.replace(tensor, shape=shape)
+            yield _Tensor(name, tensor.shape, gguf.GGMLQuantizationType.F32, tensor.read_float32)
+
+
+def _gguf_name(names: gguf.TensorNameMap, source_name: str) -> str:
+    name = names.get_name(source_name, try_suffixes=(".weight", ".bias"))
+    if name is None:
+        raise UserError(f"Reame cannot convert the tensor {source_name}: {USE_A_GGUF}")
+    return name
 
 
 def _pair_rotated_rows(load: Callable[[], NDArray[Any]], head_size: int) -> NDArray[Any]:

@@ -16,6 +16,7 @@ from reame.models.gguf_file import SHARD
 _PREFERRED_QUANTS = ("Q4_K_M", "Q4_0", "Q5_K_M", "Q8_0")
 _CONVERTER_INPUTS = re.compile(
     r"(config|generation_config|tokenizer|tokenizer_config)\.json|chat_template\.jinja"
+    r"|(modules|sentence_bert_config|1_Pooling/config)\.json"
     r"|model(-\d+-of-\d+)?\.safetensors"
 )
 
@@ -52,9 +53,10 @@ def download(repo: str, revision: str | None, names: Sequence[str], folder: Path
             huggingface_hub.hf_hub_download(repo, name, revision=revision, local_dir=folder)
         if name == "config.json":
             # Refuse an architecture now, and not after gigabytes of its weights.
-            from reame.models.architecture import read_architecture
+            from reame.models.architecture import read_architecture, read_family
 
-            read_architecture(folder)
+            if read_family(folder) != "bert":
+                read_architecture(folder)
 
 
 @contextlib.contextmanager

@@ -17,8 +17,6 @@ from reame.models.gguf_file import SHARD, check_gguf
 _REPO = re.compile(
     r"(?:(?:https://)?(?:hf|huggingface)\.co/)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>\w+))?"
 )
-# What a repo of safetensors becomes when no quantization is named.
-_DEFAULT_QUANT = "Q4_0"
 
 
 @dataclass(frozen=True)
@@ -60,6 +58,13 @@ def identify(reference: str) -> Path | Remote:
     raise UserError(f"unknown model {reference!r}: {guess}`reame list` shows the catalog")
 
 
+def name_of(source: Path | Remote) -> str:
+    """What a worker calls the model, unless `server.model_id` says otherwise."""
+    if isinstance(source, Remote):
+        return source.name
+    return SHARD.sub(".gguf", source.name).removesuffix(".gguf")
+
+
 def installed_file(remote: Remote) -> Path | None:
     return min(remote.directory.glob("*.gguf"), default=None)
 
@@ -75,7 +80,7 @@ def obtain(reference: str) -> LocalModel:
             f"`reame convert {reference} -o model.gguf`"
         )
     else:
-        model = LocalModel(SHARD.sub(".gguf", source.name).removesuffix(".gguf"), source)
+        model = LocalModel(name_of(source), source)
     check_gguf(model.path)
     return model
 
@@ -86,7 +91,7 @@ def convert(reference: str, output: Path, quant: str | None) -> None:
 
     source = identify(reference)
     if isinstance(source, Path):
-        write_gguf(source, output, quant or (_DEFAULT_QUANT if source.is_dir() else None))
+        write_gguf(source, output, quant or _default_quant(source))
         return
     installed = installed_file(source)
     if installed and quant in (None, source.quant):
@@ -94,8 +99,15 @@ def convert(reference: str, output: Path, quant: str | None) -> None:
         return
     with _staging(source) as staging:
         weights = _download(source, staging)
-        default = (source.quant or _DEFAULT_QUANT) if weights.is_dir() else None
+        default = (source.quant or _default_quant(weights)) if weights.is_dir() else None
         write_gguf(weights, output, quant or default)
+
+
+def _default_quant(weights: Path) -> str | None:
+    """A GGUF stays as it is. An embedding model is small, and must match its original closely."""
+    if not weights.is_dir():
+        return None
+    return "F16" if (weights / "modules.json").exists() else "Q4_0"
 
 
 def _install(remote: Remote) -> Path:
@@ -107,7 +119,7 @@ def _install(remote: Remote) -> Path:
         weights = _download(remote, staging)
         whole = private_directory(staging / "whole")
         if weights.is_dir():
-            quant = remote.quant or _DEFAULT_QUANT
+            quant = remote.quant or _default_quant(weights)
             if quant not in QUANTS:
                 raise UserError(f"cannot quantize to {quant}: choose from {', '.join(QUANTS)}")
             name = f"{remote.name.rpartition('/')[2]}-{quant}.gguf"

@@ -41,6 +41,7 @@ HVALS key; HINCRBY key word int; HSTRLEN key word; HMSET key word word; INCRBYFL
 HINCRBYFLOAT h x float; SADD key word word; SREM key word word; SMEMBERS key; SISMEMBER key word
 SMISMEMBER key word word; SCARD key; SINTER key key; SUNION key key; SDIFF key key
 SMOVE key key word; SPOP key 100; SPOP key 0; LPUSH key word word; RPUSH key word; LPOP key
+RPUSHX key word
 RPOP key; LPOP key int; RPOP key int; LLEN key; LRANGE key int int; LTRIM key int int
 ZADD key float word; ZADD key float word float word; ZREM key word; ZSCORE key word; ZCARD key
 ZRANGE key int int; ZRANGE key 0 -1 WITHSCORES; ZPOPMIN key; ZPOPMIN key 2; XADD key id word word

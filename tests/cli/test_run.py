@@ -13,12 +13,6 @@ import pytest
 
 from bench.processes import REAME, wait_until
 from tests.support.servers import DOCUMENT, assert_one_line, endless, is_gone, reame, serving
-from tests.support.tiny_models import write_gguf_model
-
-
-@pytest.fixture
-def tiny(tmp_path):
-    return write_gguf_model(tmp_path / "tiny.gguf", "llama")
 
 
 def worker_of(api):

@@ -13,22 +13,15 @@ import sys
 import urllib.request
 from pathlib import Path
 
-import pytest
 import redis
 
 from bench.fleet import start_arca, start_server
 from bench.processes import REAME, Process, free_port, wait_until
 from tests.support.fleets import make_certificate
 from tests.support.servers import Api, endless, missing, need, serving
-from tests.support.tiny_models import write_gguf_model
 
 ROOT = Path(__file__).parents[2]
 UNITS = sorted(ROOT.glob("deploy/systemd/*.service"))
-
-
-@pytest.fixture
-def tiny(tmp_path):
-    return write_gguf_model(tmp_path / "tiny.gguf", "llama")
 
 
 def replaced(text, changes):

@@ -27,11 +27,6 @@ def fleet(request, tmp_path, smollm):
         yield running
 
 
-@pytest.fixture
-def tiny(tmp_path):
-    return write_gguf_model(tmp_path / "tiny.gguf", "llama")
-
-
 def see(api, workers):
     wait_until(lambda: set(api.workers()) == set(workers), "the gateway to see the workers")
 
@@ -215,7 +210,7 @@ def test_a_workers_port_needs_its_token_and_its_corpus_is_arcas(fleet, tiny):
     api, workers = fleet.gateway(), fleet.workers("a", model=tiny, **TINY)
     beat = json.loads(fleet.store.client.get(f"reame:worker:{next(iter(workers))}"))
     port = int(beat["url"].rpartition(":")[2])
-    for path in ("/stats", "/generate", f"/blocks/8-{'0' * 64}"):
+    for path in ("/stats", "/jobs", f"/blocks/8-{'0' * 64}"):
         assert {Api(port, key).send(path).status for key in (None, "guess")} == {401}
     assert Api(port, beat["token"]).send("/stats").status == 200
 

@@ -4,7 +4,7 @@ from tests.support.servers import serving
 
 
 @pytest.fixture(scope="session")
-def api(smollm, tmp_path_factory):
+def api(smollm, embedders, tmp_path_factory):
     """`reame run --serve` on the real 135M model. Tests keep apart by their prompts."""
     settings = {
         "server_api_key": "sesame-1234",
@@ -13,6 +13,7 @@ def api(smollm, tmp_path_factory):
         "server_max_request_size_mb": 2,
         "server_allowed_hosts": "shop.example",
         "server_allowed_origins": "https://shop.example",
+        "concierge_embedding_model": embedders["minilm-multilingual"][1],
         "logging_level": "debug",
     }
     with serving(smollm, tmp_path_factory.mktemp("home"), **settings) as server:

@@ -25,7 +25,7 @@ def test_chat(api):
     assert reply.choices[0].message.content == "The capital of France is Paris."
     assert (reply.model, reply.choices[0].finish_reason) == ("smollm", "length")
     assert reply.usage.total_tokens == reply.usage.prompt_tokens + 7
-    assert [model.id for model in api.openai.models.list()] == ["smollm"]
+    assert api.openai.models.list().data[0].id == "smollm"
     assert api.openai.models.retrieve("smollm").id == "smollm"
 
 
@@ -230,7 +230,7 @@ def test_metrics_come_as_prometheus_text_and_as_json(api):
     families = {
         f.name: f for f in text_string_to_metric_families(api.send("/metrics").body.decode())
     }
-    (sample,) = families["reame_generated_tokens"].samples
+    sample = families["reame_generated_tokens"].samples[0]
     assert (
         sample.value == api.counters()["generated_tokens"] > 0
         and sample.labels["model"] == "smollm"

@@ -6,9 +6,10 @@ from unittest import mock
 
 import pytest
 
-from reame.messages import Finished
+from reame.messages import Finished, Job
 from reame_gateway.api import stream
 from reame_gateway.api.replies import ChatDialect
+from reame_gateway.updates import Order
 from tests.support.servers import Api, chat_body
 
 CHAT = "/v1/chat/completions"
@@ -22,6 +23,10 @@ def schema(content):
     return {
         "response_format": {"type": "json_schema", "json_schema": {"name": "s", "schema": content}}
     }
+
+
+def tool(name, **parameters):
+    return {"type": "function", "function": {"name": name, "parameters": parameters}}
 
 
 def assert_refused(reply, status, words):
@@ -66,8 +71,16 @@ def test_malformed_json(api, body, words):
             {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]},
             "text only",
         ),
-        ({"n": 2}, "`n`"),
-        ({"tools": [{"type": "function"}]}, "`tools`"),
+        ({"n": 129}, "$.n"),
+        ({"n": 3, "best_of": 2}, "at least `n`"),
+        ({"tools": [{"type": "function"}]}, "`function`"),
+        ({"tools": [tool("two words")]}, "name"),
+        ({"tools": [tool("f"), tool("f")]}, "Two tools"),
+        ({"tools": [tool("f", type="string")]}, "type object"),
+        ({"tools": [tool("f", properties={"a": {"type": "banana"}})]}, "cannot be compiled"),
+        ({"tool_choice": "required"}, "needs `tools`"),
+        ({"tools": [tool("f")], "tool_choice": tool("g")}, "not in `tools`"),
+        ({"functions": [{"name": "f"}]}, "use `tools`"),
         ({"modalities": ["audio"]}, "modalities"),
         ({"top_logprobs": 2}, "needs `logprobs`"),
         ({"response_format": {"type": "json_schema"}}, "is missing"),
@@ -85,6 +98,15 @@ def test_a_wrong_field(api, fields, words):
     [
         ("/v1/completions", {"prompt": ""}, "empty"),
         ("/v1/completions", {"prompt": "a", "suffix": "b"}, "`suffix`"),
+        ("/v1/completions", {"prompt": []}, "prompt"),
+        ("/v1/completions", {"prompt": ["a", ""]}, "empty"),
+        ("/v1/completions", {"prompt": ["a", 1]}, "mixes"),
+        ("/v1/completions", {"prompt": [1, 49152]}, "0 to 49151"),
+        ("/v1/completions", {"prompt": [-1]}, "0 to 49151"),
+        ("/v1/completions", {"prompt": "a", "echo": True, "logprobs": 1}, "`echo`"),
+        ("/v1/embeddings", {"input": [[1, 2]]}, "check_embedding_ctx_length"),
+        ("/v1/embeddings", {"input": ["a", ""]}, "input[1]"),
+        ("/v1/embeddings", {"input": []}, "input"),
         ("/v1/warm", {}, "either"),
     ],
 )
@@ -112,7 +134,7 @@ def test_the_key_guards_all_but_health(api):
         for path in ("/v1/models", "/metrics"):
             assert_refused(stranger.send(path), 401, "API key")
         assert_refused(stranger.chat("Hi"), 401, "API key")
-        assert stranger.send("/health").json == {"status": "ok", "workers": 1, "arca": True}
+        assert stranger.send("/health").json == {"status": "ok", "workers": mock.ANY, "arca": True}
 
 
 def test_a_host_or_origin_that_is_not_configured_is_refused(api):
@@ -141,11 +163,13 @@ async def test_a_silent_stream_is_kept_alive_with_empty_deltas(monkeypatch):
     async def slow_prefill():
         while response.write.await_count < 3:  # noqa: ASYNC110
             await asyncio.sleep(0)
-        yield Finished("stop", 1, 0, 0)
+        yield Finished(("stop",), 1, 0, 0)
 
     monkeypatch.setattr(stream, "_QUIET_S", 0.001)
     response = mock.AsyncMock()
-    await stream.EventStream(response, ChatDialect("m"), with_usage=False).relay(slow_prefill())
+    await stream.EventStream(response, ChatDialect([Order("m", Job(""))]), with_usage=False).relay(
+        slow_prefill()
+    )
     assert (
         b'"delta":{},"logprobs":null,"finish_reason":null'
         in response.write.await_args_list[2].args[0]

@@ -60,7 +60,7 @@ def hub(monkeypatch):
 
 
 @pytest.fixture
-def tiny(tmp_path):
+def tiny_bytes(tmp_path):
     return write_gguf_model(tmp_path / "tiny.gguf", "llama").read_bytes()
 
 
@@ -68,17 +68,17 @@ def installed():
     return [line.split()[0] for line in reame("list").stdout.splitlines() if " yes " in line]
 
 
-def test_a_published_gguf_is_pulled_once_with_all_its_shards(hub, tiny, home):
+def test_a_published_gguf_is_pulled_once_with_all_its_shards(hub, tiny_bytes, home):
     entry = CATALOG["qwen2.5-7b"]
-    hub.repos[entry.repo] = dict.fromkeys(entry.files, tiny)
+    hub.repos[entry.repo] = dict.fromkeys(entry.files, tiny_bytes)
     paths = [reame("pull", "Qwen2.5-7B").stdout for _ in range(2)]
     assert paths == [f"{home}/models/qwen2.5-7b/{entry.files[0]}\n"] * 2
     assert hub.downloads == 2 and installed() == ["qwen2.5-7b"]
 
 
-def test_a_broken_download_leaves_nothing_that_looks_whole(hub, tiny):
+def test_a_broken_download_leaves_nothing_that_looks_whole(hub, tiny_bytes):
     entry = CATALOG["tinyllama"]
-    hub.repos[entry.repo], hub.broken = {entry.files[0]: tiny}, True
+    hub.repos[entry.repo], hub.broken = {entry.files[0]: tiny_bytes}, True
     failed = reame("pull", "tinyllama")
     assert failed.returncode == 1 and "cannot download" in failed.stderr.splitlines()[-1]
     assert installed() == []

@@ -112,8 +112,8 @@ class Fleet(Boxes):
         super().__init__(directory, self.store.url, model, **SMALL, model_threads=1)
         self.callback(self.store.stop)
 
-    def gateway(self):
-        process = self.start_gateway()
+    def gateway(self, **settings):
+        process = self.start_gateway(**settings)
         api = Api(process.port)
         api.process = process
         return api

@@ -1,14 +1,18 @@
-"""The llama family's forward pass in plain NumPy, straight from Hugging Face's files.
+"""The llama family's and BERT's forward passes in plain NumPy, straight from Hugging Face's files.
 
 It shares no code with the converter or the backend, so it can judge them.
 """
 
+import functools
 import json
+import math
 
 import numpy as np
 import safetensors
+import tokenizers
 
 
+@functools.lru_cache(1)
 def _load(folder):
     weights = {}
     for name, tensor in safetensors.deserialize((folder / "model.safetensors").read_bytes()):
@@ -16,8 +20,10 @@ def _load(folder):
             values = (np.frombuffer(tensor["data"], np.uint16).astype(np.uint32) << 16).view(
                 np.float32
             )
-        else:
+        elif tensor["dtype"] == "F32":
             values = np.frombuffer(tensor["data"], np.float32)
+        else:
+            continue
         weights[name.removeprefix("model.")] = values.reshape(tensor["shape"])
     return weights
 
@@ -81,3 +87,44 @@ def logits(folder, tokens):
             gate / (1 + np.exp(-gate)) * linear(h, f"{layer}.mlp.up_proj"), f"{layer}.mlp.down_proj"
         )
     return norm(x, "norm") @ w.get("lm_head.weight", w["embed_tokens.weight"]).T
+
+
+def embedding(folder, text):
+    """What sentence-transformers computes for a BERT model with mean pooling, at unit length."""
+    config, w = json.loads((folder / "config.json").read_text()), _load(folder)
+    tokens = _tokenizer(folder)(text)
+
+    def linear(x, name):
+        return x @ w[f"{name}.weight"].T + w[f"{name}.bias"]
+
+    def norm(x, name):
+        x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-12)
+        return x * w[f"{name}.LayerNorm.weight"] + w[f"{name}.LayerNorm.bias"]
+
+    x = w["embeddings.word_embeddings.weight"][tokens]
+    x = x + w["embeddings.position_embeddings.weight"][: len(tokens)]
+    x = norm(x + w["embeddings.token_type_embeddings.weight"][0], "embeddings")
+    for layer in (f"encoder.layer.{n}" for n in range(config["num_hidden_layers"])):
+        q, k, v = (
+            linear(x, f"{layer}.attention.self.{p}").reshape(
+                len(x), config["num_attention_heads"], -1
+            )
+            for p in ("query", "key", "value")
+        )
+        scores = np.einsum("ihd,jhd->hij", q, k) / q.shape[-1] ** 0.5
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        mixed = np.einsum("hij,jhd->ihd", weights / weights.sum(-1, keepdims=True), v)
+        mixed = linear(mixed.reshape(x.shape), f"{layer}.attention.output.dense")
+        x = norm(x + mixed, f"{layer}.attention.output")
+        h = linear(x, f"{layer}.intermediate.dense")
+        h = h * (1 + np.vectorize(math.erf)(h / 2**0.5).astype(np.float32)) / 2
+        x = norm(x + linear(h, f"{layer}.output.dense"), f"{layer}.output")
+    return x.mean(0) / np.linalg.norm(x.mean(0))
+
+
+@functools.lru_cache(1)
+def _tokenizer(folder):
+    settings = json.loads((folder / "tokenizer.json").read_text())
+    source = json.dumps(settings | {"padding": None, "truncation": None})
+    tokenizer = tokenizers.Tokenizer.from_str(source).compile()
+    return lambda text: list(tokenizer.encode(text).ids)

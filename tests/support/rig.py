@@ -6,7 +6,7 @@ from unittest import mock
 import msgspec
 
 from reame.config import Config
-from reame.messages import Failed, Finished, Job, Sampling, Text
+from reame.messages import Failed, Finished, Job, Sampling, Text, join_texts
 from reame_workers import assembly
 from reame_workers.drafting import guesser
 from reame_workers.engine import engine, pace
@@ -24,11 +24,14 @@ class Run:
 
     def __init__(self):
         self.events = []
-        self.sequence = None
+        self.request = self.sequence = None
 
     @property
     def text(self):
         return "".join(event.text for event in self.events if isinstance(event, Text))
+
+    def whole(self, choice=0):
+        return join_texts([e for e in self.events if isinstance(e, Text) and e.choice == choice])
 
     @property
     def answer(self):
@@ -84,9 +87,9 @@ class Rig:
 
     def submit(self, prompt, max_tokens=8, sampling=GREEDY, **fields):
         run = Run()
-        run.sequence = self.worker.prepare(
-            Job(prompt, sampling, max_tokens, **fields), run.events.append
-        )
+        job = Job(prompt, sampling, max_tokens, **fields)
+        run.request = self.worker.prepare(job, run.events.append)
+        run.sequence = run.request.leader
         self.engine.add(run.sequence)
         return run
 

@@ -15,7 +15,7 @@ TEMPLATE = (
 
 class ByteTokenizer:
     size = 258
-    leading_token = None
+    leading_token = infill_tokens = None
     end_tokens = frozenset([END])
     bos_text, eos_text = "<s>", "</s>"
 
@@ -61,6 +61,22 @@ def reciting(answer):
         written = tokens[::-1].index(ord(">")) if ord(">") in tokens else 0
         logits = np.zeros(ByteTokenizer.size, np.float32)
         logits[data[written] if written < len(data) else END] = 50
+        return logits
+
+    return model
+
+
+def replying(*answers):
+    """A model whose reply is one of `answers`: greedily the first, and otherwise any."""
+    replies = [[*answer.encode(), END] for answer in answers]
+
+    def model(tokens, _state):
+        turn = tokens[len(tokens) - [*tokens[::-1], START].index(START) :]
+        written = turn[len("assistant:") :]
+        logits = np.zeros(ByteTokenizer.size, np.float32)
+        for rank, reply in reversed(list(enumerate(replies))):
+            if reply[: len(written)] == written and len(reply) > len(written):
+                logits[reply[len(written)]] = 50 - rank / 100
         return logits
 
     return model

@@ -160,7 +160,7 @@ def write_gguf_model(path, architecture, template=CHATML):
     settings, layers = ARCHITECTURES[architecture]
     writer = gguf.GGUFWriter(path, architecture)
     common = {
-        "context_length": 1024,
+        "context_length": 2048,
         "embedding_length": WIDTH,
         "feed_forward_length": HIDDEN,
         "block_count": len(layers),

@@ -91,7 +91,7 @@ def test_max_tokens_reserves_nothing_and_is_clamped_to_the_context():
     rig.step()
     assert all(run.text for run in runs)
     rig.finish()
-    assert [run.end for run in runs] == [Finished("length", 1, 0, 255)] * 2
+    assert [run.end for run in runs] == [Finished(("length",), 1, 0, 255, cut_by_context=True)] * 2
 
 
 def test_warming_yields_to_a_real_request_and_then_goes_on_where_it_was():
@@ -103,7 +103,7 @@ def test_warming_yields_to_a_real_request_and_then_goes_on_where_it_was():
         rig.step()
     assert rig.counters.prefill_tokens == 32 + 5
     rig.finish()
-    assert warm.end == Finished("stop", 300, 0, 0)
+    assert warm.end == Finished(("stop",), 300, 0, 0)
     assert rig.counters.prefill_tokens == 305
 
 

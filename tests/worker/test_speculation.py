@@ -61,10 +61,10 @@ def test_the_output_is_token_identical_with_speculation_on_and_off(jobs):
         rig.finish()
         for run, job in zip(runs, jobs, strict=True):
             expected = plain.ask(**job)
-            assert (run.answer, run.text, run.end.reason) == (
+            assert (run.answer, run.text, run.end.reasons) == (
                 expected.answer,
                 expected.text,
-                expected.end.reason,
+                expected.end.reasons,
             )
             logprobs = [
                 [p for event in each.events[:-1] for p in event.logprobs]
@@ -79,7 +79,7 @@ def test_a_stop_a_limit_and_a_cancellation_hold_in_the_middle_of_a_draft():
         rig.ask("say it>", 99)
     assert steps_for(rig, "say it>", 99) <= 6
     assert rig.ask("say it>", 99, stop=("brown",)).text == "the quick "
-    assert rig.ask("say it>", 7).end == Finished("length", 7, 6, 7)
+    assert rig.ask("say it>", 7).end == Finished(("length",), 7, 6, 7)
     run = rig.submit("say it>", 99)
     rig.step()
     run.sequence.cancelled = True
@@ -104,7 +104,7 @@ def test_forced_tokens_take_no_step_and_the_opening_rides_with_the_prompt():
 def test_an_answer_that_is_decided_from_the_start_takes_no_step():
     rig = Rig()
     run = rig.ask("go", 99, constraint=Constraint("choice", '["only"]'))
-    assert (run.text, run.end.reason, rig.counters.steps) == ("only", "stop", 0)
+    assert (run.text, run.end.reasons, rig.counters.steps) == ("only", ("stop",), 0)
 
 
 def test_logprobs_turn_the_shortcuts_off():

@@ -8,8 +8,9 @@ from reame.errors import RequestError
 from reame.messages import Finished, Job, Message, Sampling, ToolCall
 from reame_workers.backends.llama.loading import load_llama
 from reame_workers.text.control_text import ControlText
-from reame_workers.text.output import OutputText
+from reame_workers.text.markup import Markup
 from reame_workers.text.prompts import PromptBuilder
+from reame_workers.text.reply import ReplyReader
 from reame_workers.text.template import ChatTemplate
 from tests.support.rig import Rig, configured
 from tests.support.scripted import ScriptedBackend, reciting
@@ -36,15 +37,16 @@ def test_text_is_the_same_however_its_bytes_arrive_and_holds_no_stop(text, stops
     ends = [end for end in range(len(text) + 1) if text[:end].endswith(tuple(stops))]
     longest = ends and max(len(stop) for stop in stops if text[: ends[0]].endswith(stop))
     expected = text[: ends[0] - longest] if ends else text
-    output, data, sent = OutputText(stops), text.encode(), ""
+    reader, data = ReplyReader(Markup(), stops), text.encode()
     for at in range(0, len(data), size):
-        sent += "" if output.stopped else output.feed(data[at : at + size])
-    assert (sent + output.flush(), output.stopped) == (expected, bool(ends))
+        reader.feed(data[at : at + size])
+    reader.close()
+    assert (reader.take().text, reader.stopped) == (expected, bool(ends))
 
 
 def test_a_character_cut_by_the_token_limit_is_dropped():
     run = Rig(ScriptedBackend(reciting("a日本"))).ask(">", max_tokens=6)
-    assert (run.text, run.end) == ("a日", Finished("length", 1, 0, 6))
+    assert (run.text, run.end) == ("a日", Finished(("length",), 1, 0, 6))
 
 
 def test_text_held_back_for_a_stop_is_sent_when_the_answer_ends():
@@ -53,7 +55,7 @@ def test_text_held_back_for_a_stop_is_sent_when_the_answer_ends():
 
 def test_a_control_token_can_be_a_stop():
     job = {"sampling": Sampling(temperature=0, logit_bias=((257, 100),))}
-    assert Rig().ask("a", 5, stop=("<s>",), **job).end == Finished("stop", 1, 0, 1)
+    assert Rig().ask("a", 5, stop=("<s>",), **job).end == Finished(("stop",), 1, 0, 1)
 
 
 @pytest.mark.parametrize(
@@ -125,10 +127,10 @@ def test_a_template_that_fails_is_the_requests_fault(tmp_path, template, words):
 def test_templates_get_what_transformers_gives_them():
     source = (
         "{% for m in messages %}{% generation %}{{ m.content }}{% endgeneration %}"
-        "{% if 'tool_calls' in m %}{{ m.tool_calls[0].function | tojson }}{% break %}{% endif %}"
+        "{% if 'name' in m %}{{ {'z': m.name, 'a': 1} | tojson }}{% break %}{% endif %}"
         "{% endfor %}"
     )
-    call = Message("assistant", "", tool_calls=(ToolCall("1", "find", {"z": "<è>", "a": 1}),))
-    messages = [Message("user", "{{ 7 * 7 }}"), call, Message("user", "unread")]
+    named = Message("assistant", "", name="<è>")
+    messages = [Message("user", "{{ 7 * 7 }}"), named, Message("user", "unread")]
     rendered = ChatTemplate(source, "", "").render(messages, generation_prompt=True)
-    assert rendered == '{{ 7 * 7 }}{"name": "find", "arguments": {"z": "<è>", "a": 1}}'
+    assert rendered == '{{ 7 * 7 }}{"z": "<è>", "a": 1}'

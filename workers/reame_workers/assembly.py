@@ -5,15 +5,16 @@ import functools
 import hashlib
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from datetime import date
 
 import msgspec
 
 from reame.config import Config
-from reame.erasure import erase_archive, erase_blocks
+from reame.erasure import erase_files
 from reame.files import private_directory
-from reame.fleet import ModelCard
-from reame.messages import Event, Job
+from reame.fleet import ModelCard, Pace
+from reame.messages import Accepted, Event, Job, decode_job
 from reame.stats import Counters, WorkerStats
 from reame_workers.backends.protocol import Backend, Tokenizer
 from reame_workers.briefing import Briefing
@@ -28,6 +29,7 @@ from reame_workers.drafting.source import Source
 from reame_workers.drafting.step_cost import StepCost
 from reame_workers.engine.engine import Engine
 from reame_workers.engine.pace import PaceMeter
+from reame_workers.engine.request import Request
 from reame_workers.engine.sequence import Sequence
 from reame_workers.engine.thread import ModelThread
 from reame_workers.prefix.blocks import layout_for
@@ -54,7 +56,7 @@ class Worker:
     ) -> None:
         self.traits = backend.traits
         self.limitations = () if self.traits.cuttable else ("prefix reuse at any token", "drafts")
-        self.meter = PaceMeter(backend)
+        self._meter = PaceMeter(backend)
         self._tokenizer, self._name, self._digest, self._config = tokenizer, name, digest, config
         self._counters = Counters()
         self._briefing = Briefing(tokenizer, self.traits, config)
@@ -67,15 +69,40 @@ class Worker:
         disk = DiskTier(backend, layout, self.shelf, wake.set) if self.shelf else None
         self._cache = PrefixCache(backend, disk, self._counters, enabled=config.cache.enabled)
         engine = Engine(
-            backend, self._cache, self.drafter, self.meter, self._counters, self._remember
+            backend, self._cache, self.drafter, self._meter, self._counters, self._remember
         )
         self.thread = ModelThread(engine, wake)
 
-    def prepare(self, job: Job, listener: Callable[[Event], None]) -> Sequence:
+    @property
+    def pace(self) -> Pace:
+        return self._meter.pace
+
+    @property
+    def ended(self) -> Future[None]:
+        return self.thread.ended
+
+    def stop(self) -> None:
+        self.thread.stop()
+
+    async def perform(self, body: bytes, listener: Callable[[Event], None]) -> None:
+        """Runs a job until it is cancelled."""
+        request = await asyncio.to_thread(self.prepare, decode_job(body, Job), listener)
+        listener(Accepted())
+        self.thread.submit(request)
+        try:
+            await asyncio.Future()
+        finally:
+            self.thread.cancel(request)
+
+    def prepare(self, job: Job, listener: Callable[[Event], None]) -> Request:
         """Tokenizes and checks a job. It can take a while, and any thread may call it."""
-        sequence = Sequence(self._briefing.brief(job), self._tokenizer, listener)
-        sequence.open()
-        return sequence
+
+        def once_on_disk(event: Event) -> None:
+            # Its blocks are queued later in this step, so the wait begins after it.
+            self.thread.call(lambda: self._cache.after_saves(lambda: listener(event)))
+
+        brief = self._briefing.brief(job)
+        return Request(brief, self._tokenizer, once_on_disk if job.snapshot else listener)
 
     async def erase(self) -> None:
         """Forgets every prompt and answer, but for those of the requests that are running."""
@@ -84,8 +111,7 @@ class Worker:
             await asyncio.wrap_future(self.thread.call(self._draft_model.forget))
         if self.archive:
             await asyncio.wrap_future(self.archive.forget())
-        for erase in (erase_blocks, erase_archive):
-            await asyncio.to_thread(erase, self._config)
+        await asyncio.to_thread(erase_files, self._config)
 
     def stats(self) -> WorkerStats:
         archived = self.archive.index.size if self.archive else 0
@@ -99,7 +125,13 @@ class Worker:
         identity = [_ANSWER_VERSION, self._digest, template, day, traits.engine, traits.kv_type]
         fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
         return ModelCard(
-            self._name, self._digest, traits.engine, traits.context_tokens, fingerprint, self.corpus
+            self._name,
+            self._digest,
+            traits.engine,
+            traits.context_tokens,
+            fingerprint,
+            self.corpus,
+            traits.parallel,
         )
 
     @functools.cached_property
@@ -141,9 +173,10 @@ class Worker:
         ]
         sources = list(filter(None, optional)) if self._drafting else []
         guesser = Guesser(sources, self._draft_model if self._drafting else None, self._tokenizer)
-        cost = StepCost(self.meter.pace, self.traits.efficient_rows)
+        cost = StepCost(self._meter.pace, self.traits.efficient_rows)
         return Drafter(guesser, cost, settings.draft_tokens)
 
     def _remember(self, sequence: Sequence) -> None:
-        if self.archive and not sequence.job.no_store:
+        # The other candidates stray on purpose, and would be poor guides.
+        if self.archive and not sequence.job.no_store and sequence.candidate == 0:
             self.archive.remember(sequence.job.salt, sequence.tokens, sequence.prompt_length)

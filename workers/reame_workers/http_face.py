@@ -10,7 +10,7 @@ import structlog
 from aiohttp import web
 
 from reame.config import ServerConfig
-from reame.errors import Problem, RequestError, bad_request, unavailable
+from reame.errors import Problem, RequestError, unavailable
 from reame.http import carries_bearer
 from reame.lifecycle import Occupancy
 from reame.messages import (
@@ -19,20 +19,18 @@ from reame.messages import (
     Accepted,
     Event,
     Failed,
-    Job,
     Text,
     encode_event,
 )
 from reame_workers.assembly import Worker
+from reame_workers.embedder import Embedder
 from reame_workers.prefix.store import BLOCK_NAME
 
 log = structlog.get_logger()
 
-_decode_job = msgspec.json.Decoder(Job).decode
-
 
 class HttpFace:
-    def __init__(self, worker: Worker, token: str, config: ServerConfig) -> None:
+    def __init__(self, worker: Worker | Embedder, token: str, config: ServerConfig) -> None:
         self._worker = worker
         self._token = token
         self._capacity = config.max_concurrent_requests
@@ -43,7 +41,7 @@ class HttpFace:
         self.app = web.Application(middlewares=[self._guard], client_max_size=0)
         self.app.add_routes(
             [
-                web.post("/generate", self._generate),
+                web.post("/jobs", self._perform),
                 web.get("/stats", self._stats),
                 web.get(f"/blocks/{{name:{BLOCK_NAME.pattern}}}", self._block),
             ]
@@ -64,13 +62,13 @@ class HttpFace:
         return web.json_response(body=msgspec.json.encode(self._worker.stats()))
 
     async def _block(self, request: web.Request) -> web.Response:
-        shelf = self._worker.shelf
+        shelf = self._worker.shelf if isinstance(self._worker, Worker) else None
         data = (
             await asyncio.to_thread(shelf.store.read, request.match_info["name"]) if shelf else None
         )
         return web.Response(status=404 if data is None else 200, body=data)
 
-    async def _generate(self, request: web.Request) -> web.StreamResponse:
+    async def _perform(self, request: web.Request) -> web.StreamResponse:
         body = await request.read()
         response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
         events: asyncio.Queue[Event] = asyncio.Queue()
@@ -94,24 +92,17 @@ class HttpFace:
             loop.call_soon_threadsafe(events.put_nowait, event)
 
         try:
-            job = self._admit(body)
+            self._admit()
             with self.occupancy.held():
-                sequence = await asyncio.to_thread(self._worker.prepare, job, listen)
-                events.put_nowait(Accepted())
-                self._worker.thread.submit(sequence)
-                try:
-                    await loop.create_future()
-                finally:
-                    self._worker.thread.cancel(sequence)
+                await self._worker.perform(body, listen)
+                await loop.create_future()
         except RequestError as error:
-            events.put_nowait(Failed(error.problem))
+            listen(Failed(error.problem))
         except Exception:
-            log.exception("could not prepare a job")
-            events.put_nowait(
-                Failed(Problem(500, "internal_error", "The worker's log has the cause."))
-            )
+            log.exception("could not perform a job")
+            listen(Failed(Problem(500, "internal_error", "The worker's log has the cause.")))
 
-    def _admit(self, body: bytes) -> Job:
+    def _admit(self) -> None:
         if self.draining:
             raise unavailable("worker_draining", "The worker is shutting down.")
         if self.occupancy.count >= self._capacity:
@@ -120,10 +111,6 @@ class HttpFace:
                 f"The queue is full: the worker holds {self._capacity} requests "
                 "(server.max_concurrent_requests). Try again shortly.",
             )
-        try:
-            return _decode_job(body)
-        except msgspec.DecodeError as error:
-            raise bad_request(f"The worker cannot read this job: {error}") from None
 
 
 async def _relay(events: asyncio.Queue[Event], response: web.StreamResponse) -> None:

@@ -10,11 +10,14 @@ import uvloop
 from reame.arca_link import ArcaLink
 from reame.config import Config, MemoryConfig
 from reame.lifecycle import run_service
-from reame.models.gguf_file import content_digest
+from reame.models.gguf_file import content_digest, shards
+from reame.models.gguf_header import read_header
 from reame.models.library import LocalModel, obtain
 from reame_workers.assembly import Worker
+from reame_workers.backends.llama.encoder import LlamaEncoder
 from reame_workers.backends.llama.loading import load_llama
 from reame_workers.drafting.draft_model import DraftModel, check_vocabulary
+from reame_workers.embedder import Embedder
 from reame_workers.fleet.address import bind_worker
 from reame_workers.fleet.member import Member
 from reame_workers.machine import usable_cores
@@ -44,8 +47,10 @@ async def _check_password(arca: ArcaLink) -> None:
         await arca.check()
 
 
-def load_worker(reference: str, config: Config) -> Worker:
+def load_worker(reference: str, config: Config) -> Worker | Embedder:
     model, speculative = obtain(reference), config.speculative
+    if read_header(shards(model.path)[0]).embeds:
+        return _load_embedder(model, config)
     draft = (
         obtain(speculative.draft_model_path)
         if speculative.enabled and speculative.draft_model_path
@@ -55,6 +60,13 @@ def load_worker(reference: str, config: Config) -> Worker:
     # than cores, it sleeps at every barrier almost at once. A thread that ends frees its team.
     with ThreadPoolExecutor(1) as loader:
         return loader.submit(_load, model, draft, config).result()
+
+
+def _load_embedder(model: LocalModel, config: Config) -> Embedder:
+    threads, name = config.model.threads or usable_cores(), config.server.model_id or model.name
+    encoder = LlamaEncoder(model.path, config, threads)
+    log.info("embedding model loaded", model=name, context_tokens=encoder.context_tokens)
+    return Embedder(encoder, name, content_digest(model.path), config)
 
 
 def _load(model: LocalModel, drafter: LocalModel | None, config: Config) -> Worker:

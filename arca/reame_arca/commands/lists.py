@@ -37,6 +37,11 @@ def rpush(session: Session, key: bytes, element: bytes, *more: bytes) -> Reply:
     return elements.size
 
 
+@command(Effect.GROWS)
+def rpushx(session: Session, key: bytes, element: bytes, *more: bytes) -> Reply:
+    return rpush(session, key, element, *more) if session.db.collection(key, "list").size else 0
+
+
 def _pop(session: Session, key: bytes, count: bytes | None, *, reverse: bool) -> Reply:
     limit = 1 if count is None else count_of(count)
     elements = session.db.collection(key, "list")

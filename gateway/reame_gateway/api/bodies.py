@@ -4,10 +4,15 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+_MAX_MESSAGES = 4096
+MAX_INPUTS = 2048
+
 Share = Annotated[float, Meta(ge=0, le=1)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]
+Candidates = Annotated[int, Meta(ge=1, le=128)]
+Inputs = Annotated[list[str | int | list[int]], Meta(min_length=1, max_length=MAX_INPUTS)]
 Likeliest = Annotated[int, Meta(ge=0, le=20)]
 Stop = Annotated[str, Meta(max_length=1024)]
 
@@ -36,7 +41,7 @@ class MessageBody(Struct):
     tool_call_id: str | None = None
 
 
-Messages = Annotated[list[MessageBody], Meta(min_length=1, max_length=4096)]
+Messages = Annotated[list[MessageBody], Meta(min_length=1, max_length=_MAX_MESSAGES)]
 
 
 class JsonSchemaBody(Struct):
@@ -55,6 +60,27 @@ class PredictionBody(Struct):
     content: str | list[ContentPart]
 
 
+class FunctionBody(Struct):
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.:-]{1,128}\Z")]
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    strict: bool | None = None
+
+
+class ToolBody(Struct):
+    function: FunctionBody
+    type: Literal["function"] = "function"
+
+
+class NamedToolChoice(Struct):
+    function: FunctionCall
+    type: Literal["function"] = "function"
+
+
+class TemplateOptions(Struct):
+    enable_thinking: bool | None = None
+
+
 class StreamOptions(Struct):
     include_usage: bool | None = None
 
@@ -62,14 +88,36 @@ class StreamOptions(Struct):
 class Body(Struct, kw_only=True):
     model: Annotated[str, Meta(max_length=256)] | None = None
     cache_salt: Annotated[str, Meta(max_length=256)] | None = None
+    user: Any = None
 
 
-class WarmBody(Body, kw_only=True):
+class PromptFields(Body, kw_only=True):
+    """Besides its messages, all that goes into a chat's prompt."""
+
+    tools: Annotated[list[ToolBody], Meta(max_length=128)] | None = None
+    tool_choice: Literal["none", "auto", "required"] | NamedToolChoice | None = None
+    parallel_tool_calls: bool | None = None
+    reasoning_effort: str | None = None
+    chat_template_kwargs: TemplateOptions | None = None
+
+
+class WarmBody(PromptFields, kw_only=True):
     prompt: str | None = None
     messages: Messages | None = None
 
 
-class GenerationBody(Body, kw_only=True):
+class SessionBody(Body, kw_only=True):
+    messages: Annotated[list[MessageBody], Meta(max_length=_MAX_MESSAGES)] | None = None
+
+
+class EmbeddingBody(Body, kw_only=True):
+    input: str | Inputs
+    encoding_format: Literal["float", "base64"] | None = None
+    dimensions: Count | None = None
+    truncate: bool | None = None
+
+
+class GenerationBody(PromptFields, kw_only=True):
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     max_tokens: Count | None = None
@@ -86,8 +134,8 @@ class GenerationBody(Body, kw_only=True):
     seed: Int64 | None = None
     response_format: ResponseFormat | None = None
     prediction: PredictionBody | None = None
-    n: Count | None = None
-    best_of: Count | None = None
+    n: Candidates | None = None
+    best_of: Candidates | None = None
     session_id: str | None = None
 
 
@@ -96,15 +144,13 @@ class ChatBody(GenerationBody, kw_only=True):
     max_completion_tokens: Count | None = None
     logprobs: bool | None = None
     top_logprobs: Likeliest | None = None
-    tools: list[Any] | None = None
-    tool_choice: Any = None
     functions: list[Any] | None = None
     modalities: list[Literal["text"]] | None = None
     web_search_options: Any = None
 
 
 class CompletionBody(GenerationBody, kw_only=True):
-    prompt: str | list[Any]
+    prompt: str | Annotated[list[str | int | list[int]], Meta(min_length=1)]
     echo: bool | None = None
     logprobs: Likeliest | bool | None = None
     suffix: str | None = None

@@ -12,8 +12,9 @@ from reame.config import ServerConfig
 from reame.errors import Problem, RequestError
 from reame.http import carries_bearer
 from reame.network import is_loopback
+from reame_gateway.api.pages import PAGE_PATHS
 
-_OPEN_PATHS = ("/health",)
+_OPEN_PATHS = {"/health", *PAGE_PATHS}
 
 
 class Guard:
@@ -62,7 +63,7 @@ def _host_name(authority: str) -> str:
 
 def _preflight(request: web.Request) -> web.Response:
     allowed = {
-        "Access-Control-Allow-Methods": "GET, POST",
+        "Access-Control-Allow-Methods": "GET, POST, PUT, DELETE",
         "Access-Control-Allow-Headers": request.headers.get("Access-Control-Request-Headers", ""),
         "Access-Control-Max-Age": "600",
     }

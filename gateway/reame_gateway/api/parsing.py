@@ -7,25 +7,27 @@ from typing import Any, TypeVar
 import msgspec
 
 from reame.errors import bad_request
-from reame.messages import Constraint, Job, Message, Sampling, ToolCall
+from reame.messages import Constraint, Job, Message, Sampling, TokenPrompt
 from reame_gateway.api.bodies import (
+    MAX_INPUTS,
     Body,
     ChatBody,
     CompletionBody,
     ContentPart,
     GenerationBody,
     MessageBody,
+    PromptFields,
     ResponseFormat,
-    ToolCallBody,
     WarmBody,
 )
+from reame_gateway.api.json_limits import bounded_source
+from reame_gateway.api.tool_parsing import tool_call, toolbox
 
 B = TypeVar("B", bound=Body)
 
 # OpenAI's default for /v1/completions. Chat has none.
 _COMPLETION_MAX_TOKENS = 16
-_MAX_CONSTRAINT_BYTES = 256 << 10
-_MAX_JSON_DEPTH = 64
+_UNSUPPORTED = "unsupported_parameter"
 _FIELD = re.compile(r"`\$\.([^`]+)`$|missing required field `(\w+)`$")
 
 
@@ -44,65 +46,96 @@ def decode_body(data: bytes, shape: type[B]) -> B:
 
 
 def chat_job(body: ChatBody) -> Job:
-    _refuse(
-        tools=body.tools and body.tool_choice != "none",
-        tool_choice=body.tool_choice not in (None, "none", "auto"),
-        functions=body.functions,
-        web_search_options=body.web_search_options is not None,
-    )
+    if body.functions:
+        raise bad_request("`functions` is deprecated: use `tools`.", "functions", _UNSUPPORTED)
+    _refuse(web_search_options=body.web_search_options is not None)
     if body.top_logprobs and not body.logprobs:
         raise bad_request("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
-    logprobs = (body.top_logprobs or 0) if body.logprobs else None
-    return _job(
-        body, _messages(body.messages), body.max_completion_tokens or body.max_tokens, logprobs
+    return msgspec.structs.replace(
+        _job(body),
+        prompt=messages(body.messages),
+        max_tokens=body.max_completion_tokens or body.max_tokens,
+        logprobs=(body.top_logprobs or 0) if body.logprobs else None,
+        toolbox=toolbox(body),
+        thinking=_thinking(body),
     )
 
 
-def completion_job(body: CompletionBody) -> Job:
+def completion_jobs(body: CompletionBody) -> list[Job]:
+    """One for each prompt."""
+    _refuse(" on /v1/completions", session_id=body.session_id, tools=body.tools)
     logprobs = None if body.logprobs is None or body.logprobs is False else int(body.logprobs)
-    _refuse(suffix=body.suffix, echo=body.echo)
-    match body.prompt:
-        case str(prompt) | [str(prompt)]:
-            return _job(body, prompt, body.max_tokens or _COMPLETION_MAX_TOKENS, logprobs)
-        case _:
-            raise bad_request("`prompt` must be one string.", "prompt", "unsupported_parameter")
+    prompts = _prompts(body)
+    if logprobs is not None or not all(isinstance(prompt, str) for prompt in prompts):
+        _refuse(" with `logprobs` or token ids", echo=body.echo)
+    job = msgspec.structs.replace(
+        _job(body),
+        max_tokens=body.max_tokens or _COMPLETION_MAX_TOKENS,
+        logprobs=logprobs,
+        suffix=body.suffix or "",
+    )
+    return [msgspec.structs.replace(job, prompt=prompt) for prompt in prompts]
 
 
 def warm_job(body: WarmBody) -> Job:
     if (body.prompt is None) == (body.messages is None):
         raise bad_request("Give either `prompt` or `messages`.", "prompt")
-    prompt = _messages(body.messages) if body.messages else body.prompt or ""
-    return Job(prompt, salt=body.cache_salt or "", warm=True)
+    job = Job(body.prompt or "", salt=body.cache_salt or "", warm=True)
+    if not body.messages:
+        return job
+    return msgspec.structs.replace(
+        job, prompt=messages(body.messages), toolbox=toolbox(body), thinking=_thinking(body)
+    )
 
 
-def _refuse(**asked: object) -> None:
+def messages(bodies: list[MessageBody]) -> tuple[Message, ...]:
+    return tuple(_message(body, f"messages[{index}]") for index, body in enumerate(bodies))
+
+
+def _prompts(body: CompletionBody) -> list[str | TokenPrompt]:
+    given = [body.prompt] if isinstance(body.prompt, str) else body.prompt
+    ids = [each for each in given if isinstance(each, int)]
+    if len(ids) == len(given):
+        return [TokenPrompt(tuple(ids))]
+    if ids:
+        raise bad_request("`prompt` mixes token ids with whole prompts.", "prompt")
+    if len(given) > MAX_INPUTS:
+        raise bad_request(f"`prompt` has more than {MAX_INPUTS} prompts.", "prompt")
+    return [TokenPrompt(tuple(each)) if isinstance(each, list) else str(each) for each in given]
+
+
+def _thinking(body: PromptFields) -> bool | None:
+    if body.reasoning_effort:
+        return body.reasoning_effort not in ("none", "minimal")
+    return body.chat_template_kwargs.enable_thinking if body.chat_template_kwargs else None
+
+
+def _refuse(where: str = "", **asked: object) -> None:
     for name, wanted in asked.items():
         if wanted:
-            raise bad_request(f"Reame does not support `{name}`.", name, "unsupported_parameter")
+            raise bad_request(f"Reame does not support `{name}`{where}.", name, _UNSUPPORTED)
 
 
-def _job(
-    body: GenerationBody,
-    prompt: str | tuple[Message, ...],
-    max_tokens: int | None,
-    logprobs: int | None,
-) -> Job:
-    _refuse(n=(body.n or 1) > 1, best_of=(body.best_of or 1) > 1, session_id=body.session_id)
+def _job(body: GenerationBody) -> Job:
+    """With the fields that chat and completions share, and no prompt yet."""
+    choices = body.n or 1
+    if (candidates := body.best_of or choices) < choices:
+        raise bad_request("`best_of` must be at least `n`.", "best_of")
     stops = [body.stop] if isinstance(body.stop, str) else body.stop or []
     return Job(
-        prompt,
-        _sampling(body),
-        max_tokens,
+        "",
+        _sampling(body, greedy=body.temperature == 0 and candidates == choices),
         stop=tuple(sorted(set(filter(None, stops)))),
         constraint=_constraint(body.response_format),
-        logprobs=logprobs,
+        choices=choices,
+        candidates=candidates,
         streamed=bool(body.stream),
         prediction=_text(body.prediction.content, "prediction", "") if body.prediction else "",
         salt=body.cache_salt or "",
     )
 
 
-def _sampling(body: GenerationBody) -> Sampling:
+def _sampling(body: GenerationBody, *, greedy: bool) -> Sampling:
     """Leaves out what cannot matter, so that requests with one answer have one cache key."""
     given: dict[str, Any] = {
         "temperature": body.temperature,
@@ -111,7 +144,7 @@ def _sampling(body: GenerationBody) -> Sampling:
         "repetition_penalty": body.repetition_penalty,
         "logit_bias": tuple(sorted((body.logit_bias or {}).items())),
     }
-    if body.temperature != 0:
+    if not greedy:
         top_k = max(0, body.top_k or 0) or None
         given |= {"top_p": body.top_p, "top_k": top_k, "min_p": body.min_p, "seed": body.seed}
     return Sampling(**{name: value for name, value in given.items() if value is not None})
@@ -129,32 +162,8 @@ def _constraint(form: ResponseFormat | None) -> Constraint | None:
     }[form.type]
     if value is None:
         raise bad_request(f"`response_format.{field}` is missing.", "response_format")
-    _check_depth(value, "The schema", "response_format")
-    source = value.encode() if isinstance(value, str) else msgspec.json.encode(value)
-    if len(source) > _MAX_CONSTRAINT_BYTES:
-        raise bad_request(
-            f"`response_format.{field}` is over {_MAX_CONSTRAINT_BYTES >> 10} KB.",
-            "response_format",
-        )
-    return Constraint(form.type, source.decode())
-
-
-def _check_depth(value: object, what: str, param: str) -> None:
-    level = [value]
-    for _ in range(_MAX_JSON_DEPTH):
-        level = [
-            child
-            for node in level
-            if isinstance(node, dict | list)
-            for child in (node.values() if isinstance(node, dict) else node)
-        ]
-        if not level:
-            return
-    raise bad_request(f"{what} is nested more than {_MAX_JSON_DEPTH} levels deep.", param)
-
-
-def _messages(bodies: list[MessageBody]) -> tuple[Message, ...]:
-    return tuple(_message(body, f"messages[{index}]") for index, body in enumerate(bodies))
+    source = bounded_source(value, f"`response_format.{field}`", "response_format")
+    return Constraint(form.type, source)
 
 
 def _message(body: MessageBody, param: str) -> Message:
@@ -164,7 +173,7 @@ def _message(body: MessageBody, param: str) -> Message:
         "system" if body.role == "developer" else "tool" if body.role == "function" else body.role,
         _text(body.content, f"{param}.content", "\n"),
         body.name,
-        tuple(_tool_call(call, f"{param}.tool_calls") for call in body.tool_calls or ()),
+        tuple(tool_call(call, f"{param}.tool_calls") for call in body.tool_calls or ()),
         body.tool_call_id,
     )
 
@@ -183,13 +192,3 @@ def _text(content: str | list[ContentPart] | None, param: str, separator: str) -
             )
         texts.append(text)
     return separator.join(texts)
-
-
-def _tool_call(call: ToolCallBody, param: str) -> ToolCall:
-    """Templates want the arguments as an object, where OpenAI sends them as text."""
-    try:
-        arguments = msgspec.json.decode(call.function.arguments or "{}")
-    except (msgspec.DecodeError, RecursionError):
-        arguments = call.function.arguments
-    _check_depth(arguments, "A tool call", param)
-    return ToolCall(call.id, call.function.name, arguments)

@@ -2,14 +2,17 @@
 
 import secrets
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import orjson
 from aiohttp import web
 
 from reame.errors import Problem
-from reame.messages import Finished, FinishReason, Text, TokenLogprob
+from reame.messages import CallPiece, Finished, FinishReason, Text, TokenLogprob
+from reame_gateway.updates import Answer, Order
 
 Json = dict[str, Any]
 
@@ -42,50 +45,62 @@ def usage(end: Finished) -> Json:
         "completion_tokens": end.completion_tokens,
         "total_tokens": end.prompt_tokens + end.completion_tokens,
         "prompt_tokens_details": {"cached_tokens": end.cached_tokens},
+        "completion_tokens_details": {"reasoning_tokens": end.reasoning_tokens},
     }
 
 
 class Dialect:
-    """How one endpoint words one answer. This base is /v1/completions."""
+    """How one endpoint words one reply. This base is /v1/completions."""
 
     id_prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
 
-    def __init__(self, model: str) -> None:
-        reply_id = f"{self.id_prefix}-{secrets.token_hex(12)}"
-        self._head = {"id": reply_id, "created": int(time.time()), "model": model}
-        self._text_offset = 0
+    def __init__(self, orders: Sequence[Order]) -> None:
+        self._token = secrets.token_hex(12)
+        reply_id = f"{self.id_prefix}-{self._token}"
+        self._head = {"id": reply_id, "created": int(time.time()), "model": orders[0].model}
+        self._choices = sum(order.job.choices for order in orders)
+        self._text_offsets: Counter[int] = Counter()
 
-    def whole(self, text: Text, end: Finished) -> Json:
-        choices = self._choices(self._message(text.text), text, end.reason)
-        return {**self._head, "object": self.whole_object, "choices": choices, "usage": usage(end)}
+    def whole(self, answer: Answer) -> Json:
+        choices = [
+            self._choice(self._message(text), text, reason)
+            for text, reason in zip(answer.texts, answer.end.reasons, strict=True)
+        ]
+        reply = {**self._head, "object": self.whole_object, "choices": choices}
+        return reply | {"usage": usage(answer.end)} | _how_decided(answer.end)
 
-    def opening(self) -> Json:
-        return self.chunk()
+    def opening(self) -> list[Json]:
+        return [self.chunk()]
 
     def chunk(self, text: Text = _NOTHING, reason: FinishReason | None = None) -> Json:
-        choices = self._choices(self._delta(text.text), text, reason)
+        choices = [self._choice(self._delta(text), text, reason)]
         return {**self._head, "object": self.chunk_object, "choices": choices}
 
+    def closing(self, end: Finished) -> list[Json]:
+        return [
+            self.chunk(Text(choice=choice), reason) | _how_decided(end)
+            for choice, reason in enumerate(end.reasons)
+        ]
+
     def usage_chunk(self, end: Finished) -> Json:
-        return {**self.chunk(), "choices": [], "usage": usage(end)}
+        return {**self.chunk(), "choices": [], "usage": usage(end), **_how_decided(end)}
 
-    def _choices(self, content: Json, text: Text, reason: FinishReason | None) -> list[Json]:
-        logprobs = self._logprobs(text.logprobs) if text.logprobs else None
-        return [{"index": 0, **content, "logprobs": logprobs, "finish_reason": reason}]
+    def _choice(self, content: Json, text: Text, reason: FinishReason | None) -> Json:
+        logprobs = self._logprobs(text) if text.logprobs else None
+        return {"index": text.choice, **content, "logprobs": logprobs, "finish_reason": reason}
 
-    def _message(self, text: str) -> Json:
-        return {"text": text}
+    def _message(self, text: Text) -> Json:
+        return {"text": text.text}
 
-    def _delta(self, text: str) -> Json:
-        return {"text": text}
+    def _delta(self, text: Text) -> Json:
+        return {"text": text.text}
 
-    def _logprobs(self, tokens: Sequence[TokenLogprob]) -> Json:
-        offsets = []
+    def _logprobs(self, text: Text) -> Json:
+        tokens, offsets = text.logprobs, []
         for token in tokens:
-            offsets.append(self._text_offset)
-            self._text_offset += sum(
-                byte & 0xC0 != 0x80 for byte in token.piece
-            )  # Characters begun.
+            offsets.append(self._text_offsets[text.choice])
+            characters_begun = sum(byte & 0xC0 != 0x80 for byte in token.piece)
+            self._text_offsets[text.choice] += characters_begun
         return {
             "tokens": list(map(_spelling, tokens)),
             "token_logprobs": [token.logprob for token in tokens],
@@ -99,24 +114,50 @@ class Dialect:
 class ChatDialect(Dialect):
     id_prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
 
-    def opening(self) -> Json:
-        choices = self._choices({"delta": {"role": "assistant", "content": ""}}, _NOTHING, None)
-        return {**self.chunk(), "choices": choices}
+    def opening(self) -> list[Json]:
+        delta = {"delta": {"role": "assistant", "content": ""}}
+        return [
+            {**self.chunk(), "choices": [self._choice(delta, Text(choice=choice), None)]}
+            for choice in range(self._choices)
+        ]
 
-    def _message(self, text: str) -> Json:
-        return {"message": {"role": "assistant", "content": text, "refusal": None}}
+    def call_id(self, choice: int, index: int) -> str:
+        """OpenAI refuses a history whose ids are over 40 characters."""
+        return f"call_{self._token}_{choice}_{index}"
 
-    def _delta(self, text: str) -> Json:
-        return {"delta": {"content": text} if text else {}}
+    def _message(self, text: Text) -> Json:
+        content = text.text or (None if text.calls else "")
+        message: Json = {"role": "assistant", "content": content, "refusal": None}
+        if text.reasoning:
+            message["reasoning_content"] = text.reasoning
+        if text.calls:
+            message["tool_calls"] = [self._call(text.choice, call) for call in text.calls]
+        return {"message": message}
 
-    def _logprobs(self, tokens: Sequence[TokenLogprob]) -> Json:
+    def _delta(self, text: Text) -> Json:
+        calls = [{"index": call.index, **self._call(text.choice, call)} for call in text.calls]
+        parts = {"reasoning_content": text.reasoning, "content": text.text, "tool_calls": calls}
+        return {"delta": {name: part for name, part in parts.items() if part}}
+
+    def _call(self, choice: int, call: CallPiece) -> Json:
+        if not call.name:
+            return {"function": {"arguments": call.arguments}}
+        function = {"name": call.name, "arguments": call.arguments}
+        return {"id": self.call_id(choice, call.index), "type": "function", "function": function}
+
+    def _logprobs(self, text: Text) -> Json:
         def describe(token: TokenLogprob) -> Json:
             return {"token": _spelling(token), "logprob": token.logprob, "bytes": list(token.piece)}
 
         content = [
-            {**describe(t), "top_logprobs": list(map(describe, t.likeliest))} for t in tokens
+            {**describe(t), "top_logprobs": list(map(describe, t.likeliest))} for t in text.logprobs
         ]
         return {"content": content, "refusal": None}
+
+
+def _how_decided(end: Finished) -> Json:
+    fields = {"conclave": end.vote and msgspec.structs.asdict(end.vote), "escalated": end.escalated}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _spelling(token: TokenLogprob) -> str:

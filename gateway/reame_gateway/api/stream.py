@@ -31,7 +31,8 @@ class EventStream:
 
     async def relay(self, updates: AsyncIterator[Update]) -> Finished | Problem:
         """A failure ends the stream with an error event and no [DONE]: never as if complete."""
-        await self._send(self._dialect.opening())
+        for chunk in self._dialect.opening():
+            await self._send(chunk)
         try:
             async with background(self._keep_alive()):
                 while not isinstance(update := await anext(updates), Finished):
@@ -40,7 +41,8 @@ class EventStream:
         except RequestError as error:
             await self._response.write(_event(error_body(error.problem)))
             return error.problem
-        await self._send(self._dialect.chunk(reason=update.reason))
+        for chunk in self._dialect.closing(update):
+            await self._send(chunk)
         if self._with_usage:
             await self._send(self._dialect.usage_chunk(update))
         await self._response.write(b"data: [DONE]\n\n")

@@ -30,10 +30,7 @@ class Chain(NamedTuple):
 
 
 def chain_of(model: str, job: Job) -> Chain:
-    if isinstance(job.prompt, str):
-        text = job.prompt.encode()
-    else:
-        text = "".join(f"{message.role}\0{message.content}\0" for message in job.prompt).encode()
+    text = job.prompt_text.encode()
     hasher = hashlib.blake2b(f"{model}\0{job.salt}\0".encode(), digest_size=12)
     links, start, end = {}, 0, _FIRST_LINK_BYTES
     while end <= len(text):

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 import structlog
 
 from reame.arca_link import ArcaLink, ArcaUnavailableError
+from reame.config import Config
 from reame.errors import Problem, RequestError, unavailable
-from reame.fleet import HEARTBEAT_TTL_S, WORKERS, Heartbeat
+from reame.fleet import HEARTBEAT_TTL_S, WORKERS, Heartbeat, ModelKind
 from reame.messages import PROTOCOL_VERSION
 from reame.presence import read_roster
 
@@ -28,10 +29,16 @@ _RESTART_S = 120.0
 
 
 class Registry:
-    def __init__(self, arca: ArcaLink, group: str, default_model: str | None) -> None:
+    def __init__(self, arca: ArcaLink, group: str, config: Config) -> None:
         self._arca = arca
         self._group = group
-        self._default_model = default_model
+        self._default_model = config.server.model_id
+        # The bigger model is for escalation, even if its worker was the first to start.
+        self._last_resort = None if config.escalation.endpoint else config.escalation.model_id
+        self._usual_embedder = config.concierge.embedding_model
+        # Where workers can be started on demand: starts the embedding model that a request names,
+        # and returns the name that it goes by once it is ready, or None if it is no such model.
+        self.summon: Callable[[str | None], Awaitable[str | None]] | None = None
         self._known: dict[str, Heartbeat] = {}
         self._missing_since: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}
@@ -39,6 +46,7 @@ class Registry:
         self._refreshed_at = 0.0
         # When each model last had a worker, in the order in which they first did.
         self._models: dict[str, float] = {}
+        self._kinds: dict[str, ModelKind] = {}
         # The workers that take jobs, by model, oldest first.
         self.ready: dict[str, list[Heartbeat]] = {}
 
@@ -63,18 +71,26 @@ class Registry:
         if not self.ready:
             raise unavailable("no_worker", "No worker is ready yet. Try again shortly.")
 
-    async def resolve(self, requested: str | None) -> str:
+    async def resolve(self, requested: str | None, kind: ModelKind = "text") -> str:
         """The model that a request's `model` field means."""
-        name = self._default_model if requested in (None, "", DEFAULT_MODEL) else requested
-        if name not in self.ready and name is not None:
+        default = self._default_model if kind == "text" else None
+        name = default if requested in (None, "", DEFAULT_MODEL) else requested
+        if (name or self._first_of(kind)) not in self.ready:
+            if kind == "embedding" and self.summon:
+                name = await self.summon(name) or name
             await self._look_again()
         await self.require_ready()
-        if name is None:
-            return next(iter(self._models))
-        if name not in self._models and name != self._default_model:
-            message = f"There is no model {name!r}. Use one of: {', '.join(self.ready)}."
-            raise RequestError(Problem(404, "model_not_found", message, "model"))
+        if name is not None and name == default:
+            return name
+        name = name or self._first_of(kind)
+        if name is None or self._kinds.get(name) != kind:
+            raise RequestError(Problem(404, "model_not_found", self._absence(name, kind), "model"))
         return name
+
+    def by_precedence(self) -> list[list[Heartbeat]]:
+        """Each ready model's workers, the default model's first."""
+        default = self._default_model or self._first_of("text")
+        return [self.ready[name] for name in sorted(self.ready, key=lambda name: name != default)]
 
     def workers_of(self, model: str) -> list[Heartbeat]:
         if model not in self.ready:
@@ -95,6 +111,20 @@ class Registry:
     def suspects(self) -> set[str]:
         since = time.monotonic() - _SUSPICION_S
         return {worker_id for worker_id, moment in self._failed_at.items() if moment > since}
+
+    def _first_of(self, kind: ModelKind) -> str | None:
+        names = [name for name in self._models if self._kinds[name] == kind]
+        return min(
+            names,
+            key=lambda name: (name == self._last_resort, name != self._usual_embedder),
+            default=None,
+        )
+
+    def _absence(self, name: str | None, kind: ModelKind) -> str:
+        others = [each for each in self.ready if self._kinds[each] == kind]
+        example = "smollm2-1.7b" if kind == "text" else "minilm"
+        advice = f"Use one of: {', '.join(others)}" if others else f"Start a worker for {example}"
+        return f"There is no {kind} model{f' {name!r}' if name else ''}. {advice}."
 
     async def _look_again(self) -> None:
         if time.monotonic() - self._refreshed_at > _FRESH_S:
@@ -126,3 +156,5 @@ class Registry:
         }
         self._models |= dict.fromkeys(self.ready, now)
         self._models = {k: seen for k, seen in self._models.items() if now - seen < _RESTART_S}
+        self._kinds |= {model: workers[0].model.kind for model, workers in self.ready.items()}
+        self._kinds = {model: self._kinds[model] for model in self._models}

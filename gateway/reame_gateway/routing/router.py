@@ -54,7 +54,7 @@ class Router:
         worker_id = ticket.worker.id
         if not job.no_store:
             self._hints.note(chain, worker_id)
-        if not job.warm:  # It yields to any newcomer.
+        if not job.yields:
             self._tickets.setdefault(worker_id, set()).add(ticket)
         try:
             yield ticket
@@ -63,6 +63,10 @@ class Router:
             tickets.discard(ticket)
             if not tickets:
                 self._tickets.pop(worker_id, None)
+
+    def next_in_turn(self, model: str, excluded: Set[str]) -> Heartbeat:
+        """For a job that is short, and that no worker has a head start on."""
+        return self._candidates(model, excluded, ())[0]
 
     def _candidates(
         self, model: str, excluded: Set[str], holders: Iterable[str]

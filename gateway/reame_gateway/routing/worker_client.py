@@ -12,6 +12,8 @@ from reame.messages import (
     PULSE_INTERVAL_S,
     WORKER_LOST,
     Accepted,
+    Embedded,
+    EmbeddingJob,
     Failed,
     Finished,
     Job,
@@ -23,7 +25,7 @@ from reame_gateway.updates import WorkerError
 # The problem's code when the job never reached the worker.
 UNREACHABLE = "worker_unreachable"
 
-_LONGEST_EVENT_BYTES = 4 << 20
+_LONGEST_EVENT_BYTES = 64 << 20
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=5 * PULSE_INTERVAL_S)
 
 
@@ -32,15 +34,15 @@ class WorkerClient:
         self._http = http
         self._gateway_id = gateway_id
 
-    async def generate(
-        self, worker: Heartbeat, job: Job
-    ) -> AsyncGenerator[Accepted | Text | Finished, None]:
-        """Ends with Finished or raises WorkerError. Closing it early cancels the job."""
+    async def run(
+        self, worker: Heartbeat, job: Job | EmbeddingJob
+    ) -> AsyncGenerator[Accepted | Text | Finished | Embedded, None]:
+        """Reaches the job's last event or raises WorkerError. Closing it early cancels the job."""
         headers = {**worker.authorization, GATEWAY_HEADER: self._gateway_id}
         code = UNREACHABLE
         try:
             async with self._http.post(
-                f"{worker.url}/generate",
+                f"{worker.url}/jobs",
                 data=msgspec.json.encode(job),
                 headers=headers,
                 timeout=_TIMEOUT,
@@ -54,7 +56,7 @@ class WorkerClient:
                     code, event = WORKER_LOST, decode_event(line)
                     if isinstance(event, Failed):
                         raise WorkerError(event.problem, worker)
-                    if isinstance(event, Finished):
+                    if isinstance(event, Finished | Embedded):
                         await response.read()  # To its end, or the connection cannot be reused.
                     yield event
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError):

@@ -91,6 +91,8 @@ class Tokenizer(Protocol):
     leading_token: int | None
     end_tokens: frozenset[int]
     control_tokens: Mapping[str, ControlToken]
+    # What marks the text before the cursor, the text after it, and the gap to fill.
+    infill_tokens: tuple[int, int, int] | None
     bos_text: str
     eos_text: str
     chat_template: str | None
@@ -102,3 +104,17 @@ class Tokenizer(Protocol):
 
     def piece(self, token: int) -> bytes:
         """What the token adds to an answer: nothing, for a control token."""
+
+
+class Encoder(Protocol):
+    """An embedding model. Any thread may call `encode`, and one at a time `embed`."""
+
+    engine: str
+    context_tokens: int
+    max_texts: int
+
+    def encode(self, text: str) -> list[int]:
+        """With the tokens that mark a text's start and end."""
+
+    def embed(self, texts: Sequence[Sequence[int]]) -> NDArray[np.float32]:
+        """A vector for each text. Together they must fit `context_tokens` and `max_texts`."""

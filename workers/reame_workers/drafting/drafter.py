@@ -86,7 +86,7 @@ class Drafter:
             sequence.prediction,
         )
         guide = sequence.guide and sequence.guide.copy()
-        sampled = sequence.job.sampling.temperature > 0
+        sampled = sequence.sampling.temperature > 0
         break_even = self.prices.row_s / self.prices.token_s
         # The row before the last token that is allowed already gives that token.
         room, guesses = min(self._max_rows, sequence.tokens_left - 1), []

@@ -11,6 +11,7 @@ from reame_workers.engine.pace import PaceMeter
 from reame_workers.engine.scheduler import Scheduler, Work
 from reame_workers.engine.sequence import Sequence
 from reame_workers.prefix.cache import PrefixCache
+from reame_workers.prefix.lease import Lease
 
 _CANCELLED = Problem(499, "cancelled", "The client left.")
 
@@ -61,11 +62,13 @@ class Engine:
         self._scheduler.waiting.append(sequence)
         if sequence.outcome:  # Its grammar left the model nothing to decide.
             self._report(sequence)
+            for clone in sequence.clones:
+                self.add(clone)
 
     def step(self) -> bool:
         """Returns False when there is nothing to do until a request or the disk brings news."""
         started = time.perf_counter()
-        self._drop_cancelled()
+        self._drop_unwanted()
         self._cache.pump()
         batch = self._scheduler.plan()
         if not batch:
@@ -95,10 +98,9 @@ class Engine:
         prefilled = max(0, min(rows, sequence.prompt_length - lease.length))
         sequence.prefilled += prefilled
         self._counters.prefill_tokens += prefilled
-        try:
-            rows += self._verify(sequence, draft, logits)
-        except RequestError as error:
-            sequence.outcome = error.problem
+        if work.samples:
+            self._clone(sequence, lease, lease.length + rows, logits[0])
+        rows += self._verify(sequence, draft, logits)
         self._backend.truncate(lease.slot, lease.length + rows)
         self._cache.advance(lease, rows)
         if sequence.job.warm and sequence.pending == 0:
@@ -106,22 +108,34 @@ class Engine:
         if work.samples or sequence.outcome:
             self._report(sequence)
 
+    def _clone(self, sequence: Sequence, lease: Lease, length: int, logits: Logits) -> None:
+        """Starts the other candidates on the KV and the logits of the prompt that was just read."""
+        clones, sequence.clones = sequence.clones, []
+        for clone in clones:
+            self._scheduler.branch(clone, lease, length)
+        for clone in clones:
+            self._verify(clone, Draft(), logits[None].copy())
+            self._report(clone)
+
     def _verify(self, sequence: Sequence, draft: Draft, logits: Logits) -> int:
         """Samples as it would without a draft, for as long as the draft has foreseen the result.
 
         Returns how many of the draft's rows were right, and so hold KV that stays.
         """
         right_rows = 0
-        for position, row in enumerate(logits):
-            foreseen = self._drafter.check(draft, position, sequence.advance(row))
-            if sequence.outcome or not foreseen:
-                break
-            right_rows += len(foreseen)
+        try:
+            for position, row in enumerate(logits):
+                foreseen = self._drafter.check(draft, position, sequence.advance(row))
+                if sequence.outcome or not foreseen:
+                    break
+                right_rows += len(foreseen)
+        except RequestError as error:
+            sequence.outcome = error.problem
         return right_rows
 
     def _report(self, sequence: Sequence) -> None:
         if sequence.outcome:
-            self._counters.requests += 1
+            self._counters.requests += sequence.candidate == 0
             self._counters.generated_tokens += sequence.generated
             self._counters.forced_tokens += sequence.forced
         sequence.report()
@@ -130,11 +144,14 @@ class Engine:
             if not isinstance(sequence.outcome, Problem):
                 self._on_answer(sequence)
 
-    def _drop_cancelled(self) -> None:
+    def _drop_unwanted(self) -> None:
         for sequence in self.sequences:
             if sequence.cancelled:
-                self._counters.cancelled_requests += 1
+                self._counters.cancelled_requests += sequence.candidate == 0
                 sequence.outcome = _CANCELLED
+            elif sequence.tokens_left <= 0:  # The Conclave has decided without it.
+                sequence.outcome = "length"
+            if sequence.outcome:
                 self._report(sequence)
 
 

@@ -3,26 +3,15 @@
 import functools
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 import llguidance
 import numpy as np
 
 from reame.errors import bad_request
-from reame.messages import Constraint
 from reame_workers.backends.protocol import Tokenizer
+from reame_workers.engine.grammar_source import Form, grammar_source
 from reame_workers.engine.sampling import Ids
 
-# Free white space lets a model pad for ever, and leaves the grammar nothing to decide.
-_JSON_STYLE: Any = {
-    "whitespace_flexible": False,
-    "whitespace_pattern": None,
-    "item_separator": ", ",
-    "key_separator": ": ",
-    "lenient": False,
-    # Otherwise a model that starts \u00e9 is steered to a control character.
-    "json_allow_general_unicode_escapes": True,
-}
 _CACHED_GRAMMARS = 64
 
 
@@ -81,20 +70,20 @@ class Grammars:
         self._lock = threading.Lock()
         self._compiled = functools.lru_cache(_CACHED_GRAMMARS)(self._compile)
 
-    def guide(self, constraint: Constraint, shortcuts: bool) -> Guide:
+    def guide(self, form: Form, shortcuts: bool) -> Guide:
         with self._lock:
-            return Guide(self._compiled(constraint).deep_copy(), shortcuts)
+            return Guide(self._compiled(form).deep_copy(), shortcuts)
 
-    def _compile(self, constraint: Constraint) -> llguidance.LLMatcher:
+    def _compile(self, form: Form) -> llguidance.LLMatcher:
         try:
-            matcher = llguidance.LLMatcher(self._vocabulary, _grammar(constraint), log_level=0)
+            matcher = llguidance.LLMatcher(self._vocabulary, grammar_source(form), log_level=0)
             error = matcher.get_error()
         except ValueError as invalid:
             error = str(invalid)
         if error:
-            raise bad_request(
-                f"The {constraint.kind} cannot be compiled: {error[:1000]}", "response_format"
-            )
+            what = form.constraint.kind if form.constraint and not form.toolbox else "tools' schema"
+            param = "tools" if form.toolbox else "response_format"
+            raise bad_request(f"The {what} cannot be compiled: {error[:1000]}", param)
         return matcher
 
     @functools.cached_property
@@ -105,18 +94,6 @@ class Grammars:
             eos_token=sorted(self._tokenizer.end_tokens),
             slices=llguidance.LLTokenizer.json_slices(),
         )
-
-
-def _grammar(constraint: Constraint) -> str:
-    match constraint.kind:
-        case "json_schema":
-            return llguidance.LLMatcher.grammar_from_json_schema(
-                constraint.source, overrides=_JSON_STYLE
-            )
-        case "regex":
-            return llguidance.LLMatcher.grammar_from_regex(constraint.source)
-        case "choice":
-            return llguidance.grammar_from("choice", constraint.source)
 
 
 class _Vocabulary:

@@ -1,7 +1,7 @@
 """Picks a token from logits by Gumbel-max.
 
-The noise is a function of the seed, the position and the token, with no generator state. So a
-position's token does not depend on how the sequence was batched, paused or drafted.
+The noise is a function of the seed, the candidate, the position and the token, with no generator
+state. So a position's token does not depend on how the sequence was batched, paused or drafted.
 """
 
 import secrets

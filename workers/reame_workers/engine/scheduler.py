@@ -57,6 +57,15 @@ class Scheduler:
         self._cache.reclaim(wanted)
         return min(wanted, self._backend.free_cells) - rows
 
+    def branch(self, clone: Sequence, parent: Lease, length: int) -> None:
+        """Adds a sequence that shares its parent's KV. Without room, it is next in the queue."""
+        if len(self.running) < self._backend.traits.parallel:
+            clone.lease = self._cache.branch(clone.reader, parent, length)
+        if clone.lease:
+            self.running[clone] = clone.lease
+        else:
+            self.waiting.appendleft(clone)
+
     def remove(self, sequence: Sequence) -> None:
         if sequence in self.running:
             self._cache.close(self.running.pop(sequence))
@@ -66,10 +75,10 @@ class Scheduler:
 
     def _admit(self) -> None:
         everyone = (*self.running, *self.waiting)
-        warming = all(sequence.job.warm for sequence in everyone)
-        for sequence in [s for s in self.running if s.job.warm and not warming]:
+        warming = all(sequence.job.yields for sequence in everyone)
+        for sequence in [s for s in self.running if s.job.yields and not warming]:
             self._preempt(sequence)
-        for sequence in [s for s in self.waiting if s.job.warm == warming]:
+        for sequence in [s for s in self.waiting if s.job.yields == warming]:
             if len(self.running) == self._backend.traits.parallel:
                 return
             if self._cache.expect(sequence.reader):

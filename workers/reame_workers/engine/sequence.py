@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import msgspec
+
 from reame.errors import Problem
-from reame.messages import Event, Failed, Finished, FinishReason, Job, Text, TokenLogprob
+from reame.messages import Event, Failed, Finished, FinishReason, Job, Sampling, TokenLogprob
 from reame_workers.backends.protocol import Logits, Tokenizer
 from reame_workers.drafting.source import Text as TokenText
 from reame_workers.engine.grammar import Guide
 from reame_workers.engine.logprobs import log_softmax, logprob_of
 from reame_workers.engine.sampling import Sampler
 from reame_workers.prefix.lease import Lease, Reader
-from reame_workers.text.output import OutputText
 from reame_workers.text.prompts import Prompt
+from reame_workers.text.reply import ReplyReader
 
 # As much of the answer as the forms look at.
 _TAIL_BYTES = 1024
@@ -34,30 +36,42 @@ class Sequence:
     """Once submitted it belongs to the model's thread; other threads may only set `cancelled`."""
 
     def __init__(
-        self, brief: Brief, tokenizer: Tokenizer, listener: Callable[[Event], None]
+        self,
+        brief: Brief,
+        tokenizer: Tokenizer,
+        listener: Callable[[Event], None],
+        candidate: int,
+        sampling: Sampling,
     ) -> None:
-        job, prompt, self.guide, self.prediction, self._limit = brief
-        self.job = job
-        self.tokens = prompt.tokens
+        job, prompt, guide, self.prediction, self._limit = brief
+        self.job, self.candidate, self.sampling = job, candidate, sampling
+        wanted = len(prompt.tokens) + (job.max_tokens or self._limit)
+        self._context_limit = self._limit if wanted > self._limit else None
+        self.guide = guide and guide.copy()
+        self.tokens = prompt.tokens[:]
         self.prompt_length = len(prompt.tokens)
         self.reader = Reader(self.tokens, job.salt, prompt.branch_points, job.warm, job.no_store)
         # Its KV, while it is in the batch.
         self.lease: Lease | None = None
+        # The request's other candidates, until this one has read the prompt for them all.
+        self.clones: list[Sequence] = []
         # The prompt tokens that no cache spared it, and the answer's tokens that were not sampled.
         self.prefilled = self.forced = 0
         self.answer_tail = b""
         self.cancelled = False
         self.outcome: FinishReason | Problem | None = None
         self._tokenizer = tokenizer
-        self._sampler = Sampler(job.sampling, prompt.tokens)
-        self._output = OutputText(job.stop)
+        self._sampler = Sampler(sampling, prompt.tokens, candidate)
+        self._reply = ReplyReader(prompt.markup, job.stop)
+        self._reasoning_tokens = 0
         # A control token leaves no text for a stop string to match.
         controls = filter(None, map(tokenizer.control_tokens.get, job.stop))
         self._end_tokens = tokenizer.end_tokens | {control.id for control in controls}
         self._listener = listener
         self._quiet_until = 0
-        self._unsent = ""
         self._unsent_logprobs: list[TokenLogprob] = []
+        if self.guide:  # The opening that the grammar forces is read with the prompt.
+            self._extend(self.guide.take_forced(), sampled=0)
 
     @property
     def pending(self) -> int:
@@ -72,10 +86,8 @@ class Sequence:
     def tokens_left(self) -> int:
         return self._limit - len(self.tokens)
 
-    def open(self) -> None:
-        """Adds the opening that the grammar forces, to be read with the prompt."""
-        if self.guide:
-            self._extend(self.guide.take_forced(), sampled=0)
+    def shorten(self, max_tokens: int) -> None:
+        self._limit = min(self._limit, self.prompt_length + max_tokens)
 
     def advance(self, logits: Logits) -> int:
         """Samples the next token, adds it and those that it forces, and returns it."""
@@ -84,7 +96,7 @@ class Sequence:
         allowed = self.guide.allowed() if self.guide else None
         token = self._sampler.sample(logits, len(self.tokens), allowed)
         ends = token in self._end_tokens
-        if logprobs is not None and not ends:
+        if logprobs is not None and not ends and not self._reply.thinking:
             self._unsent_logprobs.append(logprob_of(token, logprobs, top or 0, self._tokenizer))
         forced = self.guide.follow(token) if self.guide and not ends else []
         self._extend([token, *forced], sampled=1)
@@ -98,13 +110,16 @@ class Sequence:
         if not (self.outcome or self.job.streamed) and len(self.tokens) < self._quiet_until:
             return
         self._quiet_until = len(self.tokens) + _UNSTREAMED_EVENT_TOKENS
-        text = self._unsent + (self._output.flush() if self.outcome else "")
-        if text or (self.outcome and self._unsent_logprobs):
-            self._listener(Text(text, tuple(self._unsent_logprobs)))
-            self._unsent, self._unsent_logprobs = "", []
         if self.outcome:
-            cached = max(0, self.prompt_length - self.prefilled)
-            self._listener(Finished(self.outcome, self.prompt_length, cached, self.generated))
+            self._reply.close()
+        text = self._reply.take()
+        if not text.is_empty or (self.outcome and self._unsent_logprobs):
+            self._listener(msgspec.structs.replace(text, logprobs=tuple(self._unsent_logprobs)))
+            self._unsent_logprobs = []
+        if self.outcome:
+            counts = self.prompt_length, max(0, self.prompt_length - self.prefilled), self.generated
+            cut = self.outcome == "length" and len(self.tokens) == self._context_limit
+            self._listener(Finished((self.outcome,), *counts, self._reasoning_tokens, cut))
 
     def _extend(self, tokens: list[int], sampled: int) -> None:
         for number, token in enumerate(tokens, 1):
@@ -113,11 +128,12 @@ class Sequence:
             self._sampler.record(token)
             piece = b"" if token in self._end_tokens else self._tokenizer.piece(token)
             self.answer_tail = self.answer_tail[-_TAIL_BYTES:] + piece
-            self._unsent += self._output.feed(piece)
+            self._reply.feed(piece)
+            self._reasoning_tokens += self._reply.thinking
             whole = number == len(tokens) and self.guide and self.guide.complete
-            if token in self._end_tokens or self._output.stopped or whole:
-                self.outcome = "stop"
-            elif self.tokens_left == 0:
+            if token in self._end_tokens or self._reply.stopped or whole:
+                self.outcome = "tool_calls" if self._reply.calls else "stop"
+            elif self.tokens_left <= 0:
                 self.outcome = "length"
             if self.outcome:
                 return

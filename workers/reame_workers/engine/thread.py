@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from reame.errors import Problem
 from reame.messages import WORKER_LOST
 from reame_workers.engine.engine import Engine
-from reame_workers.engine.sequence import Sequence
+from reame_workers.engine.request import Request
 
 _BROKEN = Problem(503, WORKER_LOST, "The worker failed; its log has the cause.")
 
@@ -28,8 +28,8 @@ class ModelThread:
         self.ended.set_running_or_notify_cancel()
         threading.Thread(target=self._run, name="model", daemon=True).start()
 
-    def submit(self, sequence: Sequence) -> None:
-        self.call(lambda: self._engine.add(sequence))
+    def submit(self, request: Request) -> None:
+        self.call(lambda: self._engine.add(request.leader))
 
     def call(self, action: Callable[[], None]) -> Future[None]:
         """Runs `action` between two steps."""
@@ -44,8 +44,8 @@ class ModelThread:
         self._wake.set()
         return done
 
-    def cancel(self, sequence: Sequence) -> None:
-        sequence.cancelled = True
+    def cancel(self, request: Request) -> None:
+        request.cancel()
         self._wake.set()
 
     def stop(self) -> None:

@@ -35,13 +35,18 @@ class Catalog(Protocol):
 
 
 class Layout(Protocol):
-    def blocks(self, salt: str, tokens: Tokens) -> list[Block]:
+    """`exact` adds a short last block, which only the very same tokens can find again. It is for
+    warmed prompts, so that loading a session has nothing left to compute."""
+
+    def blocks(self, salt: str, tokens: Tokens, *, exact: bool = False) -> list[Block]:
         """The blocks that store `tokens`, or as many of them as can be stored."""
 
-    def may_extend(self, have: int, limit: int) -> bool:
+    def may_extend(self, have: int, limit: int, *, exact: bool) -> bool:
         """Whether any block could add to the first `have` of `limit` tokens. Takes no time."""
 
-    def continuations(self, salt: str, tokens: Tokens, have: int, catalog: Catalog) -> list[Block]:
+    def continuations(
+        self, salt: str, tokens: Tokens, have: int, catalog: Catalog, *, exact: bool
+    ) -> list[Block]:
         """The blocks to attach, in order, to have more of a prompt than its first `have` tokens."""
 
 
@@ -64,18 +69,22 @@ class DeltaLayout:
         self._keys = keys
         self._size = block_tokens
 
-    def blocks(self, salt: str, tokens: Tokens) -> list[Block]:
+    def blocks(self, salt: str, tokens: Tokens, *, exact: bool = False) -> list[Block]:
         key, blocks = self._keys.root(f"delta {self._size}", salt), []
-        for end in range(self._size, len(tokens) + 1, self._size):
-            key = _link(key, tokens[end - self._size : end])
-            blocks.append(Block(key, end - self._size, end))
+        for start in range(0, len(tokens), self._size):
+            end = min(start + self._size, len(tokens))
+            if exact or end - start == self._size:
+                key = _link(key, tokens[start:end])
+                blocks.append(Block(key, start, end))
         return blocks
 
-    def may_extend(self, have: int, limit: int) -> bool:
-        return have < limit and have // self._size < (limit + 1) // self._size
+    def may_extend(self, have: int, limit: int, *, exact: bool) -> bool:
+        return have < limit and (exact or have // self._size < (limit + 1) // self._size)
 
-    def continuations(self, salt: str, tokens: Tokens, have: int, catalog: Catalog) -> list[Block]:
-        return self.blocks(salt, tokens)[have // self._size :]
+    def continuations(
+        self, salt: str, tokens: Tokens, have: int, catalog: Catalog, *, exact: bool
+    ) -> list[Block]:
+        return self.blocks(salt, tokens, exact=exact)[have // self._size :]
 
 
 class CheckpointLayout:
@@ -84,13 +93,15 @@ class CheckpointLayout:
     def __init__(self, keys: _Keys) -> None:
         self._keys = keys
 
-    def blocks(self, salt: str, tokens: Tokens) -> list[Block]:
+    def blocks(self, salt: str, tokens: Tokens, *, exact: bool = False) -> list[Block]:
         return [Block(_link(self._keys.root("checkpoint", salt), tokens), 0, len(tokens))]
 
-    def may_extend(self, have: int, limit: int) -> bool:
+    def may_extend(self, have: int, limit: int, *, exact: bool) -> bool:
         return have < limit
 
-    def continuations(self, salt: str, tokens: Tokens, have: int, catalog: Catalog) -> list[Block]:
+    def continuations(
+        self, salt: str, tokens: Tokens, have: int, catalog: Catalog, *, exact: bool
+    ) -> list[Block]:
         ends = sorted((end for end in catalog.lengths() if have < end < len(tokens)), reverse=True)
         return catalog.held([self.blocks(salt, tokens[:end])[0] for end in ends])[:1]
 

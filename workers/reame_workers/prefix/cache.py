@@ -1,5 +1,7 @@
 """The prefix cache as the scheduler sees it, and the policy for what is worth keeping."""
 
+from collections.abc import Callable
+
 from reame.stats import Counters
 from reame_workers.backends.protocol import Backend
 from reame_workers.prefix.disk import DiskTier, run_on
@@ -59,8 +61,16 @@ class PrefixCache:
             if match.length >= _WORTH_SHARING_TOKENS:
                 self._checkpoint(lease, used_twice=True)
         if self._disk:
-            lease.restoring = self._disk.restore(prefix, self._resident)
+            lease.restoring = self._disk.restore(prefix, self._resident, exact=reader.warm)
         return lease
+
+    def branch(self, reader: Reader, parent: Lease, length: int) -> Lease | None:
+        """A lease on the first `length` positions of a running sequence, cache or no cache."""
+        prefix = self._resident.open(reader.salt, reader.tokens, parent.prefix, length)
+        if prefix is None:
+            return None
+        self._leases.append(Lease(reader, prefix, parent.known, checkpoints={}))
+        return self._leases[-1]
 
     def advance(self, lease: Lease, count: int) -> None:
         """Notes that the model has computed `count` more of the lease's tokens."""
@@ -76,13 +86,22 @@ class PrefixCache:
             return
         long_read = length - lease.known >= LONG_READ_TOKENS
         holder = self._resident.park(lease.prefix)
-        if self._cuttable:
-            self._save(holder, length if long_read or lease.reader.warm else lease.known)
+        if self._cuttable and lease.reader.warm:
+            self._save(holder, length, exact=True)
+        elif self._cuttable:
+            self._save(holder, length if long_read else lease.known)
         elif long_read:
             self._save(holder, length)
 
     def reclaim(self, cells: int) -> bool:
         return self._resident.reclaim(cells)
+
+    def after_saves(self, callback: Callable[[], None]) -> None:
+        """Calls back once all that is now on its way to disk has arrived, or has failed to."""
+        if self._disk:
+            self._disk.after_saves(callback)
+        else:
+            callback()
 
     def forget(self) -> None:
         """Drops the idle prefixes. Once it returns, none of them will reach the disk."""
@@ -112,6 +131,6 @@ class PrefixCache:
             self._save(holder, length)
             lease.known = length
 
-    def _save(self, holder: Prefix, length: int) -> None:
+    def _save(self, holder: Prefix, length: int, *, exact: bool = False) -> None:
         if self._disk:
-            self._disk.save(holder, length)
+            self._disk.save(holder, length, exact=exact)

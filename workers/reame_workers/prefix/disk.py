@@ -7,7 +7,7 @@ hands the slow part to a helper thread and yields until that is done.
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from reame_workers.backends.protocol import Backend, Payload
 from reame_workers.prefix.blocks import Block, Layout
@@ -21,6 +21,17 @@ T = TypeVar("T")
 _BURST_BYTES = 32 << 20
 
 
+class _Save(NamedTuple):
+    holder: Prefix
+    transfer: Iterator[None]
+    callbacks: list[Callable[[], None]]
+
+    def end(self) -> None:
+        self.holder.pins -= 1
+        for callback in self.callbacks:
+            callback()
+
+
 class DiskTier:
     def __init__(
         self, backend: Backend, layout: Layout, shelf: Shelf, wake: Callable[[], None]
@@ -32,7 +43,7 @@ class DiskTier:
         self._readers = ThreadPoolExecutor(2, "block-reader")
         # One thread, so that its tasks run in order.
         self._writer = ThreadPoolExecutor(1, "block-writer")
-        self._saves: deque[tuple[Prefix, Iterator[None]]] = deque()
+        self._saves: deque[_Save] = deque()
         # Written by the saves now queued, which all saw the disk as it was before.
         self._exported: set[str] = set()
         self._writer.submit(shelf.store.trim)
@@ -41,30 +52,38 @@ class DiskTier:
     def saving(self) -> int:
         return len(self._saves)
 
-    def save(self, holder: Prefix, length: int) -> None:
+    def save(self, holder: Prefix, length: int, *, exact: bool) -> None:
         """Makes sure that the disk has the holder's first `length` tokens, as recently used."""
-        if blocks := self._layout.blocks(holder.salt, holder.tokens[:length]):
+        if blocks := self._layout.blocks(holder.salt, holder.tokens[:length], exact=exact):
             holder.pins += 1
             missing = self._start(self._writer, self._shelf.store.touch, [b.name for b in blocks])
-            self._saves.append((holder, self._save(holder, blocks, missing)))
+            self._saves.append(_Save(holder, self._save(holder, blocks, missing), []))
+
+    def after_saves(self, callback: Callable[[], None]) -> None:
+        if self._saves:
+            self._saves[-1].callbacks.append(callback)
+        else:
+            callback()
 
     def pump(self) -> None:
-        while self._saves and run_on(self._saves[0][1]):
-            self._saves.popleft()[0].pins -= 1
+        while self._saves and run_on(self._saves[0].transfer):
+            self._saves.popleft().end()
         if not self._saves:
             self._exported.clear()
 
     def abandon_saves(self) -> None:
         """Waits for the write in progress: the one time that the model's thread does."""
         while self._saves:
-            self._saves.pop()[0].pins -= 1
+            self._saves.pop().end()
         self._writer.submit(lambda: None).result()
 
-    def restore(self, prefix: Prefix, resident: ResidentPrefixes) -> Iterator[None] | None:
+    def restore(
+        self, prefix: Prefix, resident: ResidentPrefixes, *, exact: bool
+    ) -> Iterator[None] | None:
         """Starts extending a prefix from disk, unless there can be nothing to add."""
-        if not self._layout.may_extend(prefix.length, len(prefix.tokens) - 1):
+        if not self._layout.may_extend(prefix.length, len(prefix.tokens) - 1, exact=exact):
             return None
-        stored = self._read(prefix.salt, prefix.tokens[:], prefix.length)
+        stored = self._read(prefix.salt, prefix.tokens[:], prefix.length, exact)
         return self._restore(prefix, resident, stored, self._start(self._readers, _burst, stored))
 
     def _save(
@@ -91,8 +110,10 @@ class DiskTier:
         self._shelf.store.touch(chain)
         return written
 
-    def _read(self, salt: str, tokens: Tokens, have: int) -> Iterator[tuple[Block, Payload]]:
-        blocks = self._layout.continuations(salt, tokens, have, self._shelf)
+    def _read(
+        self, salt: str, tokens: Tokens, have: int, exact: bool
+    ) -> Iterator[tuple[Block, Payload]]:
+        blocks = self._layout.continuations(salt, tokens, have, self._shelf, exact=exact)
         yield from self._shelf.read(blocks)
 
     def _restore(

@@ -3,16 +3,18 @@
 import contextlib
 import functools
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
 
-from reame.errors import RequestError, bad_request
-from reame.messages import Job, Message
+from reame.errors import RequestError, bad_request, context_exceeded
+from reame.messages import Job, Message, TokenPrompt
 from reame_workers.backends.protocol import Tokenizer, Traits
 from reame_workers.text.control_text import ControlText
+from reame_workers.text.markup import Markup
 from reame_workers.text.template import ChatTemplate
+from reame_workers.text.tools import describe
 from reame_workers.tokens import Tokens, common_length
 
 
@@ -20,7 +22,8 @@ class Prompt(NamedTuple):
     tokens: Tokens
     # Where later prompts are likely to part from this one. Found only for a model whose state
     # cannot be cut there afterwards.
-    branch_points: tuple[int, ...] = ()
+    branch_points: tuple[int, ...]
+    markup: Markup
 
 
 class PromptBuilder:
@@ -32,52 +35,83 @@ class PromptBuilder:
         self._template = source and ChatTemplate(source, tokenizer.bos_text, tokenizer.eos_text)
 
     def build(self, job: Job) -> Prompt:
-        if isinstance(job.prompt, str):
-            tokens = self._encode(job.prompt)
-            # The last token may merge with what follows, and a repeat must read it anyway.
-            points = [len(tokens) - 1]
+        if isinstance(job.prompt, tuple):
+            tokens, points, markup = self._chat(job, job.prompt)
         else:
-            messages = self._hidden(job.prompt)
-            if job.warm and messages[-1].role != "user":
-                # The real request will add a user's turn, and some templates insist on one.
-                messages.append(Message("user", ""))
-            tokens = self._encode_chat(messages, generation_prompt=True)
-            points = [] if self._traits.cuttable else self._branch_points(job, messages, tokens)
+            tokens, markup = self._raw(job.prompt, job.suffix), Markup()
+            # The last token may merge with what follows, and a repeat must read it anyway.
+            points = (len(tokens) - 1,)
         if not tokens:
             raise bad_request("The prompt is empty.", "prompt")
         if len(tokens) >= self._traits.context_tokens:
             raise self._too_long(str(len(tokens)))
-        return Prompt(tokens, tuple(point for point in points if 0 < point < len(tokens)))
+        return Prompt(tokens, tuple(point for point in points if 0 < point < len(tokens)), markup)
 
-    def _hidden(self, messages: Sequence[Message]) -> list[Message]:
-        return msgspec.convert(self._control.hide(msgspec.to_builtins(messages)), list[Message])
+    def _raw(self, prompt: str | TokenPrompt, suffix: str) -> Tokens:
+        if not suffix:
+            return self._encode(prompt) if isinstance(prompt, str) else array("i", prompt.ids)
+        if not self._tokenizer.infill_tokens:
+            raise bad_request(
+                "This model has no fill-in-the-middle tokens, so it cannot use `suffix`: "
+                "use a code model, such as qwen2.5-coder-1.5b.",
+                "suffix",
+                "unsupported_parameter",
+            )
+        before, after, middle = self._tokenizer.infill_tokens
+        start = self._encode_source(prompt) if isinstance(prompt, str) else prompt.ids
+        return self._led([before, *start, after, *self._encode_source(suffix), middle])
 
-    def _branch_points(self, job: Job, messages: list[Message], tokens: Tokens) -> list[int]:
+    def _chat(self, job: Job, given: Sequence[Message]) -> Prompt:
+        if not (template := self._template):
+            raise bad_request("This model has no chat template: use /v1/completions.", "messages")
+        messages = msgspec.convert(self._control.hide(msgspec.to_builtins(given)), list[Message])
+        tools = self._control.hide(list(map(describe, job.toolbox.tools if job.toolbox else ())))
+        if job.warm and messages[-1].role != "user":
+            # The real request will add a user's turn, and some templates insist on one.
+            messages.append(Message("user", ""))
+        render = functools.partial(template.render, tools=tools, thinking=job.thinking)
+        text = render(messages, generation_prompt=True)
+        tokens = self._encode(text)
+        points = () if self._traits.cuttable else self._branch_points(job, render, messages, tokens)
+        markup = Markup(template.thought_after(text))
+        if job.toolbox:
+            free = not job.constraint and not job.toolbox.required
+            markup = markup._replace(calls="after any text" if free else "in place of text")
+        return Prompt(tokens, points, markup)
+
+    def _branch_points(
+        self, job: Job, render: Callable[..., str], messages: list[Message], tokens: Tokens
+    ) -> tuple[int, ...]:
         points = []
         with contextlib.suppress(RequestError):
-            history = self._encode_chat(messages, generation_prompt=False)
+            history = self._encode(render(messages, generation_prompt=False))
             points.append(min(common_length(tokens, history), len(tokens) - 1))
             if job.warm:  # The real request may also go on inside the last message.
                 last = msgspec.structs.replace(messages[-1], content=messages[-1].content + "?")
-                longer = self._encode_chat([*messages[:-1], last], generation_prompt=True)
+                longer = self._encode(render([*messages[:-1], last], generation_prompt=True))
                 points.append(common_length(tokens, longer) - 1)
-        return points
-
-    def _encode_chat(self, messages: Sequence[Message], *, generation_prompt: bool) -> Tokens:
-        if not self._template:
-            raise bad_request("This model has no chat template: use /v1/completions.", "messages")
-        return self._encode(self._template.render(messages, generation_prompt=generation_prompt))
+        return tuple(points)
 
     def _encode(self, text: str) -> Tokens:
+        self._check_size(text)
+        return self._led(self._control.encode(text))
+
+    def _encode_source(self, text: str) -> list[int]:
+        """A file's text stays text, even where it spells a control token."""
+        self._check_size(text)
+        return self._tokenizer.encode_fragment(text)
+
+    def _check_size(self, text: str) -> None:
+        """Megabytes of text take seconds to tokenize, and their length alone rules them out."""
         context = self._traits.context_tokens
-        # Megabytes of text take seconds to tokenize, and their length alone rules them out.
         if len(text) > 16 * context and len(text) > self._longest_piece * context:
             raise self._too_long(f"at least {len(text) // self._longest_piece}")
-        tokens = array("i", self._control.encode(text))
+
+    def _led(self, tokens: list[int]) -> Tokens:
         leading = self._tokenizer.leading_token
-        if leading is not None and (not tokens or tokens[0] != leading):
+        if leading is not None and tokens[:1] != [leading]:
             tokens.insert(0, leading)
-        return tokens
+        return array("i", tokens)
 
     @functools.cached_property
     def _longest_piece(self) -> int:
@@ -85,8 +119,5 @@ class PromptBuilder:
         return max(map(len, [*pieces, *self._tokenizer.control_tokens]))
 
     def _too_long(self, count: str) -> RequestError:
-        return bad_request(
-            f"This model's maximum context length is {self._traits.context_tokens} tokens. "
-            f"The prompt has {count} tokens, and the answer needs room too: shorten it.",
-            code="context_length_exceeded",
-        )
+        details = f"The prompt has {count} tokens, and the answer needs room too: shorten it."
+        return context_exceeded(self._traits.context_tokens, details)

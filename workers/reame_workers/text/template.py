@@ -1,5 +1,6 @@
 """Renders a model's own chat template, in a sandbox, as Hugging Face's transformers would."""
 
+import functools
 import json
 from collections.abc import Sequence
 from datetime import datetime
@@ -11,8 +12,10 @@ from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from reame.errors import UserError, bad_request
-from reame.messages import Message
+from reame.errors import RequestError, UserError, bad_request
+from reame.messages import Message, Tool, ToolCall
+from reame_workers.text.markup import THOUGHT_CLOSE, THOUGHT_OPEN, Thought, spell_call
+from reame_workers.text.tools import describe, spelled_out
 
 
 class _GenerationTag(Extension):
@@ -54,13 +57,61 @@ class ChatTemplate:
             raise UserError(
                 f"this model's chat template is not valid Jinja ({error}): use another GGUF of it"
             ) from None
+        self._reasons = THOUGHT_CLOSE in source or THOUGHT_OPEN in source
 
-    def render(self, messages: Sequence[Message], *, generation_prompt: bool) -> str:
+    def render(
+        self,
+        messages: Sequence[Message],
+        *,
+        generation_prompt: bool,
+        tools: Sequence[dict[str, Any]] = (),
+        thinking: bool | None = None,
+    ) -> str:
+        uses_tools = tools or any(each.tool_calls or each.role == "tool" for each in messages)
+        if uses_tools and not self._spells_calls_our_way:
+            messages, tools = spelled_out(messages, tools, system_role=self._has_system_role), ()
+        options = {} if thinking is None else {"enable_thinking": thinking}
+        text = self._render(messages, generation_prompt, tools, **options)
+        if thinking is False and self.thought_after(text) == "begun":  # It knows no such option.
+            text += f"\n{THOUGHT_CLOSE}\n\n"
+        return text
+
+    def thought_after(self, prompt: str) -> Thought:
+        ending = prompt.rstrip()
+        if not self._reasons or ending.endswith(THOUGHT_CLOSE):
+            return "never"
+        return "begun" if ending.endswith(THOUGHT_OPEN) else "optional"
+
+    @functools.cached_property
+    def _spells_calls_our_way(self) -> bool:
+        tool = describe(Tool("probe", '{"type": "object", "properties": {}}', "Described."))
+        call = Message("assistant", "", tool_calls=(ToolCall("123456789", "probe", {"a": 1}),))
+        text = self._probe([Message("user", "?"), call], [tool])
+        return "Described." in text and spell_call("probe", '{"a": 1}') in text
+
+    @functools.cached_property
+    def _has_system_role(self) -> bool:
+        return "Obeyed." in self._probe([Message("system", "Obeyed."), Message("user", "?")], [])
+
+    def _probe(self, messages: Sequence[Message], tools: Sequence[dict[str, Any]]) -> str:
+        try:
+            return self._render(messages, False, tools)
+        except RequestError:
+            return ""
+
+    def _render(
+        self,
+        messages: Sequence[Message],
+        generation_prompt: bool,
+        tools: Sequence[dict[str, Any]],
+        **options: object,
+    ) -> str:
         try:
             return self._template.render(
                 messages=[_as_openai(message) for message in messages],
                 add_generation_prompt=generation_prompt,
-                tools=None,
+                tools=list(tools) or None,
+                **options,
             )
         # A template is a program: whatever it trips over, it would trip over again on a retry.
         except Exception as error:

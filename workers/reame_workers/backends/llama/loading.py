@@ -18,6 +18,8 @@ from reame_workers.backends.protocol import Span, Traits
 from reame_workers.backends.sizing import Footprint, plan_pool
 from reame_workers.machine import available_bytes
 
+ENGINE = f"llama.cpp/{llama_cpp.__version__}"
+
 # Prefill is no faster in larger batches, and a step is how long a newcomer or a cancel waits.
 _MAX_ROWS = 128
 # Flash attention has a faster kernel from here up: deep in a prompt, 64 rows take as long as 40.
@@ -31,11 +33,11 @@ _RECURRENT_PARALLEL = 2
 
 def load_llama(path: Path, config: Config, threads: int) -> tuple[LlamaBackend, LlamaTokenizer]:
     free_bytes = available_bytes()
-    model = _load_model(path, config.memory)
+    model = load_model(path, config.memory)
     recurrent = has_recurrent_state(model)
     parallel = min(config.server.parallel, _RECURRENT_PARALLEL if recurrent else _MAX_ROWS)
     traits = Traits(
-        engine=f"llama.cpp/{llama_cpp.__version__}",
+        engine=ENGINE,
         kv_type="f16",
         state_format=(
             f"{llama_cpp.LLAMA_STATE_SEQ_VERSION} flash-attention {platform.machine()} "
@@ -59,11 +61,11 @@ def load_llama(path: Path, config: Config, threads: int) -> tuple[LlamaBackend, 
         pool_cells=plan.cells,
     )
     context = _new_context(model, traits, threads)
-    _keep_threads(context, threads)
+    keep_threads(context, threads)
     return LlamaBackend(context, traits), LlamaTokenizer(model)
 
 
-def _load_model(path: Path, memory: MemoryConfig) -> llama_cpp.llama_model_p:
+def load_model(path: Path, memory: MemoryConfig) -> llama_cpp.llama_model_p:
     start_llama()
     params = llama_cpp.llama_model_default_params()
     params.n_gpu_layers = 0
@@ -129,7 +131,7 @@ def _new_context(
     return context
 
 
-def _keep_threads(context: llama_cpp.llama_context_p, threads: int) -> None:
+def keep_threads(context: llama_cpp.llama_context_p, threads: int) -> None:
     """Builds without OpenMP, as on macOS, otherwise start new threads for every step."""
     library = llama_cpp.llama_cpp._lib  # The bindings leave the thread pool out.
     params = ctypes.create_string_buffer(4096)  # Ample for a struct that only C reads.

@@ -6,8 +6,24 @@ from collections.abc import Mapping
 import llama_cpp
 
 from reame_workers.backends.protocol import ControlToken
+from reame_workers.text.markup import TAGS
 
 _CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+
+
+def tokenize(
+    vocab: llama_cpp.llama_vocab_p, text: str, *, add_ends: bool, parse_control: bool
+) -> list[int]:
+    data = text.encode()
+    room = len(data) // 2 + 8
+    while True:
+        tokens = (llama_cpp.llama_token * room)()
+        count = llama_cpp.llama_tokenize(
+            vocab, data, len(data), tokens, room, add_ends, parse_control
+        )
+        if count >= 0:
+            return list(tokens[:count])
+        room = -count
 
 
 class LlamaTokenizer:
@@ -35,19 +51,19 @@ class LlamaTokenizer:
             if (attributes := llama_cpp.llama_vocab_get_attr(vocab, token)) & _CONTROL
             and (text := self._text(token))
         }
+        before, after, middle = (
+            llama_cpp.llama_vocab_fim_pre(vocab),
+            llama_cpp.llama_vocab_fim_suf(vocab),
+            llama_cpp.llama_vocab_fim_mid(vocab),
+        )
+        self.infill_tokens = (before, after, middle) if min(before, after, middle) >= 0 else None
+        # Some GGUFs make control tokens of these, which would leave no trace in an answer.
+        for tag in self.control_tokens.keys() & set(TAGS):
+            self._pieces[self.control_tokens[tag].id] = tag.encode()
         self._adds_space = b"".join(map(self.piece, self.encode("a", parse_control=False))) == b" a"
 
     def encode(self, text: str, *, parse_control: bool) -> list[int]:
-        data = text.encode()
-        room = len(data) // 2 + 8
-        while True:
-            tokens = (llama_cpp.llama_token * room)()
-            count = llama_cpp.llama_tokenize(
-                self._vocab, data, len(data), tokens, room, False, parse_control
-            )
-            if count >= 0:
-                return list(tokens[:count])
-            room = -count
+        return tokenize(self._vocab, text, add_ends=False, parse_control=parse_control)
 
     def encode_fragment(self, text: str) -> list[int]:
         if not self._adds_space:

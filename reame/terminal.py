@@ -1,4 +1,4 @@
-"""Plain-text tables."""
+"""Tables and durations, as a terminal shows them."""
 
 from collections.abc import Sequence
 
@@ -6,3 +6,9 @@ from collections.abc import Sequence
 def format_table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

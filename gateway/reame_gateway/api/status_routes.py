@@ -1,0 +1,60 @@
+"""The routes that describe the server: its models, its figures and its health."""
+
+import msgspec
+from aiohttp import web
+
+from reame.arca_link import ArcaLink
+from reame.fleet import Heartbeat
+from reame_gateway.api.replies import Json, json_response
+from reame_gateway.metrics import Metrics
+from reame_gateway.routing.registry import Registry
+
+
+class StatusRoutes:
+    def __init__(self, registry: Registry, metrics: Metrics, arca: ArcaLink) -> None:
+        self._registry = registry
+        self._metrics = metrics
+        self._arca = arca
+
+    def table(self) -> list[web.RouteDef]:
+        return [
+            web.get("/v1/models", self._models),
+            web.get("/v1/models/{name:.+}", self._model),
+            web.get("/metrics", self._show_metrics),
+            web.get("/health", self._health),
+        ]
+
+    async def _models(self, _request: web.Request) -> web.Response:
+        await self._registry.require_ready()
+        models = [_describe(workers[0]) for workers in self._registry.by_precedence()]
+        return json_response({"object": "list", "data": models})
+
+    async def _model(self, request: web.Request) -> web.Response:
+        name = request.match_info["name"]
+        if name not in self._registry.ready:
+            name = await self._registry.resolve(name)
+        return json_response(_describe(self._registry.workers_of(name)[0]))
+
+    async def _show_metrics(self, request: web.Request) -> web.Response:
+        report = await self._metrics.report()
+        if "application/json" in request.headers.get("Accept", ""):
+            return json_response(msgspec.to_builtins(report))
+        content_type = "text/plain; version=0.0.4; charset=utf-8"
+        return web.Response(
+            body=self._metrics.as_text(report), headers={"Content-Type": content_type}
+        )
+
+    async def _health(self, _request: web.Request) -> web.Response:
+        workers = sum(map(len, self._registry.ready.values()))
+        return json_response({"status": "ok", "workers": workers, "arca": self._arca.healthy})
+
+
+def _describe(worker: Heartbeat) -> Json:
+    return {
+        "id": worker.model.name,
+        "object": "model",
+        "created": worker.started_at,
+        "owned_by": "reame",
+        "kind": worker.model.kind,
+        "context_length": worker.model.context_tokens,
+    }

@@ -1,0 +1,183 @@
+"""The client's side of OpenAI's API: a job as a request, and the reply as an answer."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from reame.messages import (
+    CallPiece,
+    Constraint,
+    Finished,
+    FinishReason,
+    Job,
+    Message,
+    Text,
+    TokenLogprob,
+    Toolbox,
+)
+
+Json = dict[str, Any]
+
+
+def write_request(job: Job) -> Json:
+    """Only what the caller set, since OpenAI refuses the fields that it does not know."""
+    body: Json = msgspec.to_builtins(job.sampling)
+    body |= {
+        "max_tokens": job.max_tokens,
+        "stop": job.stop or None,
+        "n": job.choices if job.choices > 1 else None,
+        "response_format": job.constraint and _response_format(job.constraint),
+        "suffix": job.suffix or None,
+        "cache_salt": job.salt or None,
+        "reasoning_effort": "none" if job.thinking is False else None,
+    }
+    if isinstance(job.prompt, tuple):
+        body["messages"] = list(map(write_message, job.prompt))
+        if job.logprobs is not None:
+            body |= {"logprobs": True, "top_logprobs": job.logprobs}
+    else:
+        body |= {"prompt": job.prompt, "logprobs": job.logprobs}
+    return _present(body | (_tools(job.toolbox) if job.toolbox else {}))
+
+
+def write_message(message: Message) -> Json:
+    def text(arguments: object) -> str:
+        return arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
+
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": text(call.arguments)},
+        }
+        for call in message.tool_calls
+    ]
+    fields = {"role": message.role, "content": message.content, "name": message.name}
+    return _present({**fields, "tool_calls": calls or None, "tool_call_id": message.tool_call_id})
+
+
+def _response_format(constraint: Constraint) -> Json:
+    if constraint.kind == "regex":
+        return {"type": "regex", "regex": constraint.source}
+    value = msgspec.json.decode(constraint.source)
+    if constraint.kind == "choice":
+        return {"type": "choice", "choices": value}
+    if value == {"type": "object"}:
+        return {"type": "json_object"}
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": value}}
+
+
+def _tools(toolbox: Toolbox) -> Json:
+    functions = [
+        {**msgspec.to_builtins(tool), "parameters": msgspec.json.decode(tool.parameters)}
+        for tool in toolbox.tools
+    ]
+    named = toolbox.only and {"type": "function", "function": {"name": toolbox.only}}
+    return {
+        "tools": [{"type": "function", "function": function} for function in functions],
+        "tool_choice": named or ("required" if toolbox.required else None),
+        "parallel_tool_calls": None if toolbox.several else False,
+    }
+
+
+def _present(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class _Function(Struct):
+    name: str
+    arguments: str
+
+
+class _Call(Struct):
+    function: _Function
+
+
+class _Message(Struct):
+    content: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[_Call] | None = None
+
+
+class _Token(Struct):
+    token: str
+    logprob: float
+    piece: list[int] | None = msgspec.field(name="bytes", default=None)
+    top_logprobs: list["_Token"] | None = None
+
+    def read(self) -> TokenLogprob:
+        piece = self.token.encode() if self.piece is None else bytes(self.piece)
+        return TokenLogprob(piece, self.logprob, tuple(t.read() for t in self.top_logprobs or ()))
+
+
+class _Logprobs(Struct):
+    """Chat fills in the first field, and /v1/completions the others."""
+
+    content: list[_Token] | None = None
+    tokens: list[str] = []
+    token_logprobs: list[float] = []
+    top_logprobs: list[dict[str, float]] | None = None
+
+    def read(self) -> tuple[TokenLogprob, ...]:
+        rivals = self.top_logprobs or [{}] * len(self.tokens)
+        tokens = self.content or [
+            _Token(token, logprob, None, [_Token(*rival) for rival in top.items()])
+            for token, logprob, top in zip(self.tokens, self.token_logprobs, rivals, strict=True)
+        ]
+        return tuple(token.read() for token in tokens)
+
+
+class _Choice(Struct):
+    message: _Message | None = None
+    text: str | None = None
+    logprobs: _Logprobs | None = None
+    finish_reason: str | None = None
+
+
+class _Details(Struct):
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+
+
+class _Reply(Struct):
+    choices: list[_Choice]
+    usage: _Usage | None = None
+
+
+def read_reply(data: bytes, choices: int) -> tuple[tuple[Text, ...], Finished]:
+    """Raises ValueError unless it holds as many answers as were asked for, and not all blank."""
+    reply = msgspec.json.decode(data, type=_Reply)
+    texts = tuple(_text(number, choice) for number, choice in enumerate(reply.choices))
+    if len(texts) != choices or not any(text.text.strip() or text.calls for text in texts):
+        raise ValueError("no answer")
+    usage = reply.usage or _Usage()
+    return texts, Finished(
+        tuple(map(_reason, reply.choices, texts)),
+        usage.prompt_tokens,
+        (usage.prompt_tokens_details or _Details()).cached_tokens or 0,
+        usage.completion_tokens,
+        (usage.completion_tokens_details or _Details()).reasoning_tokens or 0,
+    )
+
+
+def _text(number: int, choice: _Choice) -> Text:
+    message = choice.message or _Message(choice.text)
+    calls = (
+        CallPiece(index, call.function.name, call.function.arguments)
+        for index, call in enumerate(message.tool_calls or ())
+    )
+    logprobs = choice.logprobs.read() if choice.logprobs else ()
+    reasoning = message.reasoning_content or ""
+    return Text(message.content or "", logprobs, reasoning, tuple(calls), number)
+
+
+def _reason(choice: _Choice, text: Text) -> FinishReason:
+    return "length" if choice.finish_reason == "length" else "tool_calls" if text.calls else "stop"

@@ -1,0 +1,135 @@
+"""Makes a batch's calls, and waits out a server that is busy or restarting."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+import aiohttp
+import msgspec
+
+from reame.batch.rows import Call, Result
+from reame.errors import UserError
+from reame.fleet import ModelKind, Pace
+
+_PATIENCE_S = 300.0
+_START_PATIENCE_S = 5.0
+_LONGEST_PAUSE_S = 5.0
+_PASSING = (429, 502, 503)
+# A row that kills three workers comes back as a 503 too, and must not stall the others for ever.
+_MAX_TRIES_WHILE_OTHERS_SUCCEED = 8
+# For a server that does not say how large its batch is.
+_USUAL_PARALLEL = 4
+
+
+class _Model(msgspec.Struct):
+    id: str
+    kind: ModelKind = "text"
+
+
+class _Models(msgspec.Struct):
+    data: list[_Model]
+
+
+class _Worker(msgspec.Struct):
+    kind: ModelKind
+    parallel: int
+    pace: Pace
+
+
+class _Report(msgspec.Struct):
+    workers: list[_Worker]
+
+
+class Fleet(NamedTuple):
+    # How many requests fill every worker's batch.
+    parallel: int = _USUAL_PARALLEL
+    prompt_token_s: float = 0.0
+
+
+class Reply(NamedTuple):
+    result: Result
+    from_cache: bool
+
+
+class Client:
+    def __init__(self, http: aiohttp.ClientSession, base_url: str) -> None:
+        self._http = http
+        self._base_url = base_url
+        self._succeeded_at = time.monotonic()
+
+    async def models(self) -> dict[str, ModelKind]:
+        """The default model comes first."""
+        result, _ = await self._persist("GET", "/models", None, _START_PATIENCE_S)
+        with contextlib.suppress(msgspec.ValidationError):
+            return {model.id: model.kind for model in msgspec.convert(result.body, _Models).data}
+        raise UserError(f"{self._base_url} does not answer as an OpenAI server: check the URL")
+
+    async def fleet(self) -> Fleet | None:
+        url = f"{self._base_url.removesuffix('/v1')}/metrics"
+        with contextlib.suppress(aiohttp.ClientError, TimeoutError, ValueError):
+            async with self._http.get(url, timeout=aiohttp.ClientTimeout(10)) as response:
+                report = msgspec.json.decode(await response.read(), type=_Report)
+            if workers := [worker for worker in report.workers if worker.kind == "text"]:
+                token_s = sum(worker.pace.prompt_token_s for worker in workers) / len(workers)
+                return Fleet(sum(worker.parallel for worker in workers), token_s)
+        return None
+
+    async def send(self, call: Call) -> Reply:
+        return await self._persist("POST", call.path, msgspec.json.encode(call.body), _PATIENCE_S)
+
+    async def _persist(
+        self, method: str, path: str, data: bytes | None, patience_s: float
+    ) -> Reply:
+        failing_since, pause_s, lone_failures = None, 0.1, 0
+        while True:
+            sent_at = time.monotonic()
+            reply = await self._try(method, path, data)
+            if reply.result.status not in _PASSING:
+                self._succeeded_at = time.monotonic()
+                return reply
+            is_queued_out = "queue_full" in str(reply.result.body) or reply.result.status == 429
+            lone_failures += self._succeeded_at > sent_at and not is_queued_out
+            if lone_failures == _MAX_TRIES_WHILE_OTHERS_SUCCEED:
+                return reply
+            failing_since = max(failing_since or time.monotonic(), self._succeeded_at)
+            if time.monotonic() - failing_since > patience_s:
+                raise UserError(
+                    f"cannot use {self._base_url} ({reply.result.fault}): "
+                    "when it is ready, the same command goes on from here"
+                )
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+    async def _try(self, method: str, path: str, data: bytes | None) -> Reply:
+        try:
+            async with self._http.request(
+                method, self._base_url + path, data=data, allow_redirects=False
+            ) as response:
+                content = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            return Reply(Result(503, {"error": f"no answer: {type(error).__name__}"}), False)
+        if response.status in (401, 403):
+            raise UserError(
+                f"{self._base_url} refused us with status {response.status}: "
+                "set REAME_SERVER_API_KEY to its key"
+            )
+        try:
+            result = Result(response.status, msgspec.json.decode(content, type=dict))
+        except ValueError:
+            result = Result(max(response.status, 400), {"error": "the reply is not JSON"})
+        return Reply(result, response.headers.get("X-Reame-Cache") == "hit")
+
+
+@contextlib.asynccontextmanager
+async def connect(base_url: str, api_key: str | None) -> AsyncIterator[Client]:
+    headers = {"Content-Type": "application/json", "Accept": "application/json"}
+    headers |= {"Authorization": f"Bearer {api_key}"} if api_key else {}
+    async with aiohttp.ClientSession(
+        headers=headers,
+        # The server has the deadline for an answer.
+        timeout=aiohttp.ClientTimeout(sock_connect=10),
+        connector=aiohttp.TCPConnector(limit=0),
+    ) as http:
+        yield Client(http, base_url)

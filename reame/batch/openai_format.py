@@ -1,0 +1,78 @@
+"""A batch in OpenAI's own format: a request on each line, and a response on each line."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal, TextIO
+
+import msgspec
+
+from reame.batch.json_lines import holds_json, read_json_lines
+from reame.batch.rows import Call, Json, Record, Result
+from reame.errors import UserError
+
+
+class _Line(msgspec.Struct):
+    custom_id: str
+    url: Literal["/v1/chat/completions", "/v1/completions", "/v1/embeddings"]
+    body: Json
+    method: Literal["POST"] = "POST"
+
+
+class OpenAiFormat:
+    def __init__(self, source: Path, output: Path) -> None:
+        lines = read_json_lines(source) if holds_json(source) else ()
+        if not any("custom_id" in line.cells or "body" in line.cells for line in lines):
+            raise UserError(
+                f"{source} is not in OpenAI's Batch format: "
+                "say what to ask of each row, as in --prompt 'Tag: {description}'"
+            )
+        if output.suffix.lower() in (".csv", ".tsv"):
+            raise UserError("OpenAI's Batch format is answered in JSON Lines: name a .jsonl output")
+        self._source = source
+
+    @property
+    def identity(self) -> dict[str, object]:
+        return {"prompt": None}
+
+    def plan(self) -> Iterator[tuple[Record, Json | None]]:
+        for number, cells, fault in read_json_lines(self._source):
+            record = Record(number, {"custom_id": cells.get("custom_id")}, fault)
+            try:
+                line = msgspec.convert(cells, _Line)
+            except msgspec.ValidationError as error:
+                yield record._replace(fault=fault or f"it is not a request: {error}"), None
+                continue
+            body = {k: v for k, v in line.body.items() if k not in ("stream", "stream_options")}
+            # The ledger sorts by these bytes, and the prompt first brings like prompts together.
+            prompt = {key: body[key] for key in ("model", "messages", "prompt") if key in body}
+            yield record, {"url": line.url, "body": prompt | body}
+
+    def call(self, request: Json) -> Call:
+        return Call(request["url"].removeprefix("/v1"), request["body"])
+
+    def is_repeatable(self, request: Json) -> bool:
+        body = request["body"]
+        return "input" in body or body.get("temperature") == 0 or body.get("seed") is not None
+
+    def fault(self, result: Result) -> str | None:
+        return result.fault
+
+    def write(
+        self, rows: Iterable[tuple[Record, Result | None]], file: TextIO, *, faulty: bool
+    ) -> None:
+        for record, result in rows:
+            token = hashlib.sha256(msgspec.json.encode([record.line, record.cells])).hexdigest()[
+                :24
+            ]
+            response = result and {
+                "status_code": result.status,
+                "request_id": f"req_{token}",
+                "body": result.body,
+            }
+            error = {"code": "invalid_request", "message": f"Line {record.line}: {record.fault}"}
+            line = {"id": f"batch_req_{token}", **record.cells, "response": response}
+            file.write(
+                msgspec.json.encode(line | {"error": error if record.fault else None}).decode()
+                + "\n"
+            )

@@ -1,0 +1,162 @@
+"""A batch over a table: a prompt for each row, and its answer in new columns."""
+
+import csv
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+import msgspec
+
+from reame.batch.delimited import read_delimited
+from reame.batch.json_lines import holds_json, read_json_lines
+from reame.batch.rows import Call, Json, Record, Result
+from reame.batch.template import Template, as_text, find_column
+from reame.errors import UserError
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
+_JSON_SUFFIXES = (".jsonl", ".ndjson")
+_PLAIN_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
+
+
+@dataclasses.dataclass(frozen=True)
+class Question:
+    """What is asked of every row."""
+
+    prompt: str
+    system: str | None
+    schema: Json | None
+    max_tokens: int
+    temperature: float
+    best_of: int
+
+
+class TableFormat:
+    def __init__(self, source: Path, output: Path, question: Question) -> None:
+        self._source = source
+        self._question = question
+        self._template = Template(question.prompt)
+        suffix = output.suffix.lower()
+        if suffix not in (*_SEPARATORS, *_JSON_SUFFIXES):
+            raise UserError(f"the output must be a .csv, .tsv or .jsonl file, not {output.name!r}")
+        self._separator = _SEPARATORS.get(suffix)
+        properties = (question.schema or {}).get("properties")
+        self._fields = list(properties) if isinstance(properties, dict) else []
+        self._columns: dict[str, None] = {}
+
+    @property
+    def identity(self) -> dict[str, object]:
+        question = self._question
+        return {
+            "prompt": question.prompt,
+            "system prompt": question.system,
+            "schema": question.schema,
+            "--max-tokens": question.max_tokens,
+            "--temp": question.temperature,
+            "--best-of": question.best_of,
+        }
+
+    def plan(self) -> Iterator[tuple[Record, Json | None]]:
+        fields, source = self._template.fields, self._source
+        for record in (
+            read_json_lines(source) if holds_json(source) else read_delimited(source, fields)
+        ):
+            self._columns |= dict.fromkeys(record.cells)
+            try:
+                yield (
+                    record,
+                    None if record.fault else {"prompt": self._template.fill(record.cells)},
+                )
+            except ValueError as error:
+                yield record._replace(fault=str(error)), None
+        missing = [field for field in fields if not find_column(field, self._columns)]
+        if missing and self._columns:
+            known = ", ".join(map(repr, list(self._columns)[:30]))
+            raise UserError(f"--prompt names {{{missing[0]}}}, but {source} has only {known}")
+
+    def call(self, request: Json) -> Call:
+        question = self._question
+        system = [{"role": "system", "content": question.system}] if question.system else []
+        body: Json = {
+            "messages": [*system, {"role": "user", "content": request["prompt"]}],
+            "max_tokens": question.max_tokens,
+            "temperature": question.temperature,
+            "best_of": question.best_of,
+        }
+        if question.schema is not None:
+            # Other keys would have no column to go to.
+            closed = {"additionalProperties": False} if self._fields else {}
+            schema = {"name": "row", "schema": closed | question.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return Call("/chat/completions", body)
+
+    def is_repeatable(self, request: Json) -> bool:
+        return self._question.temperature == 0
+
+    def fault(self, result: Result) -> str | None:
+        error = result.body.get("error")
+        blames_schema = isinstance(error, dict) and error.get("param") == "response_format"
+        if blames_schema and "cannot be followed" not in str(result.fault):
+            raise UserError(f"cannot use the schema: {result.fault}")
+        try:
+            self._answer(result)
+        except ValueError as problem:
+            return str(problem)
+        return None
+
+    def write(
+        self, rows: Iterable[tuple[Record, Result | None]], file: TextIO, *, faulty: bool
+    ) -> None:
+        names = self._new_columns([*(self._fields or ["answer"]), *(["error"] if faulty else [])])
+        table = csv.writer(file, delimiter=self._separator or ",", lineterminator="\r\n")
+        if self._separator:
+            table.writerow([*self._columns, *map(inert, names)])
+        for record, result in rows:
+            fault = record.fault or (result and self.fault(result))
+            blank: list[object] = [None] * (len(names) - 1)
+            values = self._answer(result) if result and not fault else blank
+            values += [fault] if faulty else []
+            if self._separator:
+                given = (as_text(record.cells.get(column)) for column in self._columns)
+                table.writerow([*given, *(inert(as_text(value)) for value in values)])
+            else:
+                file.write(
+                    msgspec.json.encode(
+                        record.cells | dict(zip(names, values, strict=True))
+                    ).decode()
+                    + "\n"
+                )
+
+    def _answer(self, result: Result) -> list[object]:
+        """A value for each new column. Raises ValueError if there is no usable answer."""
+        if result.fault:
+            raise ValueError(result.fault)
+        try:
+            choice = result.body["choices"][0]
+            text = (choice["message"]["content"] or "").strip()
+            if self._question.schema is None:
+                return [text]
+            if choice.get("finish_reason") == "length":
+                raise ValueError("the answer was cut off: raise --max-tokens, or bound the schema")
+            value = msgspec.json.decode(text)
+            return [value.get(field) for field in self._fields] or [value]
+        except (LookupError, TypeError, AttributeError, msgspec.DecodeError):
+            raise ValueError("the server's answer is not in the form that was asked for") from None
+
+    def _new_columns(self, wanted: list[str]) -> list[str]:
+        """None of them may hide a column of the input."""
+        names: list[str] = []
+        for name in wanted:
+            while name in names or find_column(name, self._columns) is not None:
+                name = f"{name}_answer"
+            names.append(name)
+        return names
+
+
+def inert(text: str) -> str:
+    """Puts an apostrophe before what a spreadsheet would run as a formula."""
+    start = unicodedata.normalize("NFKC", text).lstrip()
+    is_formula = text.startswith(("\t", "\r")) or start.startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula and not _PLAIN_NUMBER.fullmatch(text) else text

@@ -1,0 +1,52 @@
+"""The prompt of a batch, with a `{column}` for each value that a row fills in."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import msgspec
+
+from reame.batch.rows import Json
+from reame.errors import UserError
+
+# Braces around a quote or a line break, as in an example of JSON, are plain text.
+_FIELD = re.compile(r"\{\{([^{}\"'\n]+)\}\}|\{(\s*[^{}\"'\s][^{}\"\n]*)\}")
+
+
+def column_key(name: str) -> str:
+    """Equal for two spellings of one heading: `Product Name`, `product_name`."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_\u200b\ufeff-]+", "", plain)
+
+
+def find_column(name: str, columns: Iterable[str]) -> str | None:
+    matching = [column for column in columns if column_key(column) == column_key(name)]
+    return name if name in matching else next(iter(matching), None)
+
+
+def as_text(value: object) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+class Template:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.fields = list(dict.fromkeys(m[2].strip() for m in _FIELD.finditer(text) if m[2]))
+        if not self.fields:
+            raise UserError(
+                "--prompt names no column: put one in braces, as in 'Tag: {description}'"
+            )
+
+    def fill(self, cells: Json) -> str:
+        """Raises ValueError for a row that cannot fill it. A value's own braces stay text."""
+        values = {}
+        for field in self.fields:
+            column = field if field in cells else find_column(field, cells)
+            if column is None:
+                raise ValueError(f"it has no {field!r}")
+            values[field] = re.sub("\r\n?", "\n", as_text(cells[column])).strip()
+        if not any(values.values()):
+            raise ValueError(f"its {' and '.join(map(repr, self.fields))} is empty")
+        return _FIELD.sub(lambda m: values[m[2].strip()] if m[2] else f"{{{m[1]}}}", self._text)

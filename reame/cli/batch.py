@@ -1,0 +1,146 @@
+"""`reame batch`: its flags, and the server that it runs on."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import orjson
+
+from reame.cli.options import (
+    best_of_option,
+    config_option,
+    engine_option,
+    max_tokens_option,
+    required_model,
+    temperature_option,
+)
+from reame.config import Config
+from reame.config_sources import load_config
+from reame.errors import UserError
+from reame.files import decode_argument, read_text
+from reame.models.library import identify, name_of
+from reame.network import api_base
+
+if TYPE_CHECKING:
+    from reame.batch.runner import Server
+
+# A small model that falls into a loop would otherwise write until its context is full.
+_DEFAULT_MAX_TOKENS = 1024
+_SOME_ROWS_FAILED = 3
+_SCHEMA_KEYWORDS = {"type", "properties", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"}
+_FILE = click.Path(path_type=Path)
+
+
+@click.command()
+@click.argument("source", metavar="INPUT", type=_FILE)
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=_FILE,
+    metavar="OUTPUT",
+    help="A .csv, .tsv or .jsonl file.",
+)
+@click.option("--model", metavar="MODEL", help="The model to run here, or to choose on --server.")
+@click.option("--server", metavar="URL", help="A running gateway. Its key is server.api_key.")
+@click.option("--prompt", metavar="TEMPLATE", help="What to ask, with {column} for a row's value.")
+@click.option("--system", metavar="TEXT", help="The system prompt.")
+@click.option("--schema", type=_FILE, metavar="FILE", help="A JSON Schema; each field is a column.")
+@max_tokens_option
+@temperature_option
+@best_of_option
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the first N rows.")
+@engine_option
+@config_option
+def batch(
+    source: Path,
+    output: Path,
+    model: str | None,
+    server: str | None,
+    prompt: str | None,
+    system: str | None,
+    schema: Path | None,
+    max_tokens: int | None,
+    temp: float | None,
+    best_of: int | None,
+    limit: int | None,
+    engine: str | None,
+    config_file: Path | None,
+) -> None:
+    """Answer every row of INPUT. Stopped at any moment, the same command resumes.
+
+    INPUT is CSV, TSV or JSON Lines; without --prompt, it is in OpenAI's Batch format. The exit
+    status is 3 if some rows failed and the others were answered.
+    """
+    from reame.batch.openai_format import OpenAiFormat
+    from reame.batch.rows import Format
+    from reame.batch.runner import Batch, Server
+    from reame.batch.table import Question, TableFormat
+
+    config = load_config(config_file, {"model.path": model, "model.engine": engine})
+    _check_files(source, output)
+    form: Format
+    if prompt is not None:
+        question = Question(
+            decode_argument(prompt, "--prompt"),
+            system and decode_argument(system, "--system"),
+            _read_schema(schema) if schema else None,
+            max_tokens or _DEFAULT_MAX_TOKENS,
+            temp or 0.0,
+            best_of or 1,
+        )
+        form = TableFormat(source, output, question)
+    elif any(flag is not None for flag in (system, schema, max_tokens, temp, best_of)):
+        raise UserError("--system, --schema, --max-tokens, --temp and --best-of go with --prompt")
+    else:
+        form = OpenAiFormat(source, output)
+    job = Batch(source, output, form)
+    if server:
+        remote = Server(api_base(server, "--server"), config.server.api_key, model)
+        failed = job.run(lambda: contextlib.nullcontext(remote), model, limit)
+    else:
+        name = config.server.model_id or name_of(identify(required_model(config)))
+        failed = job.run(lambda: _local_server(config), name, limit)
+    if failed:
+        sys.exit(_SOME_ROWS_FAILED)
+
+
+@contextlib.contextmanager
+def _local_server(config: Config) -> Iterator["Server"]:
+    from reame.batch.runner import Server
+    from reame.cli.one_box import OneBox
+
+    box = OneBox.private(config)
+    with box.in_background():
+        yield Server(f"{box.url}/v1", box.api_key)
+
+
+def _check_files(source: Path, output: Path) -> None:
+    if not source.is_file():
+        raise UserError(f"there is no file {source}: a batch reads its input again to resume")
+    if not os.access(source, os.R_OK):
+        raise UserError(f"cannot read {source}: check its owner and permissions")
+    if not output.parent.is_dir():
+        raise UserError(f"there is no folder {output.parent} to write in: create it first")
+    if output.exists() and (output.is_dir() or output.samefile(source)):
+        raise UserError(f"{output} is a folder or the input itself: name another output")
+
+
+def _read_schema(path: Path) -> dict[str, Any]:
+    try:
+        schema = orjson.loads(read_text(path, "schema"))
+    except orjson.JSONDecodeError as error:
+        raise UserError(f"{path}, line {error.lineno}: this is not JSON ({error.msg})") from None
+    # OpenAI's wrappers around a schema would compile too, and then allow anything.
+    match schema:
+        case {"json_schema": {"schema": dict(schema)}} | {"schema": dict(schema)}:
+            pass
+    if not isinstance(schema, dict) or not schema.keys() & _SCHEMA_KEYWORDS:
+        raise UserError(
+            f'{path} is not a JSON Schema: write it as {{"type": "object", "properties": {{…}}}}'
+        )
+    return {"type": "object", **schema} if "properties" in schema else schema

@@ -1,0 +1,110 @@
+"""Files as people save them, the prompt's template, and what goes into a cell."""
+
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reame.batch.delimited import read_delimited
+from reame.batch.json_lines import read_json_lines
+from reame.batch.table import inert
+from reame.batch.template import Template
+from reame.errors import UserError
+
+CLEAN = 'sku,description\n007,"Café, ""crème"" €5"\n008,"two\nlines"\n'
+ROWS = [["007", 'Café, "crème" €5'], ["008", "two\nlines"]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, reader=lambda path: read_delimited(path, ["description"])):
+        path = tmp_path / "rows.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return list(reader(path))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
+        CLEAN.replace(',"', ';"').replace("sku,", "sku;"),
+        CLEAN.replace(',"', '\t"').replace("sku,", "sku\t"),
+        "sep=,\nDescription\nExported today,,\n\n" + CLEAN + ",\n \n",
+        CLEAN.replace("sku,description", " SKU , Description ,,"),
+        CLEAN.replace('"\n', '"\r\n').replace("008", "sku,description\n008").rstrip(),
+    ],
+    ids=range(9),
+)
+def test_every_way_of_saving_gives_the_same_rows(read, content):
+    assert [list(record.cells.values()) for record in read(content)] == ROWS
+
+
+@given(
+    st.lists(st.tuples(*[st.text('a,;\t"\n é', min_size=1).map("x{}".format)] * 2)),
+    st.sampled_from(",;\t"),
+)
+def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separator):
+    text, path = io.StringIO(), tmp_path_factory.getbasetemp() / "written.csv"
+    csv.writer(text, delimiter=separator).writerows([("sku", "description"), *rows])
+    path.write_text(text.getvalue(), newline="")
+    assert [tuple(each.cells.values()) for each in read_delimited(path, ["description"])] == rows
+
+
+def test_one_column_keeps_its_commas_and_a_pasted_row_its_accents(read):
+    records = read("description\nred, round; é\n".encode() + "thé\n".encode("cp1252"))
+    assert [record.cells["description"] for record in records] == ["red, round; é", "thé"]
+
+
+def test_a_broken_row_is_named_by_its_line_and_swallows_no_other(read):
+    records = read('sku,description\n1,"never closed\n2,a,b\n\n3,"5" nails\n4,"fine, this"\n5\n')
+    assert [(r.line, r.cells["description"], bool(r.fault)) for r in records] == [
+        (2, '"never closed', False),
+        (3, "a,b", True),
+        (5, '"5" nails', False),
+        (6, "fine, this", False),
+        (7, "", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "is empty"),
+        ("sku;name\n1;a", "'sku', 'name'"),
+        (b"PK\3\4\0", "workbook"),
+        (b"\1\2\3\0\0\0\7" * 9, "not text"),
+    ],
+)
+def test_a_file_that_cannot_be_used_says_why(read, content, words):
+    with pytest.raises(UserError, match=words):
+        read(content)
+
+
+def test_json_lines_go_on_past_a_bad_one(read):
+    records = read('\ufeff{"id": 123456789012345678901}\n\n{"id": \n[1]\n', read_json_lines)
+    assert [(r.line, r.cells, bool(r.fault)) for r in records] == [
+        (1, {"id": 123456789012345678901}, False),
+        (3, {}, True),
+        (4, {}, True),
+    ]
+    with pytest.raises(UserError, match="one object on each line"):
+        read('[\n{"id": 1}\n]', read_json_lines)
+
+
+def test_only_column_names_are_filled_in_and_only_once():
+    template = Template('As {"a": {"b": 1}}, {} or {{this}}: {product name} {n}')
+    filled = template.fill({"Product_Name": " {n}\r\nx ", "n": 2})
+    assert filled == 'As {"a": {"b": 1}}, {} or {this}: {n}\nx 2'
+    with pytest.raises(ValueError, match="empty"):
+        template.fill({"product name": "", "n": None})
+
+
+def test_no_answer_becomes_a_formula_and_numbers_stay_numbers():
+    for text in ("=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=x", "\r=x", "  =x", "＝x", "- a list"):
+        assert inert(text) == f"'{text}"
+    for text in ("-5", "+3.2", "a=b", ""):
+        assert inert(text) == text

@@ -1,0 +1,62 @@
+"""Embeddings: the real models against an independent forward pass, and the route."""
+
+import numpy as np
+import openai
+import pytest
+
+from reame.config import Config
+from reame_workers.backends.llama.encoder import LlamaEncoder
+from tests.support import numpy_model
+
+TEXTS = [
+    "How much is a resin floor?",
+    "  Perché l'ufficio è chiuso\til lunedì?\n€12,50/m² ",
+    "東京の天気はどうですか。안녕하세요 Привет مرحبا",
+    "ﬁne ＡＢＣ İstanbul Straße 😀 x_y@z.com",
+]
+
+
+@pytest.mark.parametrize("name", ["minilm", "minilm-multilingual"])
+def test_vectors_match_the_original_model(embedders, name):
+    folder, path = embedders[name]
+    encoder = LlamaEncoder(path, Config(), 2)
+    for text, vector in zip(TEXTS, encoder.embed(list(map(encoder.encode, TEXTS))), strict=True):
+        assert vector @ numpy_model.embedding(folder, text) / np.linalg.norm(vector) > 0.999, text
+
+
+def test_the_worker_starts_on_demand_and_each_text_is_embedded_once(api):
+    texts = ["The cat sleeps.", "Il gatto dorme.", "Interest rates rose.", "The cat sleeps."]
+    reply = api.openai.embeddings.create(model="reame", input=texts)  # It asks for base64.
+    cat, gatto, rates, again = (np.array(each.embedding) for each in reply.data)
+    assert cat @ gatto > 0.9 > 0.3 > cat @ rates and np.array_equal(cat, again)
+    assert (reply.model, len(cat)) == ("minilm-multilingual", 384)
+    assert np.linalg.norm(cat) == pytest.approx(1)
+    before = api.counters()["prefill_tokens"]
+    floats = api.send("/v1/embeddings", {"input": texts[1], "model": reply.model})
+    assert floats.json["data"][0]["embedding"] == list(gatto)
+    assert (floats.headers["X-Reame-Cache"], api.counters()["prefill_tokens"]) == ("hit", before)
+    salted = api.send("/v1/embeddings", {"input": texts[1], "cache_salt": "other"})
+    assert salted.headers["X-Reame-Cache"] == "miss"
+
+
+def test_a_long_list_keeps_its_order(api):
+    texts = [f"Crate {number}" for number in range(150)]
+    data = api.openai.embeddings.create(model="reame", input=texts).data
+    alone = api.send("/v1/embeddings", {"input": texts[140]}, {"Cache-Control": "no-cache"}).json
+    scores = np.array([each.embedding for each in data]) @ alone["data"][0]["embedding"]
+    assert scores.argmax() == 140 and [each.index for each in data] == list(range(150))
+
+
+def test_a_long_text_is_cut_only_on_request(api):
+    with pytest.raises(openai.BadRequestError, match="maximum context length is 128"):
+        api.openai.embeddings.create(model="reame", input="word " * 200)
+    reply = api.send("/v1/embeddings", {"input": "word " * 200, "truncate": True})
+    assert reply.json["usage"]["prompt_tokens"] == 128
+
+
+def test_each_kind_of_model_serves_its_own_route(api):
+    wrong_size = api.send("/v1/embeddings", {"input": "a", "dimensions": 64})
+    assert (wrong_size.status, wrong_size.json["error"]["param"]) == (400, "dimensions")
+    assert api.send("/v1/embeddings", {"input": "a", "model": "smollm"}).status == 404
+    assert api.chat("Hi", model="minilm-multilingual").status == 404
+    assert api.chat("Hi").json["model"] == "smollm"

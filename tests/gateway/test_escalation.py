@@ -1,0 +1,169 @@
+"""The deep road: to a mock of any OpenAI endpoint, to another Reame, and within a fleet."""
+
+import json
+import threading
+import time
+import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from bench.processes import free_port, wait_until
+from tests.support.fleets import Fleet
+from tests.support.servers import assert_one_line, reame, serving
+
+UNSURE = {"response_format": {"type": "choice", "choices": ["I do not know"]}}
+SURE = {"response_format": {"type": "choice", "choices": ["Rome"]}}
+DEEP = {"choices": [{"message": {"content": "Deep answer"}, "finish_reason": "stop"}]}
+
+
+class Endpoint(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.answer(200, json.dumps({"data": [{"id": "big", "owned_by": "someone"}]}).encode())
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.calls.append((self.path, self.headers, body))
+        self.answer(*self.server.behave(body))
+
+    def answer(self, status, content):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def road(tiny, tmp_path_factory):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as endpoint:
+        threading.Thread(target=endpoint.serve_forever, daemon=True).start()
+        settings = {
+            "server_api_key": "callers-key",
+            "escalation_endpoint": f"http://127.0.0.1:{endpoint.server_port}",
+            "escalation_api_key": "deep-key",
+            "escalation_model_id": "big",
+            "escalation_trigger": "(?i)not know",
+            "escalation_on_split": True,
+            "escalation_timeout_seconds": 1,
+        }
+        with serving(tiny, tmp_path_factory.mktemp("home"), **settings) as api:
+            yield api, endpoint
+        endpoint.shutdown()
+
+
+@pytest.fixture
+def api(road):
+    return road[0]
+
+
+@pytest.fixture
+def deep(road):
+    road[1].calls, road[1].behave = [], lambda _: (200, json.dumps(DEEP).encode())
+    return road[1]
+
+
+def test_a_poor_answer_is_replaced_once_and_a_good_one_never(api, deep):
+    good = api.chat("good", max_tokens=30, **SURE)
+    assert good.text == "Rome" and "escalated" not in good.json and not deep.calls
+    for cache in ("miss", "hit"):
+        reply = api.chat("poor", "Be brief.", max_tokens=30, logit_bias={"5": 1}, **UNSURE)
+        assert (reply.text, reply.json["escalated"]) == ("Deep answer", True)
+        assert reply.headers["X-Reame-Cache"] == cache
+    ((path, headers, body),) = deep.calls
+    assert (path, headers["Authorization"]) == ("/v1/chat/completions", "Bearer deep-key")
+    assert "callers-key" not in f"{headers}{body}" and "logit_bias" not in body
+    assert (body["model"], [m["content"] for m in body["messages"]]) == (
+        "big",
+        ["Be brief.", "poor"],
+    )
+
+
+def test_a_blank_answer_and_a_split_conclave_escalate(api, deep):
+    assert api.chat("blank", logit_bias={"4": 100}).json["escalated"]
+    digits = {"type": "regex", "regex": "[0-9a-z]{25}"}
+    split = api.chat("split", best_of=3, max_tokens=30, response_format=digits).json
+    assert (split["escalated"], split["conclave"]["votes"]) == (True, 1)
+
+
+def test_a_stream_shows_nothing_of_the_first_answer(api, deep):
+    events = api.chat("stream", max_tokens=30, stream=True, **UNSURE).events[:-1]
+    assert "".join(e["choices"][0]["delta"].get("content", "") for e in events) == "Deep answer"
+    assert events[-1]["escalated"] is True
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        lambda _: (500, b"{}"),
+        lambda _: (200, b"<html>"),
+        lambda _: (200, b'{"choices": []}'),
+        lambda _: (time.sleep(1.3), (200, b""))[1],
+    ],
+    ids=["error", "garbage", "empty", "slow"],
+)
+def test_when_the_road_fails_the_first_answer_stands_and_is_not_stored(api, deep, failure, request):
+    working, deep.behave = deep.behave, failure
+    reply = api.chat(request.node.callspec.id, max_tokens=30, **UNSURE)
+    assert (reply.text, reply.json["escalated"]) == ("I do not know", False)
+    deep.behave = working
+    assert api.chat(request.node.callspec.id, max_tokens=30, **UNSURE).text == "Deep answer"
+
+
+def test_a_proxy_that_drops_headers_and_leads_back_here_is_no_loop(api, deep):
+    def back(body):
+        url, data = f"http://127.0.0.1:{api.port}/v1/chat/completions", body | {"model": "reame"}
+        call = urllib.request.Request(url, json.dumps(data).encode(), api.headers)
+        return 200, urllib.request.urlopen(call).read()
+
+    deep.behave = back
+    assert api.chat("loop", max_tokens=30, **UNSURE).json["escalated"] and len(deep.calls) == 1
+
+
+def test_an_endpoint_that_is_no_reame_is_not_sent_a_text_to_warm(api, deep):
+    assert api.send("/v1/warm", {"prompt": "private"}).status == 200
+    assert api.chat("after warming", max_tokens=30, **UNSURE).json["escalated"]
+    assert [path for path, _, _ in deep.calls] == ["/v1/chat/completions"]
+
+
+def test_another_reame_is_warmed_too_and_answers_with_tools_and_logprobs(tiny, smollm, home):
+    tools = [{"type": "function", "function": {"name": "clock"}}]
+    with serving(smollm, home) as big:
+        settings = {"escalation_endpoint": f"127.0.0.1:{big.port}", "escalation_trigger": "^"}
+        with serving(tiny, home, **settings) as small:
+            small.send("/v1/warm", {"messages": [{"role": "system", "content": "Facts. " * 30}]})
+            wait_until(lambda: big.counters()["requests"], "the big model to read")
+            reply = small.chat("Hi", "Facts. " * 30, logprobs=True, top_logprobs=2)
+            assert reply.json["escalated"] and reply.cached > 50
+            assert len(reply.json["choices"][0]["logprobs"]["content"][0]["top_logprobs"]) == 2
+            called = small.chat("Time?", tools=tools, tool_choice=tools[0], max_tokens=80).json
+            assert called["escalated"] and called["choices"][0]["finish_reason"] == "tool_calls"
+            raw = small.send("/v1/completions", {"prompt": "One, two,", "temperature": 0})
+            assert raw.text.startswith(" three")
+
+
+def test_a_model_of_the_fleet_answers_and_is_never_the_default(tiny, tmp_path):
+    with Fleet("arca", tmp_path, tiny) as fleet:
+        small = {"model_context_length": 512}
+        (big,) = fleet.workers("big", server_model_id="big", **small).values()
+        fleet.workers("small", **small)
+        api = fleet.gateway(escalation_model_id="big", escalation_trigger="not know")
+        reply = api.chat("a", max_tokens=30, **UNSURE).json
+        assert (reply["model"], reply["escalated"]) == ("tiny", True)
+        assert "escalated" not in api.chat("a", model="big", max_tokens=30, **UNSURE).json
+        big.stop()
+        assert api.chat("b", max_tokens=30, **UNSURE).json["escalated"] is False
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"escalation_trigger": "x"}, "nowhere to go"),
+        ({"escalation_trigger": "(", "escalation_model_id": "m"}, "not a regular expression"),
+        ({"escalation_endpoint": "ftp://x"}, "escalation.endpoint"),
+    ],
+)
+def test_wrong_settings_stop_the_start(settings, words):
+    done = reame("gateway", "--arca", f"127.0.0.1:{free_port()}", "--port", 0, **settings)
+    assert_one_line(done, words)

@@ -1,0 +1,102 @@
+"""Writes what a job allows as one llguidance grammar: a thought, then an answer or tool calls."""
+
+import json
+from typing import Any, NamedTuple
+
+import llguidance
+
+from reame.messages import Constraint, Tool, Toolbox
+from reame_workers.text import markup
+from reame_workers.text.markup import Thought
+
+# Free white space lets a model pad for ever, and leaves the grammar nothing to decide.
+_JSON_STYLE: Any = {
+    "whitespace_flexible": False,
+    "whitespace_pattern": None,
+    "item_separator": ", ",
+    "key_separator": ": ",
+    "lenient": False,
+    # Otherwise a model that starts \u00e9 is steered to a control character.
+    "json_allow_general_unicode_escapes": True,
+}
+_ANYTHING = "/(?s:.*)/"
+
+
+class Form(NamedTuple):
+    constraint: Constraint | None
+    toolbox: Toolbox | None = None
+    thought: Thought = "never"
+
+
+def grammar_source(form: Form) -> str:
+    constraint, toolbox, thought = form
+    if constraint and not toolbox and thought == "never":
+        return _constraint_source(constraint)
+    parts = {"answer": _constraint_source(constraint)} if constraint else {}
+    tools = [t for t in toolbox.tools if toolbox.only in (None, t.name)] if toolbox else []
+    parts |= {f"arguments{number}": _arguments_source(tool) for number, tool in enumerate(tools)}
+    rules = _start_rules(form) + (_call_rules(tools, toolbox.several) if toolbox else [])
+    # As grammars of their own, each schema keeps its own $defs and its own style.
+    named = [{**json.loads(source)["grammars"][0], "name": name} for name, source in parts.items()]
+    return json.dumps({"grammars": [{"lark_grammar": "\n".join(rules)}, *named]})
+
+
+def _start_rules(form: Form) -> list[str]:
+    constraint, toolbox, thought = form
+    required = toolbox is not None and toolbox.required
+    if not constraint and not required:  # Any text will do, and a thought is just more of it.
+        return [
+            "start: TEXT | lead calls",
+            f"TEXT: {_ANYTHING}",
+            f"lead[lazy]: TEXT {_quoted(markup.CALL_OPEN)}",
+        ]
+    bodies = [] if required else ["@answer"]
+    bodies += [f"{_quoted(markup.CALL_OPEN)} calls"] if toolbox else []
+    opening = {
+        "never": "",
+        "begun": 'thought "\\n\\n"',
+        "optional": f'({_quoted(markup.THOUGHT_OPEN)} thought "\\n\\n")?',
+    }[thought]
+    return [
+        f"start: {opening} ({' | '.join(bodies)})",
+        f"thought[lazy]: {_ANYTHING} {_quoted(markup.THOUGHT_CLOSE)}",
+    ]
+
+
+def _call_rules(tools: list[Tool], several: bool) -> list[str]:
+    choices = " | ".join(
+        f"{_quoted(markup.BEFORE_NAME + tool.name + markup.AFTER_NAME)} @arguments{number}"
+        for number, tool in enumerate(tools)
+    )
+    another = _quoted(f"\n{markup.CALL_OPEN}")
+    return [
+        f"calls: call ({another} call)*" if several else "calls: call",
+        f"call: ({choices}) {_quoted(markup.AFTER_ARGUMENTS)}",
+    ]
+
+
+def _constraint_source(constraint: Constraint) -> str:
+    match constraint.kind:
+        case "json_schema":
+            return llguidance.LLMatcher.grammar_from_json_schema(
+                constraint.source, overrides=_JSON_STYLE
+            )
+        case "regex":
+            return llguidance.LLMatcher.grammar_from_regex(constraint.source)
+        case "choice":
+            lark = llguidance.grammar_from("choice", constraint.source)
+            return json.dumps({"grammars": [{"lark_grammar": lark}]})
+
+
+def _arguments_source(tool: Tool) -> str:
+    schema = {"type": "object", **json.loads(tool.parameters)}
+    # A small model that may invent arguments does so without end.
+    if "properties" in schema and not schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
+        schema.setdefault("additionalProperties", False)
+    # Frameworks write these schemas, with formats that no grammar knows.
+    style: Any = _JSON_STYLE | {"lenient": not tool.strict}
+    return llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema), overrides=style)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text)

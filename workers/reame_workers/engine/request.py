@@ -1,0 +1,100 @@
+"""A job's sequences, one for each candidate, and the one stream of events that they add up to."""
+
+import functools
+from collections.abc import Callable
+
+import msgspec
+
+from reame.messages import Event, Failed, Finished, Text, Vote, join_texts
+from reame_workers.backends.protocol import Tokenizer
+from reame_workers.engine import conclave
+from reame_workers.engine.sequence import Brief, Sequence
+
+
+class Request:
+    """Only its leader is submitted: the engine clones the others from it once the prompt is read.
+
+    From then on it belongs to the model's thread, but any thread may call `cancel`.
+    """
+
+    def __init__(
+        self, brief: Brief, tokenizer: Tokenizer, listener: Callable[[Event], None]
+    ) -> None:
+        job = self._job = brief.job
+        self._listener = listener
+        self._voting = job.candidates > job.choices
+        self._sequences = [
+            Sequence(
+                brief,
+                tokenizer,
+                functools.partial(self._hear, candidate),
+                candidate,
+                conclave.sampling_for(job.sampling, candidate) if self._voting else job.sampling,
+            )
+            for candidate in range(job.candidates)
+        ]
+        self.leader, *self.leader.clones = self._sequences
+        self._texts: list[list[Text]] = [[] for _ in self._sequences]
+        self._ends: dict[int, Finished] = {}
+        self._ballots: list[conclave.Ballot] = []
+        self._decided_at: int | None = None
+        self._failed = False
+
+    def cancel(self) -> None:
+        for sequence in self._sequences:
+            sequence.cancelled = True
+
+    def _hear(self, candidate: int, event: Event) -> None:
+        match event:
+            case _ if self._failed:
+                pass
+            case Text() if self._voting:
+                self._texts[candidate].append(event)
+            case Text():
+                self._listener(msgspec.structs.replace(event, choice=candidate))
+            case Finished():
+                self._ends[candidate] = event
+                if self._voting:
+                    self._count(candidate, event)
+                if len(self._ends) == len(self._sequences):
+                    self._finish()
+            case Failed():
+                self._failed = True
+                self.cancel()
+                self._listener(event)
+
+    def _count(self, candidate: int, end: Finished) -> None:
+        whole = end.reasons != ("length",)
+        if not whole and end.completion_tokens != self._job.max_tokens:
+            return  # A straggler that was stopped.
+        answer = join_texts(self._texts[candidate])
+        if ballot := conclave.cast(candidate, end.completion_tokens, answer, whole=whole):
+            self._ballots.append(ballot)
+        if self._job.choices == 1:
+            self._decided_at = conclave.decided_at(self._ballots, len(self._sequences))
+        if self._decided_at is not None:
+            for sequence in self._sequences:
+                # One that lags may yet end sooner than the deciding answer did, and so be counted.
+                sequence.shorten(self._decided_at if sequence.lease else 0)
+
+    def _finish(self) -> None:
+        chosen, vote = list(range(self._job.choices)), None
+        if self._voting:
+            longest = self._decided_at
+            counted = [each for each in self._ballots if longest is None or each.tokens <= longest]
+            ranking, votes = conclave.elect(counted, len(self._sequences))
+            chosen, vote = ranking[: self._job.choices], Vote(votes, len(self._sequences))
+            for choice, candidate in enumerate(chosen):
+                answer = join_texts(self._texts[candidate])
+                self._listener(msgspec.structs.replace(answer, choice=choice))
+        ends = self._ends
+        self._listener(
+            msgspec.structs.replace(
+                ends[0],
+                reasons=tuple(ends[candidate].reasons[0] for candidate in chosen),
+                completion_tokens=sum(end.completion_tokens for end in ends.values()),
+                reasoning_tokens=sum(end.reasoning_tokens for end in ends.values()),
+                cut_by_context=any(end.cut_by_context for end in ends.values()),
+                vote=vote,
+            )
+        )

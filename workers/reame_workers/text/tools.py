@@ -1,0 +1,61 @@
+"""Tells a model about tools whose own template cannot, by writing them into its messages."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from reame.messages import Message, Tool
+from reame_workers.text.markup import spell_call
+
+_INSTRUCTIONS = """\
+You can call these functions, each described by a line of JSON:
+{tools}
+
+When one of them would help, call it in exactly this form, and write nothing after your calls:
+{example}
+Its result comes back inside <tool_response> tags. When none is needed, just answer."""
+
+
+def describe(tool: Tool) -> dict[str, Any]:
+    """In OpenAI's shape, which templates expect."""
+    description = {"description": tool.description} if tool.description else {}
+    function = {"name": tool.name, **description, "parameters": json.loads(tool.parameters)}
+    return {"type": "function", "function": function}
+
+
+def spelled_out(
+    messages: Sequence[Message], tools: Sequence[dict[str, Any]], *, system_role: bool
+) -> list[Message]:
+    """The conversation in plain turns: no tool role, and no calls apart from the text."""
+    plain: list[Message] = []
+    for are_results, group in itertools.groupby(messages, lambda message: message.role == "tool"):
+        if are_results:
+            results = (f"<tool_response>\n{each.content}\n</tool_response>" for each in group)
+            plain.append(Message("user", "\n".join(results)))
+        else:
+            plain += map(_with_calls_as_text, group)
+    if not tools:
+        return plain
+    instructions = _INSTRUCTIONS.format(
+        tools="\n".join(_as_json(tool["function"]) for tool in tools),
+        example=spell_call("function_name", '{"argument_name": "value"}'),
+    )
+    first = plain[0]
+    if first.role == "system":
+        return [Message("system", f"{first.content}\n\n{instructions}"), *plain[1:]]
+    if system_role:
+        return [Message("system", instructions), *plain]
+    return [Message(first.role, f"{instructions}\n\n{first.content}"), *plain[1:]]
+
+
+def _with_calls_as_text(message: Message) -> Message:
+    calls = [spell_call(call.name, _as_json(call.arguments)) for call in message.tool_calls]
+    content = "\n".join(filter(None, [message.content, *calls]))
+    return msgspec.structs.replace(message, content=content, tool_calls=())
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
