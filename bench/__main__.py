@@ -36,6 +36,7 @@ _EXISTING = click.Path(exists=True, path_type=Path)
 )
 @click.option("--data", "folder", type=_EXISTING, help="Without it, rows are made up.")
 @click.option("--seed", default=0, help="Chooses the rows.")
+@click.option("--rows", type=click.IntRange(1), help="Shortens `batch` and `conclave`.")
 @click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
 @click.option("--threads", type=click.IntRange(1), default=usable_cores)
 @click.option("--record", type=click.File("a"), help="Appends each run's figures as a JSON line.")
@@ -46,6 +47,7 @@ def main(
     llama_server: Path | None,
     folder: Path | None,
     seed: int,
+    rows: int | None,
     rounds: int,
     threads: int,
     record: TextIO | None,
@@ -56,7 +58,7 @@ def main(
     if not folder:
         click.echo("No --data: using made-up rows. --help says where to get the real ones.\n")
     try:
-        setup, data = Setup(obtain(model).path, threads, llama_server), Data(folder, seed)
+        setup, data = Setup(obtain(model).path, threads, llama_server), Data(folder, seed, rows)
     except UserError as error:
         raise click.ClickException(str(error)) from None
     for name in workloads or WORKLOADS:

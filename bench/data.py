@@ -27,9 +27,11 @@ class Article(NamedTuple):
 
 
 class Data:
-    def __init__(self, folder: Path | None, seed: int) -> None:
+    def __init__(self, folder: Path | None, seed: int, rows: int | None = None) -> None:
         self._folder = folder
         self._seed = seed
+        # In place of the long workloads' own count.
+        self.rows = rows
 
     def restaurants(self) -> list[tuple[str, dict[str, str]]]:
         """Descriptions, each with its facts."""

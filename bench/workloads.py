@@ -1,6 +1,8 @@
 """The workloads. Each gets a freshly started server, and returns what it measured."""
 
 import inspect
+import json
+import math
 import statistics
 import sys
 import textwrap
@@ -10,10 +12,10 @@ from typing import NamedTuple
 
 from bench import jobs
 from bench.arms import Server
-from bench.client import Answer, Client
+from bench.client import Answer, Client, Json
 from bench.data import Data
 from bench.figures import Figure, timings
-from bench.processes import Process, wait_until
+from bench.processes import REAME, Process, wait_until
 
 
 class Workload(NamedTuple):
@@ -127,6 +129,72 @@ def _repeat(server: Server, _data: Data) -> list[Figure]:
     return timings(server.client.ask_all(jobs.prose(1) * 4))
 
 
+def _conclave(server: Server, data: Data, problems: int) -> list[Figure]:
+    """Each problem alone and then as best of 5, under two salts so that neither helps the other."""
+    tasks, figures, totals_s = jobs.sums(data, problems), [], []
+    pairs = [
+        [server.client.ask({**task.body, "best_of": n, "cache_salt": str(n)}) for n in (1, 5)]
+        for task in tasks
+    ]
+    for name, answers in zip(("one answer", "best of 5"), zip(*pairs, strict=True), strict=True):
+        right = statistics.mean(t.score(a.text) for t, a in zip(tasks, answers, strict=True))
+        totals_s.append(sum(answer.seconds for answer in answers))
+        figures += [
+            Figure(f"{name}: each", totals_s[-1] / len(tasks), "s"),
+            Figure(f"{name}: tokens", statistics.mean(each.tokens for each in answers), "tokens"),
+            Figure(f"{name}: accuracy", 100 * right, "%"),
+            Figure(
+                f"{name}: standard error", 100 * math.sqrt(right * (1 - right) / len(tasks)), "%"
+            ),
+        ]
+    return [*figures, Figure("best of 5 takes", totals_s[1] / totals_s[0], "times")]
+
+
+def _session(server: Server, data: Data) -> list[Figure]:
+    first, second = data.articles()[:2]
+    messages = [{"role": "system", "content": f"{first.text} {second.text[:600]}"}]
+    path = f"/v1/sessions/{server.client.call('/v1/sessions', {'messages': messages})['id']}"
+    server.client.call(f"{path}/save", {})
+    server.restart()
+    started = time.perf_counter()
+    reply = server.client.call(f"{path}/load", {})
+    load_s = time.perf_counter() - started
+    started = time.perf_counter()
+    server.client.call("/v1/warm", {"messages": messages, "cache_salt": "cold"})
+    cold_s = time.perf_counter() - started
+    return [
+        Figure("session", reply["usage"]["prompt_tokens"], "tokens"),
+        Figure("reading it again", cold_s, "s"),
+        Figure("loading it after a restart", load_s, "s"),
+        Figure("faster by", cold_s / load_s, "times"),
+    ]
+
+
+def _run_batch(server: Server, bodies: Sequence[Json]) -> list[str]:
+    source, output = server.directory / "in.jsonl", server.directory / "out.jsonl"
+    lines = ({"custom_id": "", "url": "/v1/chat/completions", "body": body} for body in bodies)
+    source.write_text("\n".join(map(json.dumps, lines)))
+    command = [*REAME, "batch", source, "-o", output, "--server", f"127.0.0.1:{server.port}"]
+    if Process(command, server.directory / "batch.log").child.wait():
+        raise RuntimeError((server.directory / "batch.log").read_text())
+    replies = (json.loads(line)["response"]["body"] for line in output.read_text().splitlines())
+    return [reply["choices"][0]["message"]["content"] for reply in replies]
+
+
+def _overnight(server: Server, data: Data, clients: int | None) -> list[Figure]:
+    """200 `extract` rows. Without `clients`, Reame runs them through `reame batch`."""
+    tasks, started = jobs.extract(data, rows=data.rows or 200), time.perf_counter()
+    if clients is None and server.arm.is_reame:
+        texts = _run_batch(server, [task.body for task in tasks])
+    else:
+        texts = [a.text for a in server.client.ask_all([t.body for t in tasks], clients or 4)]
+    scores = [task.score(text) for task, text in zip(tasks, texts, strict=True)]
+    return [
+        Figure("each row", (time.perf_counter() - started) / len(tasks), "s"),
+        Figure("accuracy", 100 * statistics.mean(scores), "%"),
+    ]
+
+
 _PREFIX = ("prefix cache",)
 _DRAFTS = ("drafts",)
 _GRAMMAR = (*_PREFIX, "forced tokens")
@@ -148,4 +216,10 @@ WORKLOADS = {
     "repeat-exact": Workload(_exact_repeat, ("exact cache",)),
     "repeat": Workload(_repeat, ("archive",)),
     "math": Workload(lambda server, data: _scored(server, jobs.sums(data))),
+    "conclave": Workload(
+        lambda server, data: _conclave(server, data, data.rows or 50), reame_only=True
+    ),
+    "session": Workload(_session, ("disk",), reame_only=True),
+    "batch": Workload(lambda server, data: _overnight(server, data, None), _GRAMMAR),
+    "batch-serial": Workload(lambda server, data: _overnight(server, data, 1), _GRAMMAR),
 }

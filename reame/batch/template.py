@@ -46,7 +46,8 @@ class Template:
             column = field if field in cells else find_column(field, cells)
             if column is None:
                 raise ValueError(f"it has no {field!r}")
-            values[field] = re.sub("\r\n?", "\n", as_text(cells[column])).strip()
+            text = unicodedata.normalize("NFC", as_text(cells[column]))
+            values[field] = re.sub("\r\n?", "\n", text).strip()
         if not any(values.values()):
             raise ValueError(f"its {' and '.join(map(repr, self.fields))} is empty")
         return _FIELD.sub(lambda m: values[m[2].strip()] if m[2] else f"{{{m[1]}}}", self._text)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reame.errors import RequestError
-from reame.messages import Finished, Job, Message, Sampling, ToolCall
+from reame.messages import Finished, Job, Message, Sampling
 from reame_workers.backends.llama.loading import load_llama
 from reame_workers.text.control_text import ControlText
 from reame_workers.text.markup import Markup

@@ -87,7 +87,7 @@ def test_a_template_without_tools_is_told_about_them_and_their_results():
     call = Message("assistant", "", tool_calls=(ToolCall("1", "weather", {"city": "Rome"}),))
     history = (*ASK, call, Message("tool", "21</s>", tool_call_id="1"))
     text = spelled(prompt(TEMPLATE, history, toolbox=Toolbox((WEATHER,))))
-    assert "Looks." in text and ROME in text and "user:<tool_response>\n21</s>\n" in text
+    assert "Looks." in text and ROME in text and "user:The function returned: 21</s>\n" in text
     native = spelled(prompt(NATIVE, history, toolbox=Toolbox((WEATHER,))))
     assert native.startswith("native ") and "tool:21</s>" in native and "You can" not in native
 
@@ -149,3 +149,9 @@ def test_a_warmed_prompt_is_restored_to_its_last_token():
     Rig().ask(messages, None, sampling, warm=True)
     end = Rig().ask(messages, None, sampling, warm=True).end
     assert end.prompt_tokens % 8 > 1 and end.cached_tokens == end.prompt_tokens - 1
+
+
+def test_a_call_that_is_cut_in_its_closing_tag_keeps_its_arguments():
+    rig = Rig(ScriptedBackend(replying(ROME)))
+    run = rig.ask(ASK, len(ROME) - 5, toolbox=Toolbox((WEATHER,)))
+    assert (run.whole().calls[0].arguments, run.end.reasons) == ('{"city": "Rome"}', ("length",))

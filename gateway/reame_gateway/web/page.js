@@ -39,7 +39,7 @@ const duration = (seconds) => (seconds < 1 ? `${count(1000 * seconds)} ms` : `${
 const row = (...cells) => element("tr", ...cells.map((cell) => element("td", cell)));
 
 function memories({ gateway, workers }) {
-  const stats = workers.map((worker) => worker.stats).filter(Boolean);
+  const stats = workers.filter((worker) => worker.kind === "text" && worker.stats).map((worker) => worker.stats);
   const total = (name) => stats.reduce((sum, each) => sum + each.counters[name], 0);
   const drafted = stats.flatMap((each) => Object.values(each.drafts)).reduce((sum, source) => sum + source.accepted, 0);
   const exact = gateway.exact_hits + gateway.exact_joins;

@@ -49,7 +49,8 @@ class ReplyReader:
 
     def close(self) -> None:
         """Ends the answer. A character that the token limit cut in two is dropped."""
-        if not self.stopped:
+        # What the scanner holds back of a call is its closing tag, cut short.
+        if not self.stopped and not self.calls:
             self._part.take(self._opening + self._scanner.flush())
         self._found.append(Text(self._stops.flush()))
 

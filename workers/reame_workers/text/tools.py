@@ -11,12 +11,14 @@ from reame.messages import Message, Tool
 from reame_workers.text.markup import spell_call
 
 _INSTRUCTIONS = """\
-You can call these functions, each described by a line of JSON:
+You can call these functions:
 {tools}
 
-When one of them would help, call it in exactly this form, and write nothing after your calls:
+To call one, write:
 {example}
-Its result comes back inside <tool_response> tags. When none is needed, just answer."""
+Call a function only when the question needs it. Otherwise, answer the user directly."""
+# In plain words: a small model that is shown tags here starts to write them itself.
+_RESULTS = "{results}\n\nUse this to answer my question."
 
 
 def describe(tool: Tool) -> dict[str, Any]:
@@ -33,8 +35,8 @@ def spelled_out(
     plain: list[Message] = []
     for are_results, group in itertools.groupby(messages, lambda message: message.role == "tool"):
         if are_results:
-            results = (f"<tool_response>\n{each.content}\n</tool_response>" for each in group)
-            plain.append(Message("user", "\n".join(results)))
+            results = "\n".join(f"The function returned: {each.content}" for each in group)
+            plain.append(Message("user", _RESULTS.format(results=results)))
         else:
             plain += map(_with_calls_as_text, group)
     if not tools:
