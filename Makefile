@@ -2,6 +2,7 @@ PYTHON ?= python3
 MODEL ?= smollm2-1.7b
 VENV ?= .venv
 BIN := $(VENV)/bin
+CORE := $(wildcard workers/reame_workers/backends/nucleo/core/*)
 
 # llama.cpp's vision library is not used, and each compiler job needs about 1 GB of memory.
 INSTALL := CMAKE_ARGS="-DLLAVA_BUILD=OFF $(CMAKE_ARGS)" \
@@ -31,7 +32,7 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Reame needs Python 3.11 or later: name it with make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.installed: pyproject.toml constraints.txt CMakeLists.txt $(CORE) | $(BIN)/pip
 	@echo "Installing Reame. The first time, llama.cpp compiles for this CPU: allow 5 to 10 minutes."
 	@$(INSTALL) --editable .
 	@touch $@

@@ -14,9 +14,19 @@ from bench.figures import Comparison
 from bench.workloads import WORKLOADS
 from reame.errors import UserError
 from reame.models.library import obtain
+from reame.models.nuc.source import UnsupportedModelError
+from reame_workers.backends.choice import converted
 from reame_workers.machine import usable_cores
 
 _EXISTING = click.Path(exists=True, path_type=Path)
+
+
+def _converted(gguf: Path) -> Path | None:
+    try:
+        return converted(gguf)[0]
+    except UnsupportedModelError as error:
+        click.echo(f"Reame runs on llama.cpp here, since {error.reason}.\n")
+        return None
 
 
 @click.command(epilog=f"\b\nThe files of --data come from:\n{SOURCES}")
@@ -58,7 +68,8 @@ def main(
     if not folder:
         click.echo("No --data: using made-up rows. --help says where to get the real ones.\n")
     try:
-        setup, data = Setup(obtain(model).path, threads, llama_server), Data(folder, seed, rows)
+        gguf, data = obtain(model).path, Data(folder, seed, rows)
+        setup = Setup(gguf, _converted(gguf), threads, llama_server)
     except UserError as error:
         raise click.ClickException(str(error)) from None
     for name in workloads or WORKLOADS:

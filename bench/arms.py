@@ -44,6 +44,7 @@ ARMS = {
     arm.name: arm
     for arm in [
         Arm("reame", switched_off=("draft model",)),
+        Arm("reame-llama", {"model_engine": "llama"}, switched_off=("draft model",)),
         Arm(
             "reame-no-speculation",
             {"speculative_enabled": False},
@@ -71,6 +72,8 @@ class Setup:
     """What every arm has in common."""
 
     model: Path
+    # The same weights for nucleo, unless it cannot run them.
+    converted: Path | None
     threads: int
     llama_server: Path | None
 
@@ -84,7 +87,15 @@ class Server:
         # The time of each request of its workload, in order.
         self.series: list[float] = []
         if arm.is_reame:
-            command = [*REAME, "run", setup.model, "--serve", "--port", self.port]
+            on_nucleo = setup.converted and arm.settings.get("model_engine") != "llama"
+            command = [
+                *REAME,
+                "run",
+                setup.converted if on_nucleo else setup.model,
+                "--serve",
+                "--port",
+                self.port,
+            ]
         else:
             command = [setup.llama_server, "-m", setup.model, "-t", setup.threads]
             command += ["--port", self.port, *arm.flags]

@@ -59,7 +59,7 @@ class Comparison:
 def _cell(value: float | None, unit: str, baseline: float | None) -> str:
     if value is None:
         return "-"
-    text = f"{value:,.0f} {unit}" if value >= 1000 else f"{value:.3g} {unit}"
+    text = f"{value:,.0f} {unit}" if value >= 1000 else f"{value:.4g} {unit}"
     if baseline and value and unit in _LOWER_IS_BETTER + _HIGHER_IS_BETTER:
         text += f" ({value / baseline if unit in _LOWER_IS_BETTER else baseline / value:.2f}x)"
     return text.rstrip()

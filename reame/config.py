@@ -37,7 +37,16 @@ class ModelConfig(Struct, frozen=True):
         Annotated[int, Meta(ge=1, le=512)] | None,
         doc("Compute threads. Unset: the least of physical cores, affinity and cgroup quota."),
     ] = None
-    engine: Annotated[Literal["auto", "llama"], doc("What runs the model.")] = "auto"
+    engine: Annotated[
+        Literal["auto", "llama", "nucleo"],
+        doc(
+            "What runs the model. `auto`: nucleo for a .nuc path, and for a name where it is faster."
+        ),
+    ] = "auto"
+    kernels: Annotated[
+        Literal["auto", "avx512", "avx2", "neon", "reference"],
+        doc("nucleo's kernels. Boxes with the same ones give the same answers and share KV."),
+    ] = "auto"
 
 
 class MemoryConfig(Struct, frozen=True):
@@ -49,7 +58,9 @@ class MemoryConfig(Struct, frozen=True):
         Literal["auto", "f16", "q8_0", "q4_0"],
         doc("`auto` is f16, or q8_0 (slower to read prompts) when f16 would not fit."),
     ] = "auto"
-    use_mmap: Annotated[bool, doc("Map the model's file instead of copying it.")] = True
+    use_mmap: Annotated[
+        bool, doc("Map the model's file instead of copying it. nucleo always does.")
+    ] = True
     use_mlock: Annotated[bool, doc("Keep the model out of swap.")] = False
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from bench.data import Data
-from bench.parts import arca, archive, fleet, gateway, memory, partition
+from bench.parts import arca, archive, engine, fleet, gateway, memory, partition, quality
 from bench.parts.setting import Setting
 
 # Each with its model. Where only tokens or losses are counted, the smallest will do.
@@ -21,6 +21,9 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
     "partition": (partition.partition, "smollm2-135m"),
     "newcomer": (fleet.newcomer, "smollm2-1.7b"),
     "memory": (memory.small_box, "smollm2-1.7b"),
+    "engine": (engine.speed, "smollm2-1.7b"),
+    "start-up": (engine.start_up, "smollm2-1.7b"),
+    "quality": (quality.divergence, "smollm2-1.7b"),
 }
 
 
@@ -29,11 +32,22 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
 @click.option("--model", help="In place of the part's own.")
 @click.option("--data", "folder", type=click.Path(exists=True, path_type=Path))
 @click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
-def main(parts: tuple[str, ...], model: str | None, folder: Path | None, rounds: int) -> None:
+@click.option("--llama-bench", type=click.Path(exists=True, path_type=Path), help="A native build.")
+@click.option("--original", metavar="MODEL", help="For `quality`: the model in f16.")
+def main(
+    parts: tuple[str, ...],
+    model: str | None,
+    folder: Path | None,
+    rounds: int,
+    llama_bench: Path | None,
+    original: str | None,
+) -> None:
     for name in parts:
         run, own_model = PARTS[name]
         with tempfile.TemporaryDirectory() as directory:
-            setting = Setting(Path(directory), model or own_model, Data(folder, 0), rounds)
+            setting = Setting(
+                Path(directory), model or own_model, Data(folder, 0), rounds, llama_bench, original
+            )
             click.echo(f"{run(setting)}\n")
 
 

@@ -14,7 +14,7 @@ from bench.processes import REAME, Process
 _FREE_BYTES = 3_500_000_000
 # Runs the command line with the worker told that only so much is free. It still sizes itself.
 _SMALL_BOX = (
-    "import sys, reame_workers.backends.llama.loading as loading, reame.cli.main as cli;"
+    "import sys, reame_workers.backends.nucleo.loading as loading, reame.cli.main as cli;"
     f"loading.available_bytes = lambda: {_FREE_BYTES}; del sys.argv[1:4]; cli.main()"
 )
 
@@ -29,7 +29,10 @@ def small_box(setting: Setting) -> Comparison:
         gateway = boxes.start_gateway()
         launcher = [sys.executable, "-c", _SMALL_BOX]
         (worker,) = boxes.workers(
-            "box", model=next(home.glob("models/*/*.gguf")), launcher=launcher
+            "box",
+            model=next(home.glob("models/*/*.gguf")),
+            launcher=launcher,
+            model_engine="nucleo",
         ).values()
         client = Client(gateway.port)
         client.ask_all([task.body for task in jobs.extract(setting.data, rows=4)], clients=4)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.data import Data
-from reame.models.library import obtain
+from reame.models.library import convert, obtain
 
 
 class Setting(NamedTuple):
@@ -13,10 +13,17 @@ class Setting(NamedTuple):
     model_name: str
     data: Data
     rounds: int
+    llama_bench: Path | None = None
+    # The f16 model that `model` was quantized from.
+    original: str | None = None
 
     @property
     def model(self) -> Path:
         return obtain(self.model_name).path
+
+    def as_nuc(self) -> Path:
+        convert(str(self.model), path := self.directory / "model.nuc", None)
+        return path
 
     def fresh(self, name: str) -> Path:
         path = self.directory / f"{name}-{len(list(self.directory.iterdir()))}"

@@ -28,7 +28,7 @@ def list_models(config_file: Path | None) -> None:
         rows.append((entry.name, entry.quant, *sizes, "yes" if installed else "no", entry.best_use))
     click.echo(format_table(rows))
     click.echo("\nMEMORY covers the weights, 4,096 tokens of KV and Reame itself.")
-    click.echo("Any .gguf path or Hugging Face repo (owner/name[:QUANT]) works too.")
+    click.echo("Any .gguf or .nuc path or Hugging Face repo (owner/name[:QUANT]) works too.")
     if others := [f for f in sorted(home().glob("models/*/*.gguf")) if f.parent not in known]:
         click.echo("\nAlso installed:\n" + "\n".join(f"  {file}" for file in others))
 
@@ -47,7 +47,9 @@ def pull(model: str | None, config_file: Path | None) -> None:
 
 @click.command()
 @click.argument("model", required=False)
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), metavar="FILE.gguf")
+@click.option(
+    "-o", "--output", required=True, type=click.Path(path_type=Path), metavar="FILE.nuc|FILE.gguf"
+)
 @click.option(
     "--quant",
     type=click.Choice(QUANTS, case_sensitive=False),
@@ -56,13 +58,13 @@ def pull(model: str | None, config_file: Path | None) -> None:
 )
 @config_option
 def convert(model: str | None, output: Path, quant: str | None, config_file: Path | None) -> None:
-    """Write MODEL as a GGUF.
+    """Write MODEL as a .nuc file for nucleo, or as a GGUF.
 
-    MODEL is a catalog name, a Hugging Face repo, a folder of safetensors or another GGUF.
+    MODEL is a catalog name, a Hugging Face repo, a folder of safetensors or a GGUF.
     """
     config = load_config(config_file, {"model.path": model})
-    if output.suffix.lower() != ".gguf":
-        raise UserError(f"the output must be a .gguf file, not {output.name!r}")
+    if output.suffix.lower() not in library.SUFFIXES:
+        raise UserError(f"the output must be a .nuc or .gguf file, not {output.name!r}")
     if not output.parent.is_dir():
         raise UserError(f"there is no folder {output.parent} to write in: create it first")
     library.convert(required_model(config), output, quant)

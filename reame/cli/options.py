@@ -14,7 +14,7 @@ config_option = click.option(
     metavar="FILE",
     help="An INI file of settings.",
 )
-engine_option = click.option("--engine", metavar="auto|llama", help="What runs the model.")
+engine_option = click.option("--engine", metavar="auto|llama|nucleo", help="What runs the model.")
 arca_option = click.option("--arca", metavar="URL", help="ARCA or Redis: host:port or redis[s]://…")
 host_option = click.option("--host", metavar="H", help="The address to listen on.")
 port_option = click.option("--port", metavar="N", help="The port to listen on.")

@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import re
+import secrets
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,9 +11,12 @@ from pathlib import Path
 
 from reame.config import home
 from reame.errors import UserError
-from reame.files import locked, private_directory
+from reame.files import PARTIAL_SUFFIX, locked, private_directory
 from reame.models.catalog import CATALOG, QUANTS, Entry
 from reame.models.gguf_file import SHARD, check_gguf
+from reame.models.nuc.file import is_nuc
+
+SUFFIXES = (".gguf", ".nuc")
 
 _REPO = re.compile(
     r"(?:(?:https://)?(?:hf|huggingface)\.co/)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>\w+))?"
@@ -23,6 +27,8 @@ _REPO = re.compile(
 class LocalModel:
     name: str
     path: Path
+    # Whether Reame fetched it, as opposed to the user naming a file.
+    is_installed: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,9 +55,9 @@ def identify(reference: str) -> Path | Remote:
     if path.exists():
         return path.absolute()
     match = _REPO.fullmatch(reference)
-    if match and path.suffix.lower() != ".gguf":
+    if match and path.suffix.lower() not in SUFFIXES:
         return Remote(match["repo"], match["repo"], match["quant"] and match["quant"].upper())
-    if "/" in reference or path.suffix.lower() == ".gguf":
+    if "/" in reference or path.suffix.lower() in SUFFIXES:
         raise UserError(f"there is no model file at {path}: check the path, or see `reame list`")
     close = difflib.get_close_matches(reference.lower(), CATALOG, n=1)
     guess = f"did you mean {close[0]}? " if close else ""
@@ -62,7 +68,7 @@ def name_of(source: Path | Remote) -> str:
     """What a worker calls the model, unless `server.model_id` says otherwise."""
     if isinstance(source, Remote):
         return source.name
-    return SHARD.sub(".gguf", source.name).removesuffix(".gguf")
+    return SHARD.sub(".gguf", source.name).removesuffix(".gguf").removesuffix(".nuc")
 
 
 def installed_file(remote: Remote) -> Path | None:
@@ -70,10 +76,10 @@ def installed_file(remote: Remote) -> Path | None:
 
 
 def obtain(reference: str) -> LocalModel:
-    """Returns the model as a GGUF on this machine."""
+    """Returns the model as a file on this machine."""
     source = identify(reference)
     if isinstance(source, Remote):
-        model = LocalModel(source.name, installed_file(source) or _install(source))
+        model = LocalModel(source.name, installed_file(source) or _install(source), True)
     elif source.is_dir():
         raise UserError(
             f"{source} is a folder: name a .gguf file, or make one with "
@@ -81,15 +87,39 @@ def obtain(reference: str) -> LocalModel:
         )
     else:
         model = LocalModel(name_of(source), source)
-    check_gguf(model.path)
+    if not is_nuc(model.path):
+        check_gguf(model.path)
     return model
 
 
 def convert(reference: str, output: Path, quant: str | None) -> None:
-    """Writes the model to `output` as one GGUF, from the most precise weights to be had."""
+    """Writes the model to `output` as one file, from the most precise weights to be had."""
+    source = identify(reference)
+    if isinstance(source, Path) and is_nuc(source):
+        raise UserError("a .nuc file is not converted further: name the model that it came from")
+    (_convert_to_nuc if is_nuc(output) else _convert_to_gguf)(source, output, quant)
+
+
+def _convert_to_nuc(source: Path | Remote, output: Path, quant: str | None) -> None:
+    from reame.models.nuc.conversion import write_nuc
+    from reame.models.nuc.source import Source
+
+    if isinstance(source, Remote) and quant in (None, source.quant):
+        write_nuc(Source(installed_file(source) or _install(source)), output)
+    elif isinstance(source, Path) and source.is_file() and quant is None:
+        write_nuc(Source(source), output)
+    else:
+        quantized = output.with_name(f".{output.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+        try:
+            _convert_to_gguf(source, quantized, quant)
+            write_nuc(Source(quantized), output)
+        finally:
+            quantized.unlink(missing_ok=True)
+
+
+def _convert_to_gguf(source: Path | Remote, output: Path, quant: str | None) -> None:
     from reame.models.conversion import write_gguf
 
-    source = identify(reference)
     if isinstance(source, Path):
         write_gguf(source, output, quant or _default_quant(source))
         return

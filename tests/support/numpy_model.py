@@ -12,7 +12,6 @@ import safetensors
 import tokenizers
 
 
-@functools.lru_cache(1)
 def _load(folder):
     weights = {}
     for name, tensor in safetensors.deserialize((folder / "model.safetensors").read_bytes()):

@@ -18,7 +18,7 @@ def _random(random, shape):
     return (random.normal(size=shape) * scale + (len(shape) == 1)).astype(np.float32)
 
 
-def write_hf_model(folder, family, **settings):
+def write_hf_model(folder, family, width=WIDTH, **settings):
     """A folder as transformers saves it."""
     folder.mkdir(parents=True)
     # GPT-2's spelling of the 256 bytes, in no order that matters here.
@@ -42,10 +42,10 @@ def write_hf_model(folder, family, **settings):
     config = {
         "model_type": family,
         "vocab_size": 272,
-        "hidden_size": WIDTH,
-        "intermediate_size": HIDDEN,
+        "hidden_size": width,
+        "intermediate_size": HIDDEN if width == WIDTH else 2 * width,
         "num_hidden_layers": LAYERS,
-        "num_attention_heads": HEADS,
+        "num_attention_heads": width // HEAD,
         "num_key_value_heads": 1,
         "head_dim": HEAD,
         "max_position_embeddings": 512,
@@ -55,24 +55,29 @@ def write_hf_model(folder, family, **settings):
         **settings,
     }
     (folder / "config.json").write_text(json.dumps(config))
+    head, hidden = config["head_dim"], config["intermediate_size"]
+    queries, keys = config["num_attention_heads"] * head, config["num_key_value_heads"] * head
     layer = {
-        "input_layernorm.weight": [WIDTH],
-        "post_attention_layernorm.weight": [WIDTH],
-        "self_attn.o_proj.weight": [WIDTH, WIDTH],
-        "mlp.gate_proj.weight": [HIDDEN, WIDTH],
-        "mlp.up_proj.weight": [HIDDEN, WIDTH],
-        "mlp.down_proj.weight": [WIDTH, HIDDEN],
+        "input_layernorm.weight": [width],
+        "post_attention_layernorm.weight": [width],
+        "self_attn.o_proj.weight": [width, queries],
+        "mlp.gate_proj.weight": [hidden, width],
+        "mlp.up_proj.weight": [hidden, width],
+        "mlp.down_proj.weight": [width, hidden],
     }
-    for name, rows in (("q", WIDTH), ("k", HEAD), ("v", HEAD)):
-        layer[f"self_attn.{name}_proj.weight"] = [rows, WIDTH]
+    for name, rows in (("q", queries), ("k", keys), ("v", keys)):
+        layer[f"self_attn.{name}_proj.weight"] = [rows, width]
         if family == "qwen2":
             layer[f"self_attn.{name}_proj.bias"] = [rows]
         if family == "qwen3" and name != "v":
-            layer[f"self_attn.{name}_norm.weight"] = [HEAD]
+            layer[f"self_attn.{name}_norm.weight"] = [head]
     shapes = {f"model.layers.{n}.{name}": s for n in range(LAYERS) for name, s in layer.items()}
-    shapes |= {"model.embed_tokens.weight": [272, WIDTH], "model.norm.weight": [WIDTH]}
+    shapes |= {
+        "model.embed_tokens.weight": [config["vocab_size"], width],
+        "model.norm.weight": [width],
+    }
     if not config["tie_word_embeddings"]:
-        shapes["lm_head.weight"] = [272, WIDTH]
+        shapes["lm_head.weight"] = [config["vocab_size"], width]
     random = np.random.default_rng(0)
     save_file(
         {name: _random(random, s) for name, s in shapes.items()}, folder / "model.safetensors"

@@ -13,9 +13,10 @@ from reame.lifecycle import run_service
 from reame.models.gguf_file import content_digest, shards
 from reame.models.gguf_header import read_header
 from reame.models.library import LocalModel, obtain
+from reame.models.nuc.file import is_nuc
 from reame_workers.assembly import Worker
+from reame_workers.backends.choice import load_model
 from reame_workers.backends.llama.encoder import LlamaEncoder
-from reame_workers.backends.llama.loading import load_llama
 from reame_workers.drafting.draft_model import DraftModel, check_vocabulary
 from reame_workers.embedder import Embedder
 from reame_workers.fleet.address import bind_worker
@@ -49,7 +50,7 @@ async def _check_password(arca: ArcaLink) -> None:
 
 def load_worker(reference: str, config: Config) -> Worker | Embedder:
     model, speculative = obtain(reference), config.speculative
-    if read_header(shards(model.path)[0]).embeds:
+    if not is_nuc(model.path) and read_header(shards(model.path)[0]).embeds:
         return _load_embedder(model, config)
     draft = (
         obtain(speculative.draft_model_path)
@@ -72,18 +73,19 @@ def _load_embedder(model: LocalModel, config: Config) -> Embedder:
 def _load(model: LocalModel, drafter: LocalModel | None, config: Config) -> Worker:
     threads = config.model.threads or usable_cores()
     # First, so that the model's pool is sized from the memory that it leaves.
-    draft = load_llama(drafter.path, _DRAFT_CONFIG, threads) if drafter else None
-    backend, tokenizer = load_llama(model.path, config, threads)
+    draft = load_model(drafter, _DRAFT_CONFIG, threads) if drafter else None
+    backend, tokenizer, digest, reason = load_model(model, config, threads)
     if draft:
-        check_vocabulary(draft[1], tokenizer)
-    draft_model = draft and DraftModel(draft[0], min(draft[1].size, tokenizer.size))
+        check_vocabulary(draft.tokenizer, tokenizer)
+    draft_model = draft and DraftModel(draft.backend, min(draft.tokenizer.size, tokenizer.size))
     name = config.server.model_id or model.name
-    worker = Worker(backend, tokenizer, name, content_digest(model.path), config, draft_model)
+    worker = Worker(backend, tokenizer, name, digest, config, draft_model)
     traits = backend.traits
     log.info(
         "model loaded",
         model=name,
         engine=traits.engine,
+        why=reason,
         threads=threads,
         context_tokens=traits.context_tokens,
         kv_pool_tokens=traits.pool_cells,

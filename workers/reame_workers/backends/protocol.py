@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Logits = NDArray[np.float32]
+Ids = NDArray[np.intp]
 # KV in the engine's own layout.
 Payload = NDArray[np.uint8]
 
@@ -23,6 +24,8 @@ class Span(NamedTuple):
     slot: int
     tokens: Sequence[int]
     outputs: Sequence[int]
+    # If given, nobody will read the outputs' other logits, which may then be anything finite.
+    wanted: Ids | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Traits:
     # Whether a slot can always be cut, forked and exported at any position. If not, its state
     # is saved whole, and `can_cut` must be asked each time.
     cuttable: bool
+    # A span that wants the logits of no more tokens than this runs faster for saying so.
+    few_tokens: int = 0
 
 
 class Backend(Protocol):

@@ -74,13 +74,25 @@ class Engine:
         if not batch:
             return False
         drafts = self._drafter.draft(batch, self._scheduler.spare_rows(batch))
-        spans = list(map(_span, batch, drafts))
+        spans = list(map(self._span, batch, drafts))
         logits = self._run(spans)
         for work, draft, span in zip(batch, drafts, spans, strict=True):
             self._apply(work, draft, logits[: len(span.outputs)])
             logits = logits[len(span.outputs) :]
         self._counters.step_seconds += time.perf_counter() - started
         return True
+
+    def _span(self, work: Work, draft: Draft) -> Span:
+        sequence, lease, rows, _ = work
+        tokens, guesses = sequence.tokens[lease.length :][:rows], draft.guesses[: draft.sent]
+        outputs = [rows - 1] if work.samples else []
+        for guess in guesses:
+            tokens.extend(guess.tokens)
+            outputs.append(len(tokens) - 1)
+        few, wanted = self._backend.traits.few_tokens, None
+        if few and work.samples and sequence.guide and sequence.job.logprobs is None:
+            wanted = sequence.guide.allowed_along([guess.tokens[0] for guess in guesses], few)
+        return Span(lease.slot, tokens, outputs, wanted)
 
     def _run(self, spans: list[Span]) -> Logits:
         started = time.perf_counter()
@@ -153,13 +165,3 @@ class Engine:
                 sequence.outcome = "length"
             if sequence.outcome:
                 self._report(sequence)
-
-
-def _span(work: Work, draft: Draft) -> Span:
-    sequence, lease, rows, _ = work
-    tokens = sequence.tokens[lease.length : lease.length + rows]
-    outputs = [rows - 1] if work.samples else []
-    for guess in draft.guesses[: draft.sent]:
-        tokens.extend(guess.tokens)
-        outputs.append(len(tokens) - 1)
-    return Span(lease.slot, tokens, outputs)

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 import llguidance
 import numpy as np
 
-from reame.errors import bad_request
-from reame_workers.backends.protocol import Tokenizer
+from reame.errors import RequestError, bad_request
+from reame_workers.backends.protocol import Ids, Tokenizer
 from reame_workers.engine.grammar_source import Form, grammar_source
-from reame_workers.engine.sampling import Ids
 
 _CACHED_GRAMMARS = 64
 
@@ -22,6 +21,7 @@ class Guide:
         """Without `shortcuts`, a forced token is the only one allowed, and costs a step."""
         self._matcher = matcher
         self._shortcuts = shortcuts
+        self._allowed: Ids | None = None
 
     def copy(self) -> "Guide":
         return Guide(self._matcher.deep_copy(), self._shortcuts)
@@ -32,9 +32,25 @@ class Guide:
         return self._matcher.is_stopped()
 
     def allowed(self) -> Ids:
-        mask = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
-        self._check()
-        return np.flatnonzero(np.unpackbits(mask, bitorder="little").view(np.bool_))
+        if self._allowed is None:
+            mask = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
+            self._check()
+            self._allowed = np.flatnonzero(np.unpackbits(mask, bitorder="little").view(np.bool_))
+        return self._allowed
+
+    def allowed_along(self, draft: Sequence[int], most: int) -> Ids | None:
+        """All that is allowed now or after any of a draft's guesses, unless that is over `most`."""
+        try:
+            found = [self.allowed()]
+            ahead = self.copy() if draft and len(found[0]) <= most else self
+            for token in draft:
+                if len(found[-1]) > most:
+                    return None
+                ahead.follow(token)
+                found.append(ahead.allowed())
+        except RequestError:  # Sampling meets it again if it gets that far.
+            return None
+        return np.concatenate(found) if len(found[-1]) <= most else None
 
     def allows(self, token: int) -> bool:
         """Unlike `follow`, it leaves the matcher whole when the token is wrong."""
@@ -48,6 +64,7 @@ class Guide:
     def take_forced(self) -> list[int]:
         """They are tokenized as the model would write them, and stop short of any text that could
         merge with what comes next."""
+        self._allowed = None
         forced: list[int] = []
         while self._shortcuts and not self.complete and (more := self._matcher.compute_ff_tokens()):
             self._matcher.consume_tokens(more)

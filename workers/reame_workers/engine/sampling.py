@@ -14,9 +14,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from reame.messages import Sampling
-from reame_workers.backends.protocol import Logits
-
-Ids = NDArray[np.intp]
+from reame_workers.backends.protocol import Ids, Logits
 
 # The nucleus nearly always lies within this many tokens, which spares sorting the vocabulary.
 _LIKELY_NUCLEUS = 256

@@ -45,7 +45,10 @@ class ReplyReader:
             if self._trimming:
                 text = text.lstrip()
                 self._trimming = not text
-            text = self._read_opening(text) if self._openers else self._read(text)
+            elif self._openers:
+                text = self._read_opening(text)
+            else:
+                text = self._read(text)
 
     def close(self) -> None:
         """Ends the answer. A character that the token limit cut in two is dropped."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from reame.config import Config
 from reame.errors import UserError
 from reame.models.llama_log import first_error
-from reame_workers.backends.llama.loading import ENGINE, keep_threads, load_model
+from reame_workers.backends.llama.loading import ENGINE, keep_threads, load_weights
 from reame_workers.backends.llama.tokenizer import tokenize
 
 # A text must fit one batch, whose attention takes memory in the square of its rows.
@@ -25,7 +25,7 @@ class LlamaEncoder:
     max_texts = _MAX_TEXTS
 
     def __init__(self, path: Path, config: Config, threads: int) -> None:
-        model = load_model(path, config.memory)
+        model = load_weights(path, config.memory)
         trained = llama_cpp.llama_model_n_ctx_train(model)
         self.context_tokens = min(trained, config.model.context_length or _LONGEST_DEFAULT_CONTEXT)
         params = llama_cpp.llama_context_default_params()

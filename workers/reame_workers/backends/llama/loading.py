@@ -33,7 +33,7 @@ _RECURRENT_PARALLEL = 2
 
 def load_llama(path: Path, config: Config, threads: int) -> tuple[LlamaBackend, LlamaTokenizer]:
     free_bytes = available_bytes()
-    model = load_model(path, config.memory)
+    model = load_weights(path, config.memory)
     recurrent = has_recurrent_state(model)
     parallel = min(config.server.parallel, _RECURRENT_PARALLEL if recurrent else _MAX_ROWS)
     traits = Traits(
@@ -65,7 +65,7 @@ def load_llama(path: Path, config: Config, threads: int) -> tuple[LlamaBackend, 
     return LlamaBackend(context, traits), LlamaTokenizer(model)
 
 
-def load_model(path: Path, memory: MemoryConfig) -> llama_cpp.llama_model_p:
+def load_weights(path: Path, memory: MemoryConfig) -> llama_cpp.llama_model_p:
     start_llama()
     params = llama_cpp.llama_model_default_params()
     params.n_gpu_layers = 0

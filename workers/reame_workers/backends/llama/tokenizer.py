@@ -1,10 +1,14 @@
 """A GGUF's tokenizer and chat template, through llama.cpp."""
 
 import ctypes
+import os
+import tempfile
 from collections.abc import Mapping
 
 import llama_cpp
 
+from reame.errors import UserError
+from reame.models.llama_log import first_error, start_llama
 from reame_workers.backends.protocol import ControlToken
 from reame_workers.text.markup import TAGS
 
@@ -87,3 +91,23 @@ class LlamaTokenizer:
         if token < 0:
             return ""
         return llama_cpp.llama_vocab_get_text(self._vocab, token).decode(errors="replace")
+
+
+def load_tokenizer(gguf: memoryview) -> LlamaTokenizer:
+    """From a GGUF in memory, of which only the vocabulary is read."""
+    start_llama()
+    params = llama_cpp.llama_model_default_params()
+    params.vocab_only = True
+    # llama.cpp wants a path. Where it can, this one takes no room on any disk.
+    in_memory = hasattr(os, "memfd_create")
+    with (
+        os.fdopen(os.memfd_create("vocabulary"), "w+b")
+        if in_memory
+        else tempfile.TemporaryFile() as file
+    ):
+        file.write(gguf)
+        file.seek(0)
+        model = llama_cpp.llama_model_load_from_file(b"/dev/fd/%d" % file.fileno(), params)
+    if not model:
+        raise UserError(f"cannot read this model's tokenizer ({first_error()}): convert it again")
+    return LlamaTokenizer(model)

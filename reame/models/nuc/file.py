@@ -1,0 +1,119 @@
+"""Writes a `.nuc` file, and maps one after checking all that the C core will trust."""
+
+import hashlib
+import mmap
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import msgspec
+import xxhash
+
+from reame.errors import UserError
+from reame.models.nuc.manifest import LAYOUTS, Manifest, Shape, Slot, Tensor
+
+FORMAT_VERSION = 1
+
+_MAGIC = b"REAMENUC"
+# Magic and version; then the manifest's place, size and checksum. The manifest comes last, so that
+# the file is written in one pass.
+_HEADER = struct.Struct("<8sI4xQQQ")
+_BODY_OFFSET = 64
+_ALIGNMENT = 64
+_MAX_MANIFEST_BYTES = 16 << 20
+
+
+class NucFile(NamedTuple):
+    manifest: Manifest
+    body: memoryview
+    digest: str
+
+
+class NucWriter:
+    def __init__(self, file: BinaryIO, tokenizer: bytes) -> None:
+        self._file = file
+        self._checksum, self._sha256 = xxhash.xxh3_128(), hashlib.sha256()
+        self._tensors: dict[str, Tensor] = {}
+        self._tokenizer_bytes, self._size = len(tokenizer), 0
+        file.write(bytes(_BODY_OFFSET))
+        self._write(tokenizer)
+
+    def add(self, name: str, tensor_type: str, pieces: Iterable[bytes]) -> None:
+        self._write(bytes(-self._size % _ALIGNMENT))
+        self._tensors[name] = msgspec.convert((tensor_type, self._size), Tensor)
+        for piece in pieces:
+            self._write(piece)
+
+    def finish(self, architecture: str, shape: Shape) -> None:
+        sizes = self._tokenizer_bytes, self._size
+        hashes = self._checksum.hexdigest(), self._sha256.hexdigest()
+        manifest = msgspec.json.encode(
+            Manifest(architecture, shape, self._tensors, *sizes, *hashes)
+        )
+        self._file.write(manifest)
+        self._file.seek(0)
+        place = _BODY_OFFSET + self._size, len(manifest), xxhash.xxh3_64_intdigest(manifest)
+        self._file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, *place))
+
+    def _write(self, data: bytes) -> None:
+        self._file.write(data)
+        self._checksum.update(data)
+        self._sha256.update(data)
+        self._size += len(data)
+
+
+def is_nuc(path: Path) -> bool:
+    return path.suffix.lower() == ".nuc"
+
+
+def open_nuc(path: Path) -> NucFile:
+    """Checking the body also brings it into memory, as the first step would have to."""
+    try:
+        with path.open("rb") as file:
+            header = file.read(_HEADER.size)
+            if not header.startswith(_MAGIC):
+                raise UserError(f"{path} is not a .nuc model: make one with `reame convert`")
+            data = memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+    except OSError as error:
+        raise UserError(f"cannot read the model {path}: {error.strerror}") from None
+    try:
+        return _check(path, header, data)
+    except (ValueError, struct.error) as error:
+        reason = "it is truncated" if isinstance(error, struct.error) else error
+        raise UserError(f"{path} is damaged ({reason}): convert the model again") from None
+
+
+def _check(path: Path, header: bytes, data: memoryview) -> NucFile:
+    _, version, manifest_at, manifest_bytes, checksum = _HEADER.unpack(header)
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this Reame reads {FORMAT_VERSION}: "
+            "upgrade Reame, or convert the model again"
+        )
+    if manifest_at + manifest_bytes > len(data):
+        raise ValueError("it is truncated")
+    text = data[manifest_at:][:_MAX_MANIFEST_BYTES]
+    if version != FORMAT_VERSION or xxhash.xxh3_64_intdigest(text) != checksum:
+        raise ValueError("its manifest fails its checksum")
+    manifest, body = msgspec.json.decode(text, type=Manifest), data[_BODY_OFFSET:manifest_at]
+    if not manifest.tokenizer_bytes <= manifest.body_bytes == len(body):
+        raise ValueError("its sizes do not add up")
+    slots = manifest.shape.slots()
+    for name in manifest.tensors.keys() | {name for name in slots if slots[name].required}:
+        tensor, slot = manifest.tensors.get(name), slots.get(name)
+        if not (tensor and slot and _fits(tensor, slot, len(body))):
+            raise ValueError(f"its tensor {name[:80]!r} is missing or out of place")
+    if xxhash.xxh3_128_hexdigest(body) != manifest.body_xxh3:
+        raise ValueError("its weights fail their checksum")
+    return NucFile(manifest, body, hashlib.sha256(text).hexdigest())
+
+
+def _fits(tensor: Tensor, slot: Slot, body_bytes: int) -> bool:
+    if (tensor.type == "F32") != (len(slot.shape) == 1) or tensor.offset % _ALIGNMENT:
+        return False
+    if tensor.type == "F32":
+        return tensor.offset + 4 * slot.shape[0] <= body_bytes
+    layout, (rows, columns) = LAYOUTS[tensor.type], slot.shape
+    whole_blocks = columns % layout.column_multiple == 0
+    return whole_blocks and tensor.offset + layout.size_bytes(rows, columns) <= body_bytes

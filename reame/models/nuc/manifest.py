@@ -1,0 +1,118 @@
+"""What a `.nuc` file says about its model, and the tensors that such a model must have."""
+
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct
+
+TILE_ROWS, BLOCK_COLUMNS, BLOCKS_PER_HEADER = 16, 32, 8
+
+WeightType = Literal["Q4_0", "Q5_0", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
+
+
+class Layout(NamedTuple):
+    """How a type of weights is tiled. The C core's tiles.h gives the bytes."""
+
+    # Its number in the C core.
+    code: int
+    bits: int
+    header_bytes: int
+
+    @property
+    def column_multiple(self) -> int:
+        return BLOCK_COLUMNS * (BLOCKS_PER_HEADER if self.header_bytes else 1)
+
+    def size_bytes(self, rows: int, columns: int) -> int:
+        blocks = columns // BLOCK_COLUMNS
+        tile = blocks * (32 + 64 * self.bits) + blocks // BLOCKS_PER_HEADER * self.header_bytes
+        return padded_rows(rows) // TILE_ROWS * tile
+
+
+LAYOUTS: dict[WeightType, Layout] = {
+    "Q4_0": Layout(0, 4, 0),
+    "Q5_0": Layout(1, 5, 0),
+    "Q8_0": Layout(2, 8, 0),
+    "Q4_K": Layout(3, 4, 64),
+    "Q5_K": Layout(4, 5, 64),
+    "Q6_K": Layout(5, 6, 32),
+}
+
+# The bounds keep every index that the C core computes within 32 bits.
+_Width = Annotated[int, Meta(ge=32, le=2**17, multiple_of=32)]
+_Count = Annotated[int, Meta(ge=1, le=512)]
+_Size = Annotated[int, Meta(ge=0, le=2**48)]
+
+
+def padded_rows(rows: int) -> int:
+    return rows + -rows % TILE_ROWS
+
+
+class Slot(NamedTuple):
+    """A place for a tensor: a matrix if its shape has two numbers, or else floats."""
+
+    shape: tuple[int, ...]
+    required: bool = True
+
+
+class Shape(Struct, frozen=True):
+    vocabulary: Annotated[int, Meta(ge=1, le=2**21)]
+    context: Annotated[int, Meta(ge=1, le=2**24)]
+    width: _Width
+    hidden: _Width
+    layers: _Count
+    heads: _Count
+    kv_heads: _Count
+    head_size: Annotated[int, Meta(ge=32, le=256, multiple_of=32)]
+    norm_epsilon: Annotated[float, Meta(gt=0, lt=1)]
+    rope_magnitude: Annotated[float, Meta(gt=0, lt=100)]
+
+    def __post_init__(self) -> None:
+        if self.heads % self.kv_heads:
+            raise ValueError("its heads do not divide among its KV heads")
+
+    def slots(self) -> dict[str, Slot]:
+        """By their names in a GGUF, in the order in which a step reads them."""
+        width, queries, keys = (
+            self.width,
+            self.heads * self.head_size,
+            self.kv_heads * self.head_size,
+        )
+        matrices = {
+            "attn_q": (queries, width),
+            "attn_k": (keys, width),
+            "attn_v": (keys, width),
+            "attn_output": (width, queries),
+            "ffn_gate": (self.hidden, width),
+            "ffn_up": (self.hidden, width),
+            "ffn_down": (width, self.hidden),
+        }
+        layer = {f"{name}_norm.weight": Slot((width,)) for name in ("attn", "ffn")}
+        layer |= {f"attn_{name}_norm.weight": Slot((self.head_size,), False) for name in "qk"}
+        layer |= {f"{name}.bias": Slot(shape[:1], False) for name, shape in matrices.items()}
+        layer |= {f"{name}.weight": Slot(shape) for name, shape in matrices.items()}
+        return {
+            "rope_frequencies": Slot((self.head_size // 2,)),
+            **{f"blk.{n}.{name}": slot for n in range(self.layers) for name, slot in layer.items()},
+            "output_norm.weight": Slot((width,)),
+            # Without it, the embeddings are tied.
+            "output.weight": Slot((self.vocabulary, width), False),
+            "token_embd.weight": Slot((self.vocabulary, width)),
+        }
+
+
+class Tensor(Struct, frozen=True, array_like=True):
+    type: WeightType | Literal["F32"]
+    offset: _Size
+
+
+class Manifest(Struct, frozen=True):
+    """Offsets count from the start of the body."""
+
+    architecture: str
+    shape: Shape
+    tensors: dict[str, Tensor]
+    # A GGUF without tensors, at the start of the body: the tokenizer and the chat template.
+    tokenizer_bytes: _Size
+    body_bytes: _Size
+    # One to check at every start, and one to name the model by.
+    body_xxh3: str
+    body_sha256: str

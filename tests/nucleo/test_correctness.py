@@ -1,0 +1,99 @@
+"""Each family of kernels against NumPy, and each architecture against llama.cpp."""
+
+import gguf
+import numpy as np
+import pytest
+
+from reame.models import library
+from reame.models.architecture import Architecture
+from reame_workers.backends.llama.loading import load_llama
+from reame_workers.backends.nucleo.binding import kernel_families
+from reame_workers.backends.protocol import Span
+from tests.support import numpy_model
+from tests.support.quantized_models import nucleo, round_like, write_quantized
+from tests.support.rig import configured
+from tests.support.servers import DOCUMENT
+
+TOKENS = [n * 37 % 270 for n in range(60)]
+LLAMA3 = {
+    "rope_type": "llama3",
+    "factor": 8,
+    "low_freq_factor": 1,
+    "high_freq_factor": 4,
+    "original_max_position_embeddings": 32,
+}
+
+
+def logits(backend, tokens=TOKENS):
+    return backend.run([Span(0, tokens, range(len(tokens)))]).copy()
+
+
+def error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def on_llama(path):
+    return load_llama(path, configured(memory={"kv_mb": 48}), 2)
+
+
+@pytest.mark.parametrize(
+    ("family", "quant", "weights", "settings"),
+    [
+        ("llama", "Q4_0", "Q4_0", {"rope_scaling": LLAMA3}),
+        ("llama", "Q5_0", "Q5_0", {"rope_scaling": {"rope_type": "linear", "factor": 3}}),
+        ("qwen2", "Q8_0", "Q8_0", {"tie_word_embeddings": True, "vocab_size": 275}),
+        ("qwen2", "Q4_K_M", "Q4_K", {}),
+        (
+            "qwen3",
+            "Q5_K_M",
+            "Q5_K",
+            {"head_dim": 128, "num_attention_heads": 4, "num_key_value_heads": 2},
+        ),
+        ("qwen3", "Q6_K", "Q6_K", {"tie_word_embeddings": True}),
+    ],
+)
+def test_every_type_and_architecture(tmp_path, family, quant, weights, settings):
+    folder, path, nuc = write_quantized(tmp_path, family, quant, **settings)
+    assert weights in round_like(folder, path)
+    expected = numpy_model.logits(folder, TOKENS)
+    # What is left is the rounding of activations to 8 bits. A wrong bit of a weight adds 10% or more.
+    for kernels in kernel_families():
+        assert error(logits(nucleo(nuc, kernels=kernels)[0]), expected) < 0.025, kernels
+    assert error(logits(nucleo(nuc)[0]), logits(on_llama(path)[0])) < 0.04
+
+
+def test_yarn_against_llama_cpp(tmp_path, monkeypatch):
+    plain, describe = write_quantized(tmp_path / "plain", "qwen2", "Q8_0")[2], Architecture.describe
+
+    def with_yarn(model, writer):
+        describe(model, writer)
+        writer.add_rope_scaling_type(gguf.RopeScalingType.YARN)
+        writer.add_rope_scaling_factor(4.0)
+        writer.add_rope_scaling_orig_ctx_len(128)
+
+    monkeypatch.setattr(Architecture, "describe", with_yarn)
+    _, path, nuc = write_quantized(tmp_path, "qwen2", "Q8_0")
+    expected = logits(on_llama(path)[0])
+    assert (
+        error(logits(nucleo(nuc)[0]), expected)
+        < 0.04
+        < 0.1
+        < error(logits(nucleo(plain)[0]), expected)
+    )
+
+
+def test_the_real_model_is_as_close_to_its_original_as_on_llama_cpp(
+    smollm_folder, smollm, smollm_nuc
+):
+    (ours, tokenizer), (theirs, _) = nucleo(smollm_nuc), on_llama(smollm)
+    tokens = tokenizer.encode(DOCUMENT, parse_control=False)[:64]
+    expected = numpy_model.logits(smollm_folder, tokens)
+    assert error(logits(ours, tokens), expected) < 1.25 * error(logits(theirs, tokens), expected)
+    assert "<|im_start|>" in tokenizer.chat_template
+
+
+def test_conversion_is_reproducible_and_can_start_from_safetensors(tmp_path):
+    folder, _, nuc = write_quantized(tmp_path, "llama", "Q4_0")
+    library.convert(str(folder), tmp_path / "direct.nuc", "Q4_0")
+    assert (tmp_path / "direct.nuc").read_bytes() == nuc.read_bytes()
+    assert not list(tmp_path.glob(".*"))

@@ -1,0 +1,107 @@
+"""`.nuc` files that are wrong, models that nucleo cannot run, and the choice of engine."""
+
+import struct
+
+import msgspec
+import pytest
+import xxhash
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reame.errors import UserError
+from reame.models import library
+from reame.models.library import LocalModel
+from reame.models.nuc.file import open_nuc
+from reame_workers.backends.choice import load_model
+from reame_workers.backends.nucleo.binding import kernel_families
+from reame_workers.backends.protocol import Span
+from tests.support.quantized_models import nucleo, write_quantized
+from tests.support.rig import configured
+from tests.support.servers import assert_one_line, reame
+from tests.support.tiny_models import write_gguf_model
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return write_quantized(tmp_path_factory.mktemp("model"), "qwen2", "Q4_K_M")[1:]
+
+
+@given(st.data())
+def test_any_changed_or_missing_byte_is_refused(files, data):
+    content, path = bytearray(files[1].read_bytes()), files[1].with_name("broken.nuc")
+    places = st.integers(0, 11) | st.integers(16, 39) | st.integers(64, len(content) - 1)
+    place = data.draw(places | st.integers(len(content) - 2000, len(content) - 1))
+    if data.draw(st.booleans()):
+        del content[place:]
+    else:
+        content[place] ^= data.draw(st.integers(1, 255))
+    path.unlink(missing_ok=True)
+    path.write_bytes(content)
+    with pytest.raises(UserError, match=r"damaged|not a \.nuc|format version"):
+        open_nuc(path)
+
+
+@given(st.data())
+def test_a_manifest_with_a_right_checksum_and_wrong_numbers_is_refused_or_harmless(files, data):
+    content, path = files[1].read_bytes(), files[1].with_name("forged.nuc")
+    (start,) = struct.unpack_from("<Q", content, 16)
+    manifest = msgspec.json.decode(content[start:])
+    number = data.draw(
+        st.sampled_from([0, -64, 1, 32, 64, 256, 512, 2**17, 2**31, 2**40, start - 128])
+    )
+    name = data.draw(st.sampled_from(sorted(manifest["tensors"])))
+    match data.draw(st.sampled_from(["shape", "offset", "type", "drop"])):
+        case "shape":
+            manifest["shape"][data.draw(st.sampled_from(sorted(manifest["shape"])))] = number
+        case "offset":
+            manifest["tensors"][name][1] = number
+        case "type":
+            manifest["tensors"][name][0] = data.draw(st.sampled_from(["F32", "Q8_0", "Q6_K", "Q9"]))
+        case "drop":
+            del manifest["tensors"][name]
+    text = msgspec.json.encode(manifest)
+    sizes = struct.pack("<QQ", len(text), xxhash.xxh3_64_intdigest(text))
+    path.unlink(missing_ok=True)
+    path.write_bytes(content[:24] + sizes + content[40:start] + text)
+    try:
+        backend, _ = nucleo(path)
+    except UserError as error:
+        assert "\n" not in str(error)
+    else:
+        assert backend.run([Span(0, [271], [0])]).shape == (1, 272)
+
+
+def test_a_newer_file_and_an_unsupported_model_are_refused_in_one_line(files, tiny, tmp_path):
+    content = files[1].read_bytes()
+    (tmp_path / "new.nuc").write_bytes(content[:8] + b"\2" + content[9:])
+    assert_one_line(reame("run", tmp_path / "new.nuc", "hi"), "format version 2", "upgrade")
+    moe = write_gguf_model(tmp_path / "moe.gguf", "olmoe")
+    assert_one_line(reame("convert", moe, "-o", tmp_path / "m.nuc"), "olmoe", "--engine llama")
+    with pytest.raises(UserError, match="--quant Q8_0"):
+        library.convert(str(tiny), tmp_path / "m.nuc", None)
+    (tmp_path / "cut.gguf").write_bytes(files[0].read_bytes()[:-500])
+    with pytest.raises(UserError, match="truncated"):
+        library.convert(str(tmp_path / "cut.gguf"), tmp_path / "m.nuc", None)
+    assert not (tmp_path / "m.nuc").exists()
+
+
+def test_each_kind_of_name_gets_its_engine_and_a_conversion_is_kept(files, tiny, home):
+    def load(path, *, installed=False, **model):
+        config = configured(model=model, memory={"kv_mb": 8})
+        loaded = load_model(LocalModel("m", path, installed), config, 1)
+        return loaded.backend.traits.engine.partition("/")[0], loaded.reason
+
+    assert load(files[0])[0] == load(files[0], installed=True, engine="llama")[0] == "llama.cpp"
+    assert load(files[1])[0] == load(files[0], engine="nucleo")[0] == "nucleo"
+    (kept,) = home.glob("models/.nucleo/*.nuc")
+    made = kept.stat().st_mtime_ns
+    faster = kernel_families()[0].startswith("avx")
+    assert load(files[0], installed=True)[0] == ("nucleo" if faster else "llama.cpp")
+    assert kept.stat().st_mtime_ns == made
+    kept.unlink()
+    kept.write_bytes(b"REAMENUC")
+    assert load(files[0], engine="nucleo")[0] == "nucleo"
+    assert "no fast kernels" in load(files[0], installed=True, kernels="reference")[1]
+    assert load(tiny, installed=True)[0] == "llama.cpp"
+    with pytest.raises(UserError, match=r"cannot read a \.nuc"):
+        load(files[1], engine="llama")

@@ -1,0 +1,46 @@
+"""Small random models in each type of weights that nucleo reads, and their true weights."""
+
+import json
+
+import gguf
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from reame.models import library
+from reame.models.nuc.file import open_nuc
+from reame_workers.backends.nucleo.loading import load_nucleo
+from tests.support.rig import configured
+from tests.support.tiny_models import write_hf_model
+
+
+def write_quantized(folder, family, quant, **settings):
+    """Returns the published folder, its GGUF and its .nuc. K types need a width of 256."""
+    source = write_hf_model(folder / "hf", family, width=256, **settings)
+    library.convert(str(source), folder / "m.gguf", quant)
+    library.convert(str(folder / "m.gguf"), folder / "m.nuc", None)
+    return source, folder / "m.gguf", folder / "m.nuc"
+
+
+def round_like(folder, path):
+    """Gives the folder the GGUF's weights as the gguf package reads them. Returns their types."""
+    config, weights = (
+        json.loads((folder / "config.json").read_text()),
+        load_file(folder / "model.safetensors"),
+    )
+    family, head = config["model_type"], config["head_dim"]
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[family.upper()], config["num_hidden_layers"])
+    stored = {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
+    for name, original in weights.items():
+        if original.ndim == 2:
+            tensor = stored[names.get_name(name, try_suffixes=(".weight",))]
+            values = gguf.dequantize(tensor.data, tensor.tensor_type)
+            if family == "llama" and name.endswith(("q_proj.weight", "k_proj.weight")):
+                values = values.reshape(-1, head // 2, 2, values.shape[1]).swapaxes(1, 2)
+            weights[name] = np.ascontiguousarray(values).reshape(original.shape)
+    save_file(weights, folder / "model.safetensors")
+    return {tensor.tensor_type.name for tensor in stored.values()}
+
+
+def nucleo(path, threads=2, kernels="auto", kv_mb=48, **sections):
+    config = configured(memory={"kv_mb": kv_mb}, model={"kernels": kernels}, **sections)
+    return load_nucleo(open_nuc(path), config, threads)

@@ -1,0 +1,73 @@
+"""Chooses the engine for a model, and gets the model into the file that this engine reads."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from reame.config import Config, home
+from reame.errors import UserError
+from reame.files import PARTIAL_SUFFIX, locked, private_directory
+from reame.models.gguf_file import content_digest
+from reame.models.library import LocalModel
+from reame.models.nuc.file import FORMAT_VERSION, NucFile, is_nuc, open_nuc
+from reame_workers.backends.llama.loading import load_llama
+from reame_workers.backends.nucleo.loading import chosen_kernels, load_nucleo
+from reame_workers.backends.protocol import Backend, Tokenizer
+
+# Why `auto` stays on llama.cpp with these kernels.
+_NOT_KNOWN_TO_BE_FASTER = {
+    "neon": "nucleo's speed on ARM has not been measured; try --engine nucleo",
+    "reference": "nucleo has no fast kernels for this CPU",
+}
+
+
+class Loaded(NamedTuple):
+    backend: Backend
+    tokenizer: Tokenizer
+    digest: str
+    # Why it is on this engine.
+    reason: str
+
+
+def load_model(model: LocalModel, config: Config, threads: int) -> Loaded:
+    file, reason = _choose(model, config)
+    if file:
+        return Loaded(*load_nucleo(file, config, threads), file.digest, reason)
+    return Loaded(*load_llama(model.path, config, threads), content_digest(model.path), reason)
+
+
+def _choose(model: LocalModel, config: Config) -> tuple[NucFile | None, str]:
+    """The file for nucleo, or None for llama.cpp."""
+    engine = config.model.engine
+    if is_nuc(model.path):
+        if engine == "llama":
+            raise UserError("llama.cpp cannot read a .nuc file: name the GGUF, or drop --engine")
+        return open_nuc(model.path), "it is a .nuc file"
+    if engine != "auto":
+        return converted(model.path)[1] if engine == "nucleo" else None, "model.engine says so"
+    if not model.is_installed:
+        return None, "it is a .gguf path; --engine nucleo converts it"
+    if config.memory.kv_cache_type not in ("auto", "f16"):
+        return None, "nucleo keeps KV only in f16"
+    if reason := _NOT_KNOWN_TO_BE_FASTER.get(chosen_kernels(config)):
+        return None, reason
+    try:
+        return converted(model.path)[1], "it supports this model, and is faster on this CPU"
+    except UserError as error:  # A full disk too: the GGUF needs no more of it.
+        return None, str(error).removesuffix(": use --engine llama")
+
+
+def converted(gguf: Path) -> tuple[Path, NucFile]:
+    """Converts once, and again only if the result has been damaged."""
+    folder = private_directory(home() / "models" / ".nucleo")
+    path = folder / f"{content_digest(gguf)[:32]}-{FORMAT_VERSION}.nuc"
+    with locked(path.with_suffix(".lock")):
+        try:
+            return path, open_nuc(path)
+        except UserError:
+            from reame.models.nuc.conversion import write_nuc
+            from reame.models.nuc.source import Source
+
+            for abandoned in folder.glob(f".{path.name}.*{PARTIAL_SUFFIX}"):
+                abandoned.unlink()
+            write_nuc(Source(gguf), path)
+            return path, open_nuc(path)

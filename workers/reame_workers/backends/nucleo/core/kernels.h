@@ -1,0 +1,61 @@
+/* The inner loops, which each family of CPUs has its own version of.
+ *
+ * Every kernel computes each of its results by one fixed sequence of operations, however many others
+ * it computes beside it. That is all there is to batch invariance.
+ */
+#ifndef NUCLEO_KERNELS_H
+#define NUCLEO_KERNELS_H
+
+#include "tiles.h"
+
+/* 32 activations of one row, as 8-bit integers and their scale. */
+typedef struct {
+    int8_t integers[BLOCK_COLUMNS];
+    float scale;
+    /* -8 times the sum of all 32, of the first 16 and of the last: what takes the zero point out of
+     * a product with 4-bit weights. The other formats scale it. */
+    float correction, half_corrections[2];
+} activation_block;
+
+/* Rows are stored in groups of `group_rows`, the last perhaps smaller, and within a group block by
+ * block. So a kernel reads a group's activations in order. */
+INLINE size_t activation_index(int group_rows, int rows, int blocks, int row, int block) {
+    int first = row - row % group_rows;
+    int width = rows - first < group_rows ? rows - first : group_rows;
+    return (size_t)first * (size_t)blocks + (size_t)(block * width + row - first);
+}
+
+/* sums[r][0..31] += the sum over k of factors[r][k] * halves[k][0..31], in the order of k. */
+typedef struct {
+    float *sums;
+    const float *factors;
+    const uint16_t *halves;
+    /* The halves of the next call, to fetch meanwhile. */
+    const uint16_t *upcoming;
+    int rows, depth;
+    int sum_stride, factor_stride, half_stride;
+    /* Whether the sums start from zero. */
+    bool fresh;
+} blend;
+
+typedef struct {
+    const char *name;
+    int group_rows;
+    void (*quantize)(const float *values, activation_block *block);
+    /* products[r][i] = row r of the activations times row i of the tile. */
+    void (*multiply)(const nucleo_matrix *matrix, int tile, const activation_block *activations,
+                     int rows, float (*products)[TILE_ROWS]);
+    void (*blend)(const blend *work);
+    /* Replaces each score s, in `runs` runs of 32, by exp(s - the largest); returns their sum. */
+    float (*exponentiate)(float *scores, size_t run_stride, int runs);
+    /* gates[i] = silu(gates[i]) * values[i], for 16 of them. */
+    void (*gate)(float *gates, const float *values);
+    void (*to_halves)(const float *values, uint16_t *halves, int count);
+} kernel_family;
+
+extern const kernel_family reference_kernels, avx2_kernels, avx512_kernels, neon_kernels;
+
+/* NULL if this CPU cannot run them. */
+const kernel_family *find_kernels(const char *name);
+
+#endif

@@ -1,0 +1,69 @@
+/* The kernels in plain C: what the others are checked against, and what runs on any CPU. */
+#include <math.h>
+
+#include "half.h"
+#include "kernels.h"
+
+static void quantize(const float *values, activation_block *block) {
+    float largest = 0;
+    for (int i = 0; i < BLOCK_COLUMNS; i++) largest = fmaxf(largest, fabsf(values[i]));
+    float inverse = largest > 1e-30f ? 127 / largest : 0;
+    *block = (activation_block){.scale = largest / 127};
+    for (int i = 0; i < BLOCK_COLUMNS; i++) block->integers[i] = (int8_t)lrintf(values[i] * inverse);
+}
+
+static void multiply(const nucleo_matrix *matrix, int tile, const activation_block *activations,
+                     int rows, float (*products)[TILE_ROWS]) {
+    int blocks = matrix->columns / BLOCK_COLUMNS;
+    for (int lane = 0; lane < TILE_ROWS; lane++) {
+        for (int row = 0; row < rows; row++) products[row][lane] = 0;
+        for (int block = 0; block < blocks; block++) {
+            float weights[BLOCK_COLUMNS];
+            weights_at(matrix, tile * TILE_ROWS + lane, block, weights);
+            for (int row = 0; row < rows; row++) {
+                const activation_block *x = &activations[row * blocks + block];
+                float sum = 0;
+                for (int i = 0; i < BLOCK_COLUMNS; i++) sum += weights[i] * x->integers[i];
+                products[row][lane] += sum * x->scale;
+            }
+        }
+    }
+}
+
+static void blend_rows(const blend *work) {
+    for (int row = 0; row < work->rows; row++) {
+        for (int i = 0; i < NUCLEO_PAGE_TOKENS; i++) {
+            float *sum = &work->sums[row * work->sum_stride + i];
+            if (work->fresh) *sum = 0;
+            for (int k = 0; k < work->depth; k++)
+                *sum += work->factors[row * work->factor_stride + k] *
+                        half_to_float(work->halves[k * work->half_stride + i]);
+        }
+    }
+}
+
+static float exponentiate(float *scores, size_t run_stride, int runs) {
+    float largest = -INFINITY, total = 0;
+    for (size_t run = 0; run < (size_t)runs; run++)
+        for (size_t i = 0; i < NUCLEO_PAGE_TOKENS; i++)
+            largest = fmaxf(largest, scores[run * run_stride + i]);
+    for (size_t run = 0; run < (size_t)runs; run++) {
+        for (size_t i = 0; i < NUCLEO_PAGE_TOKENS; i++) {
+            float *score = &scores[run * run_stride + i];
+            total += *score = expf(*score - largest);
+        }
+    }
+    return total;
+}
+
+static void gate(float *gates, const float *values) {
+    for (int i = 0; i < TILE_ROWS; i++) gates[i] *= values[i] / (1 + expf(-gates[i]));
+}
+
+static void to_halves(const float *values, uint16_t *halves, int count) {
+    for (int i = 0; i < count; i++) halves[i] = float_to_half(values[i]);
+}
+
+const kernel_family reference_kernels = {
+    "reference", 1, quantize, multiply, blend_rows, exponentiate, gate, to_halves,
+};

@@ -1,0 +1,91 @@
+/* nucleo: one step of a llama-family model on a CPU.
+ *
+ * The caller owns the weights, the KV pages and every buffer named here, keeps them alive while the
+ * engine is open, and has checked every size and index: nothing is checked again.
+ *
+ * A row's results depend only on its token and on the KV before it. They are the same to the bit
+ * whatever else is in the batch, and on any number of threads.
+ */
+#ifndef NUCLEO_H
+#define NUCLEO_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define NUCLEO_API __attribute__((visibility("default")))
+
+enum {
+    NUCLEO_MAX_ROWS = 128,
+    NUCLEO_MAX_HEAD_SIZE = 256,
+    NUCLEO_PAGE_TOKENS = 32,
+};
+
+/* The weights' types. tiles.h gives their bytes. */
+enum { NUCLEO_Q4_0, NUCLEO_Q5_0, NUCLEO_Q8_0, NUCLEO_Q4_K, NUCLEO_Q5_K, NUCLEO_Q6_K };
+
+typedef struct {
+    const uint8_t *tiles;
+    const float *bias; /* Or NULL. */
+    int32_t format;
+    int32_t rows;    /* A multiple of 16. */
+    int32_t columns; /* A multiple of 32, and of 256 for a K format. */
+} nucleo_matrix;
+
+typedef struct {
+    const float *attention_norm, *ffn_norm;
+    const float *query_norm, *key_norm; /* Over each head, or NULL. */
+    nucleo_matrix query, key, value, output, gate, up, down;
+} nucleo_layer;
+
+typedef struct {
+    const nucleo_layer *layers;
+    const float *final_norm;
+    /* Radians per position, by which value i of a head turns with value i + head_size / 2. */
+    const float *rope_frequencies;
+    nucleo_matrix embedding, head;
+    int32_t layer_count, heads, kv_heads;
+    int32_t head_size; /* A multiple of 32. */
+    float norm_epsilon, rope_magnitude;
+} nucleo_model;
+
+/* A page holds 32 positions in f16. For each layer and then each KV head, it has the keys as
+ * [head_size][32] and then the values as [32][head_size]. */
+typedef struct {
+    uint16_t *pages;
+    size_t page_stride; /* In values. */
+    int32_t max_positions;
+} nucleo_kv;
+
+typedef struct {
+    int32_t token, position;
+    /* Where its sequence's pages start in the batch's `page_ids`. Rows that share pages should be
+     * neighbours, for then attention reads those pages once. The page that a row is written to must
+     * belong to its sequence alone. */
+    int32_t first_page;
+} nucleo_row;
+
+typedef struct {
+    const nucleo_row *rows;
+    const int32_t *page_ids;
+    const int32_t *outputs; /* The rows that want logits. */
+    /* The groups of 16 tokens whose logits are wanted, each once; or NULL for all. */
+    const int32_t *wanted_tiles;
+    float *logits; /* Receives [output_count][head.rows]. */
+    int32_t row_count, output_count, wanted_tile_count;
+} nucleo_batch;
+
+typedef struct nucleo_engine nucleo_engine;
+
+/* The name of each family of kernels that this CPU can run, the fastest first; NULL past the end. */
+NUCLEO_API const char *nucleo_kernels(int32_t index);
+
+/* NULL if memory or threads ran out, or if this CPU cannot run `kernels`. */
+NUCLEO_API nucleo_engine *nucleo_open(const nucleo_model *model, const nucleo_kv *kv,
+                                      const char *kernels, int32_t threads);
+
+/* Writes the rows' KV, and the logits. One thread at a time may call it. */
+NUCLEO_API void nucleo_step(nucleo_engine *engine, const nucleo_batch *batch);
+
+NUCLEO_API void nucleo_close(nucleo_engine *engine);
+
+#endif

@@ -1,0 +1,76 @@
+"""Builds a backend on a `.nuc` file that fits this machine."""
+
+import ctypes
+
+import numpy as np
+import structlog
+from msgspec.structs import replace
+
+from reame.config import Config
+from reame.errors import UserError
+from reame.models.nuc.file import NucFile
+from reame_workers.backends.llama.tokenizer import LlamaTokenizer, load_tokenizer
+from reame_workers.backends.nucleo.backend import NucleoBackend
+from reame_workers.backends.nucleo.binding import PAGE_TOKENS, kernel_families
+from reame_workers.backends.nucleo.pages import token_bytes
+from reame_workers.backends.protocol import Traits
+from reame_workers.backends.sizing import Footprint, plan_pool
+from reame_workers.machine import available_bytes
+
+log = structlog.get_logger()
+
+# Raised whenever a change to the core changes any bit of its results, to retire stored ones.
+_VERSION = 1
+# Prefill is no faster in larger batches, and a step is how long a newcomer or a cancel waits.
+_MAX_ROWS = 64
+_EFFICIENT_ROWS = 32
+# Slots beyond the batch's own, for idle prefixes.
+_IDLE_SLOTS = 56
+# Past this many tokens, the tiles that hold them are most of the vocabulary's anyway.
+_FEW_TOKENS_SHARE = 1 / 32
+
+
+def chosen_kernels(config: Config) -> str:
+    families, asked = kernel_families(), config.model.kernels
+    if asked != "auto" and asked not in families:
+        raise UserError(f"model.kernels is {asked}, but this CPU runs only {', '.join(families)}")
+    return families[0] if asked == "auto" else asked
+
+
+def load_nucleo(
+    file: NucFile, config: Config, threads: int
+) -> tuple[NucleoBackend, LlamaTokenizer]:
+    if config.memory.kv_cache_type not in ("auto", "f16"):
+        raise UserError("nucleo keeps KV in f16: unset memory.kv_cache_type, or use --engine llama")
+    shape, kernels = file.manifest.shape, chosen_kernels(config)
+    tokenizer = load_tokenizer(file.body[: file.manifest.tokenizer_bytes])
+    if tokenizer.size != shape.vocabulary:
+        raise UserError("this model's tokenizer does not match its weights: convert it again")
+    footprint = Footprint(shape.context, len(file.body), token_bytes(shape))
+    f16 = replace(config, memory=replace(config.memory, kv_cache_type="f16"))
+    plan = plan_pool(footprint, available_bytes(), f16)
+    traits = Traits(
+        # Families round differently, and so may answer differently.
+        engine=f"nucleo/{_VERSION} {kernels}",
+        kv_type=plan.kv_type,
+        state_format=f"pages of {PAGE_TOKENS}",
+        token_bytes=plan.token_bytes,
+        context_tokens=plan.context_tokens,
+        # A begun page counts whole, and a full context must still fit.
+        pool_cells=plan.cells + PAGE_TOKENS,
+        slots=config.server.parallel + _IDLE_SLOTS,
+        parallel=config.server.parallel,
+        max_rows=_MAX_ROWS,
+        efficient_rows=_EFFICIENT_ROWS,
+        cuttable=True,
+        few_tokens=int(shape.vocabulary * _FEW_TOKENS_SHARE),
+    )
+    if config.memory.use_mlock:
+        _lock_in_memory(file.body)
+    return NucleoBackend(file, traits, kernels, threads), tokenizer
+
+
+def _lock_in_memory(body: memoryview) -> None:
+    address = ctypes.c_void_p(np.frombuffer(body, np.uint8).ctypes.data)
+    if ctypes.CDLL(None).mlock(address, ctypes.c_size_t(len(body))) != 0:
+        log.warning("cannot lock the model in memory: raise the memlock limit")
