@@ -39,9 +39,7 @@ class ModelConfig(Struct, frozen=True):
     ] = None
     engine: Annotated[
         Literal["auto", "llama", "nucleo"],
-        doc(
-            "What runs the model. `auto`: nucleo for a .nuc path, and for a name where it is faster."
-        ),
+        doc("What runs the model. `auto`: nucleo for a .nuc path, and for a name if faster."),
     ] = "auto"
     kernels: Annotated[
         Literal["auto", "avx512", "avx2", "neon", "reference"],

@@ -74,7 +74,7 @@ def _time_llama_bench(program: Path, model: Path) -> list[Figure]:
     def best(*flags: object) -> float:
         command = [program, "-m", model, "-t", usable_cores(), "-fa", "0,1", "-o", "json", *flags]
         done = subprocess.run(list(map(str, command)), check=True, capture_output=True)
-        return max(statistics.median(run["samples_ts"]) for run in json.loads(done.stdout))
+        return max(float(statistics.median(run["samples_ts"])) for run in json.loads(done.stdout))
 
     return [
         Figure(_PREFILL, best("-p", _DEPTH, "-n", 0, "-r", 1, "--no-warmup"), "tok/s"),

@@ -69,7 +69,7 @@ def worker(
     config_file: Path | None,
 ) -> None:
     """Serve MODEL to the gateways that share an ARCA."""
-    from reame.cli.worker_environment import restart_in_worker_environment
+    from reame.cli.worker_environment import enter_worker_environment
 
     config = load_config(
         config_file,
@@ -83,7 +83,7 @@ def worker(
         },
     )
     reference, arca_url = required_model(config), required_arca(config)
-    restart_in_worker_environment()
+    enter_worker_environment(config.model)
 
     from reame.logs import configure_logs
     from reame_workers.service import run_worker

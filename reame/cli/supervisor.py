@@ -43,7 +43,7 @@ class Supervisor:
             *(sys.executable, "-P", "-m", "reame.cli.child"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            env=worker_environment(),
+            env=worker_environment(self._assignment.config.model),
             start_new_session=True,
         )
         assert child.stdin and child.stdout

@@ -1,13 +1,11 @@
 """Quick checks on a GGUF, and its identity by content."""
 
-import contextlib
 import hashlib
 import re
 from pathlib import Path
 
-from reame.config import home
 from reame.errors import UserError
-from reame.files import private_directory, replacing
+from reame.models.memo import remembered, states_of
 
 SHARD = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
 
@@ -38,21 +36,12 @@ def check_gguf(path: Path) -> list[Path]:
 def content_digest(path: Path) -> str:
     """The SHA-256 of the model's bytes, remembered for as long as its files do not change."""
     files = shards(path)
-    states = [
-        (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        for stat in map(Path.stat, files)
-    ]
-    memo = home() / "models" / ".digests" / hashlib.sha256(repr(states).encode()).hexdigest()
-    with contextlib.suppress(OSError, UnicodeDecodeError):
-        if re.fullmatch("[0-9a-f]{64}", remembered := memo.read_text()):
-            return remembered
-    digest = hashlib.sha256()
-    for file in files:
-        with file.open("rb") as stream:
-            hashlib.file_digest(stream, lambda: digest)
-    # A full or read-only home only costs hashing again at the next start.
-    with contextlib.suppress(OSError, UserError):
-        private_directory(memo.parent)
-        with replacing(memo) as partial:
-            partial.write_text(digest.hexdigest())
-    return digest.hexdigest()
+
+    def hash_files() -> str:
+        digest = hashlib.sha256()
+        for file in files:
+            with file.open("rb") as stream:
+                hashlib.file_digest(stream, lambda: digest)
+        return digest.hexdigest()
+
+    return remembered(states_of(files), hash_files)

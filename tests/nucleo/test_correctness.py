@@ -56,7 +56,7 @@ def test_every_type_and_architecture(tmp_path, family, quant, weights, settings)
     folder, path, nuc = write_quantized(tmp_path, family, quant, **settings)
     assert weights in round_like(folder, path)
     expected = numpy_model.logits(folder, TOKENS)
-    # What is left is the rounding of activations to 8 bits. A wrong bit of a weight adds 10% or more.
+    # What is left is the rounding of activations to 8 bits.
     for kernels in kernel_families():
         assert error(logits(nucleo(nuc, kernels=kernels)[0]), expected) < 0.025, kernels
     assert error(logits(nucleo(nuc)[0]), logits(on_llama(path)[0])) < 0.04

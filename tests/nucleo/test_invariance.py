@@ -109,10 +109,10 @@ def test_forks_share_pages_and_a_batch_outside_the_limits_never_reaches_c(small)
 
 def test_a_pool_that_just_holds_the_context_serves_everyone_to_its_end(small):
     def rig(make):
-        return make(*nucleo(small, kv_mb=1, server={"parallel": 3}))
+        return make(*nucleo(small, kv_mb=1, server={"parallel": 5}))
 
     crowded, endless = rig(Rig), Sampling(temperature=1, seed=1, logit_bias=((258, -100),))
-    prompts = [f"{'shared ' * 9}{n}" for n in range(5)]
+    prompts = [f"{'shared ' * 9}{n}" for n in range(6)]
     runs = [crowded.submit(prompt, None, endless) for prompt in prompts]
     crowded.finish()
     assert crowded.counters.preemptions

@@ -15,6 +15,7 @@ from reame.erasure import erase_files
 from reame.files import private_directory
 from reame.fleet import ModelCard, Pace
 from reame.messages import Accepted, Event, Job, decode_job
+from reame.models.memo import remembered
 from reame.stats import Counters, WorkerStats
 from reame_workers.backends.protocol import Backend, Tokenizer
 from reame_workers.briefing import Briefing
@@ -137,8 +138,12 @@ class Worker:
     @functools.cached_property
     def corpus(self) -> str:
         """Names the vocabulary: all models that have it share one corpus."""
-        pieces = [self._tokenizer.piece(token) for token in range(self._tokenizer.size)]
-        return hashlib.sha256(msgspec.msgpack.encode(pieces)).hexdigest()[:16]
+
+        def hash_pieces() -> str:
+            pieces = [self._tokenizer.piece(token) for token in range(self._tokenizer.size)]
+            return hashlib.sha256(msgspec.msgpack.encode(pieces)).hexdigest()
+
+        return remembered(("vocabulary", self._digest), hash_pieces)[:16]
 
     @property
     def _drafting(self) -> bool:

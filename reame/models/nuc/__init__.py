@@ -1,1 +1,1 @@
-"""The `.nuc` file: a model in the layout that nucleo's kernels read. docs/formats.md describes it."""
+"""The `.nuc` file: a model in the layout that nucleo's kernels read. See docs/formats.md."""

@@ -11,6 +11,7 @@ import msgspec
 import xxhash
 
 from reame.errors import UserError
+from reame.models.memo import remembered, states_of
 from reame.models.nuc.manifest import LAYOUTS, Manifest, Shape, Slot, Tensor
 
 FORMAT_VERSION = 1
@@ -68,7 +69,7 @@ def is_nuc(path: Path) -> bool:
 
 
 def open_nuc(path: Path) -> NucFile:
-    """Checking the body also brings it into memory, as the first step would have to."""
+    """The weights are read and checked once, and again whenever the file has been touched."""
     try:
         with path.open("rb") as file:
             header = file.read(_HEADER.size)
@@ -104,9 +105,14 @@ def _check(path: Path, header: bytes, data: memoryview) -> NucFile:
         tensor, slot = manifest.tensors.get(name), slots.get(name)
         if not (tensor and slot and _fits(tensor, slot, len(body))):
             raise ValueError(f"its tensor {name[:80]!r} is missing or out of place")
-    if xxhash.xxh3_128_hexdigest(body) != manifest.body_xxh3:
-        raise ValueError("its weights fail their checksum")
-    return NucFile(manifest, body, hashlib.sha256(text).hexdigest())
+    digest = hashlib.sha256(text).hexdigest()
+
+    def check_weights() -> str:
+        if xxhash.xxh3_128_hexdigest(body) != manifest.body_xxh3:
+            raise ValueError("its weights fail their checksum")
+        return digest
+
+    return NucFile(manifest, body, remembered((digest, states_of([path])), check_weights))
 
 
 def _fits(tensor: Tensor, slot: Slot, body_bytes: int) -> bool:

@@ -113,6 +113,6 @@ class Manifest(Struct, frozen=True):
     # A GGUF without tensors, at the start of the body: the tokenizer and the chat template.
     tokenizer_bytes: _Size
     body_bytes: _Size
-    # One to check at every start, and one to name the model by.
+    # One that is quick to check, and one to name the model by.
     body_xxh3: str
     body_sha256: str

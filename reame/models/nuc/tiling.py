@@ -35,8 +35,12 @@ def _fields(packed: Bytes, bits: int, run: int) -> Bytes:
     return fields.reshape(len(packed), -1)
 
 
+def _joined(low: Bytes, high: Bytes) -> Bytes:
+    return low | high << np.uint8(4)
+
+
 def _six_bit_pairs(packed: Bytes) -> Bytes:
-    """Eight scales and eight minimums from 12 bytes. The last four of each borrow their top bits."""
+    """Eight scales and eight minimums from 12 bytes. The last four borrow their top bits."""
     scales, minimums, rest = packed[:, :4], packed[:, 4:8], packed[:, 8:]
     both = [
         np.hstack([first & 63, low | first >> 6 << 4])
@@ -49,7 +53,7 @@ _READERS: dict[WeightType, tuple[int, Callable[[Bytes], _Parts]]] = {
     "Q4_0": (18, lambda b: _Parts(_fields(b[:, 2:], 4, 16), b[:, :2])),
     "Q5_0": (
         22,
-        lambda b: _Parts(_fields(b[:, 6:], 4, 16) | _fields(b[:, 2:6], 1, 1) << 4, b[:, :2]),
+        lambda b: _Parts(_joined(_fields(b[:, 6:], 4, 16), _fields(b[:, 2:6], 1, 1)), b[:, :2]),
     ),
     "Q8_0": (34, lambda b: _Parts(b[:, 2:], b[:, :2])),
     "Q4_K": (
@@ -59,7 +63,7 @@ _READERS: dict[WeightType, tuple[int, Callable[[Bytes], _Parts]]] = {
     "Q5_K": (
         176,
         lambda b: _Parts(
-            _fields(b[:, 48:], 4, 32) | _fields(b[:, 16:48], 1, 32) << 4,
+            _joined(_fields(b[:, 48:], 4, 32), _fields(b[:, 16:48], 1, 32)),
             _six_bit_pairs(b[:, 4:16]),
             b[:, :4],
         ),
@@ -67,7 +71,7 @@ _READERS: dict[WeightType, tuple[int, Callable[[Bytes], _Parts]]] = {
     "Q6_K": (
         210,
         lambda b: _Parts(
-            _fields(b[:, :128], 4, 64) | _fields(b[:, 128:192], 2, 32) << 4,
+            _joined(_fields(b[:, :128], 4, 64), _fields(b[:, 128:192], 2, 32)),
             b[:, 192:208],
             b[:, 208:],
         ),
@@ -109,7 +113,7 @@ def _pack(steps: NDArray[np.uint32], bits: int) -> NDArray[np.uint32]:
         return steps
     planes = [_merge(steps & np.uint32(0x0F0F0F0F), 4)]
     if bits > 4:
-        planes.append(_merge(steps >> 4 & np.uint32(0x0F0F0F0F), bits - 4))
+        planes.append(_merge(steps >> np.uint32(4) & np.uint32(0x0F0F0F0F), bits - 4))
     return np.concatenate(planes, 2)
 
 

@@ -98,7 +98,7 @@ class PagePool:
     def _pair(
         self, slot: int, start: int, end: int, payload: Payload
     ) -> Iterator[tuple[NDArray[np.uint16], NDArray[np.uint16]]]:
-        """The keys and then the values of each page in the range, each with its place in `payload`."""
+        """Each page's keys and then its values, with their places in `payload`."""
         rest = payload.view(np.uint16)
         for index in range(start // PAGE_TOKENS, pages_for(end)):
             page, base = self.tables[slot][index], index * PAGE_TOKENS

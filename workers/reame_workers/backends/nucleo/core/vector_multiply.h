@@ -13,16 +13,42 @@ enum {
     CACHE_LINE_BYTES = 64,
     /* Far enough to cover the latency of memory at its full bandwidth. */
     PREFETCH_BYTES = 4096,
+    /* From this many groups on, it pays to unpack a few blocks into L1 for all of them. */
+    STAGING_GROUPS = 3,
+    STAGED_BLOCKS = 2 * BLOCKS_PER_HEADER,
 };
+
+typedef struct {
+    bytes integers[BLOCK_STEPS][PARTS];
+    floats scales[2][PARTS];
+} staged_block;
+
+/* Where a kernel is in its tile: on a block of the file, or on one that has been staged. */
+typedef struct {
+    const uint8_t *header, *block;
+    const staged_block *staged;
+} cursor;
 
 /* Weights to fetch from memory while others are multiplied. */
 typedef struct {
     uintptr_t next;
-    size_t line_step, block_step;
+    size_t step;
 } lookahead;
 
-INLINE bytes unpack(int bits, const uint8_t *vectors, int step) {
+INLINE bool has_second_scales(int format) { return header_bytes(format) > 0; }
+
+INLINE void enter_block(int format, cursor *at, int index) {
+    if (header_bytes(format) && index % BLOCKS_PER_HEADER == 0) {
+        at->header = at->block;
+        at->block += header_bytes(format);
+    }
+}
+
+INLINE bytes integers_at(int format, bool staged, cursor at, int step, int part) {
+    if (staged) return at.staged->integers[step][part];
+    const uint8_t *vectors = at.block + SCALE_BYTES + sizeof(bytes) * (size_t)part;
     const uint32_t each_byte = 0x01010101;
+    const int bits = bits_of(format);
     if (bits == 8) return load_bytes(vectors + step * VECTOR_BYTES);
     bytes low = load_bytes(vectors + step / 2 * VECTOR_BYTES) >> (step % 2 * 4) & 15 * each_byte;
     if (bits == 4) return low;
@@ -32,90 +58,122 @@ INLINE bytes unpack(int bits, const uint8_t *vectors, int step) {
     return low | (high & ((1u << extra) - 1) * 16 * each_byte);
 }
 
-/* The scales of the rows from `lane` on. `second` chooses a K format's second set. */
-INLINE floats scales_of(int format, const uint8_t *header, const uint8_t *block, int lane,
-                        bool second) {
-    if (!header_bytes(format)) return load_halves(block + 2 * lane);
-    const uint8_t *factors = header + (second && has_minimums(format) ? SCALE_BYTES : 0);
-    return load_halves(factors + 2 * lane) * load_int8s(block + (second ? TILE_ROWS : 0) + lane);
+/* A K format's second set is for the block's last 16 columns, or else is an eighth of its minimums. */
+INLINE floats scales_at(int format, bool staged, cursor at, bool second, int part) {
+    if (staged) return at.staged->scales[second][part];
+    const int lane = part * LANES;
+    if (!header_bytes(format)) return load_halves(at.block + 2 * lane);
+    floats integers = load_int8s(at.block + (second ? TILE_ROWS : 0) + lane);
+    if (second && has_minimums(format))
+        return load_halves(at.header + SCALE_BYTES + 2 * lane) * 0.125f * integers;
+    return load_halves(at.header + 2 * lane) * integers;
 }
 
 /* Adds the products of `steps` steps of one block, from `first` on, to the sums. */
-INLINE void add_steps(int format, int rows, const uint8_t *header, const uint8_t *block, int first,
-                      int steps, const activation_block *x, floats sums[][PARTS]) {
+INLINE void add_steps(int format, bool staged, int rows, cursor at, int first, int steps,
+                      const activation_block *x, floats sums[][PARTS]) {
     const int bits = bits_of(format), zero = bits == 8 ? SIGNED_WEIGHT_SHIFT : zero_of(format);
     ints dots[GROUP_ROWS][PARTS] = {0};
     UNROLLED for (int step = first; step < first + steps; step++) {
         bytes weights[PARTS];
         UNROLLED for (int part = 0; part < PARTS; part++)
-            weights[part] = unpack(bits, block + SCALE_BYTES + sizeof(bytes) * (size_t)part, step);
+            weights[part] = integers_at(format, staged, at, step, part);
         UNROLLED for (int row = 0; row < rows; row++) {
             bytes four = splat_four_bytes(x[row].integers + step * STEP_COLUMNS);
             UNROLLED for (int part = 0; part < PARTS; part++)
                 dots[row][part] = dot(bits, dots[row][part], weights[part], four);
         }
     }
-    UNROLLED for (int part = 0; part < PARTS; part++) {
-        floats scales = scales_of(format, header, block, part * LANES, format == NUCLEO_Q6_K && first);
-        UNROLLED for (int row = 0; row < rows; row++) {
-            float correction = steps == BLOCK_STEPS ? x[row].correction : x[row].half_corrections[first > 0];
-            floats raw = to_floats(widen(bits, dots[row][part])), scale = splat(x[row].scale);
-            floats product = zero ? fused(raw, scale, splat(correction) * ((float)zero / 8)) : raw * scale;
-            sums[row][part] = fused(product, scales, sums[row][part]);
+    floats scales[PARTS];
+    UNROLLED for (int part = 0; part < PARTS; part++)
+        scales[part] = scales_at(format, staged, at, format == NUCLEO_Q6_K && first, part);
+    UNROLLED for (int row = 0; row < rows; row++) {
+        float correction = steps == BLOCK_STEPS ? x[row].correction : x[row].half_corrections[first > 0];
+        floats scale = splat(x[row].scale), shift = splat(correction) * ((float)zero / 8);
+        UNROLLED for (int part = 0; part < PARTS; part++) {
+            floats raw = to_floats(widen(bits, dots[row][part]));
+            sums[row][part] = fused(zero ? fused(raw, scale, shift) : raw * scale, scales[part], sums[row][part]);
         }
     }
 }
 
-INLINE void subtract_minimums(int format, int rows, const uint8_t *header, const uint8_t *block,
-                              const activation_block *x, floats sums[][PARTS]) {
+INLINE void add_block(int format, bool staged, int rows, cursor at, const activation_block *x,
+                      floats sums[][PARTS]) {
+    const int steps = format == NUCLEO_Q6_K ? BLOCK_STEPS / 2 : steps_per_sum(bits_of(format));
+    UNROLLED for (int first = 0; first < BLOCK_STEPS; first += steps)
+        add_steps(format, staged, rows, at, first, steps, x, sums);
+    if (!has_minimums(format)) return;
     UNROLLED for (int part = 0; part < PARTS; part++) {
-        floats eighths = scales_of(format, header, block, part * LANES, true) * 0.125f;
+        floats eighths = scales_at(format, staged, at, true, part);
         UNROLLED for (int row = 0; row < rows; row++)
             sums[row][part] = fused(splat(x[row].correction), eighths, sums[row][part]);
     }
 }
 
-INLINE void multiply_group(int format, int rows, const uint8_t *block, int blocks,
-                           const activation_block *x, float (*products)[TILE_ROWS],
-                           lookahead ahead) {
-    const int steps = format == NUCLEO_Q6_K ? BLOCK_STEPS / 2 : steps_per_sum(bits_of(format));
-    const uint8_t *header = NULL;
-    floats sums[GROUP_ROWS][PARTS] = {0};
-    for (int index = 0; index < blocks; index++, block += block_bytes(format), x += rows) {
-        if (header_bytes(format) && index % BLOCKS_PER_HEADER == 0) {
-            header = block;
-            block += header_bytes(format);
-        }
-        UNROLLED for (size_t line = 0; line * CACHE_LINE_BYTES < block_bytes(format); line++)
-            __builtin_prefetch((const void *)(ahead.next + line * ahead.line_step));
-        ahead.next += ahead.block_step;
-        UNROLLED for (int first = 0; first < BLOCK_STEPS; first += steps)
-            add_steps(format, rows, header, block, first, steps, x, sums);
-        if (has_minimums(format)) subtract_minimums(format, rows, header, block, x, sums);
+/* Adds `blocks` blocks times one group of rows to its products, or with `fresh` starts them. */
+INLINE void multiply_group(int format, bool staged, int rows, cursor at, int blocks,
+                           const activation_block *x, float (*products)[TILE_ROWS], bool fresh,
+                           lookahead *ahead) {
+    /* Enough to keep up with the tile, however many groups share the work. */
+    const size_t sharers = staged ? STAGING_GROUPS : 1;
+    const size_t lines = (block_bytes(format) / sharers + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES;
+    floats sums[GROUP_ROWS][PARTS];
+    UNROLLED for (int row = 0; row < rows; row++)
+        UNROLLED for (int part = 0; part < PARTS; part++)
+            sums[row][part] = fresh ? splat(0) : load_floats(products[row] + part * LANES);
+    for (int index = 0; index < blocks; index++, x += rows) {
+        if (!staged) enter_block(format, &at, index);
+        UNROLLED for (size_t line = 0; line < lines; line++)
+            __builtin_prefetch((const void *)(ahead->next + line * CACHE_LINE_BYTES));
+        ahead->next += ahead->step;
+        add_block(format, staged, rows, at, x, sums);
+        if (staged) at.staged++;
+        if (!staged) at.block += block_bytes(format);
     }
     UNROLLED for (int row = 0; row < rows; row++)
         UNROLLED for (int part = 0; part < PARTS; part++)
             store_floats(products[row] + part * LANES, sums[row][part]);
 }
 
+INLINE void stage(int format, cursor *at, int blocks, staged_block *staged) {
+    for (int index = 0; index < blocks; index++, at->block += block_bytes(format)) {
+        enter_block(format, at, index);
+        UNROLLED for (int part = 0; part < PARTS; part++) {
+            UNROLLED for (int step = 0; step < BLOCK_STEPS; step++)
+                staged[index].integers[step][part] = integers_at(format, false, *at, step, part);
+            UNROLLED for (int set = 0; set <= has_second_scales(format); set++)
+                staged[index].scales[set][part] = scales_at(format, false, *at, set, part);
+        }
+    }
+}
+
 INLINE void multiply_as(int format, const nucleo_matrix *matrix, int tile,
-                        const activation_block *activations, int rows,
-                        float (*products)[TILE_ROWS]) {
-    const int blocks = matrix->columns / BLOCK_COLUMNS;
-    const size_t size = tile_bytes(matrix), groups = (size_t)(rows + GROUP_ROWS - 1) / GROUP_ROWS;
-    const uint8_t *weights = matrix->tiles + (size_t)tile * size;
-    /* Only the first group would wait for memory. So each fetches its share of the next tile, and
+                        const activation_block *x, int rows, float (*products)[TILE_ROWS]) {
+    const int blocks = matrix->columns / BLOCK_COLUMNS, groups = (rows + GROUP_ROWS - 1) / GROUP_ROWS;
+    const int staged_rows = bits_of(format) < 8 && rows / GROUP_ROWS >= STAGING_GROUPS ? rows - rows % GROUP_ROWS : 0;
+    const size_t size = tile_bytes(matrix);
+    const cursor start = {.block = matrix->tiles + (size_t)tile * size};
+    /* Only the first group would wait for memory. So each fetches its share of what comes next, and
      * memory works all the time. */
     lookahead ahead = {
-        .next = (uintptr_t)weights + (groups > 1 ? size : PREFETCH_BYTES),
-        .line_step = CACHE_LINE_BYTES / groups,
-        .block_step = size / (size_t)blocks / groups,
+        .next = (uintptr_t)start.block + (groups > 1 ? size : PREFETCH_BYTES),
+        .step = size / (size_t)(blocks * groups),
     };
-    for (int first = 0; first < rows; first += GROUP_ROWS, ahead.next += size / groups) {
-        const activation_block *x = activations + (size_t)first * (size_t)blocks;
+
+    cursor at = start;
+    for (int done = 0; staged_rows && done < blocks; done += STAGED_BLOCKS) {
+        const int count = blocks - done < STAGED_BLOCKS ? blocks - done : STAGED_BLOCKS;
+        staged_block staged[STAGED_BLOCKS];
+        stage(format, &at, count, staged);
+        for (int first = 0; first < staged_rows; first += GROUP_ROWS)
+            multiply_group(format, true, GROUP_ROWS, (cursor){.staged = staged}, count,
+                           x + first * blocks + done * GROUP_ROWS, products + first, done == 0, &ahead);
+    }
+
+    for (int first = staged_rows; first < rows; first += GROUP_ROWS) {
         const int count = rows - first < GROUP_ROWS ? rows - first : GROUP_ROWS;
 #define WITH_ROWS(n) \
-    if (n <= GROUP_ROWS && count == n) multiply_group(format, n, weights, blocks, x, products + first, ahead)
+    if (n <= GROUP_ROWS && count == n) multiply_group(format, false, n, start, blocks, x + first * blocks, products + first, true, &ahead)
         WITH_ROWS(1);
         WITH_ROWS(2);
         WITH_ROWS(3);

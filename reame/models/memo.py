@@ -1,0 +1,34 @@
+"""Remembers digests that are slow to work out, such as a whole model's, across starts."""
+
+import contextlib
+import hashlib
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from reame.config import home
+from reame.errors import UserError
+from reame.files import private_directory, replacing
+
+
+def states_of(files: Iterable[Path]) -> list[tuple[int, ...]]:
+    """Changes whenever any of the files is written to or replaced."""
+    return [
+        (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        for stat in map(Path.stat, files)
+    ]
+
+
+def remembered(key: object, digest: Callable[[], str]) -> str:
+    """`digest` gives 64 hexadecimal digits, which depend on the `repr` of `key` alone."""
+    memo = home() / "models" / ".digests" / hashlib.sha256(repr(key).encode()).hexdigest()
+    with contextlib.suppress(OSError, UnicodeDecodeError):
+        if re.fullmatch("[0-9a-f]{64}", known := memo.read_text()):
+            return known
+    found = digest()
+    # A full or read-only home only costs working it out again at the next start.
+    with contextlib.suppress(OSError, UserError):
+        private_directory(memo.parent)
+        with replacing(memo) as partial:
+            partial.write_text(found)
+    return found
