@@ -36,8 +36,8 @@ class Client:
             return bool(self.call("/v1/models"))
         return False
 
-    def call(self, path: str, body: Json | None = None) -> Json:
-        reply: Json = orjson.loads(self.send(path, body).read())
+    def call(self, path: str, body: Json | None = None, method: str = "POST") -> Json:
+        reply: Json = orjson.loads(self.send(path, body, method).read())
         return reply
 
     def ask(self, body: Json) -> Answer:
@@ -64,11 +64,11 @@ class Client:
         self._local.connection.close()
         return seconds
 
-    def send(self, path: str, body: Json | None) -> http.client.HTTPResponse:
+    def send(self, path: str, body: Json | None, method: str = "POST") -> http.client.HTTPResponse:
         if not hasattr(self._local, "connection"):
             self._local.connection = http.client.HTTPConnection("127.0.0.1", self.port)
         connection: http.client.HTTPConnection = self._local.connection
-        method, data = ("GET", None) if body is None else ("POST", orjson.dumps(body))
+        method, data = ("GET", None) if body is None else (method, orjson.dumps(body))
         try:
             connection.request(method, path, data, self._headers)
             response = connection.getresponse()

@@ -70,6 +70,9 @@ class Data:
                 found.append(Article(kept, self._random().sample(questions, len(questions))))
         return self._random().sample(found, len(found))
 
+    def xquad(self) -> str | None:
+        return self._text("xquad.en.json") if self._folder else None
+
     def sums(self) -> list[tuple[str, str]]:
         """Word problems, each with its result."""
         if not self._folder:

@@ -73,6 +73,10 @@ class CacheConfig(Struct, frozen=True):
     peers: Annotated[bool, doc("Share blocks with the other boxes of a fleet.")] = True
     responses: Annotated[bool, doc("Answer exact repeats from ARCA.")] = True
     response_ttl_seconds: Annotated[Positive, doc("How long ARCA keeps an answer.")] = 2_592_000
+    semantic: Annotated[bool, doc("Let a paraphrase of the last message reuse an answer.")] = False
+    semantic_threshold: Annotated[
+        float, Meta(ge=0.5, le=1), doc("The least cosine similarity that counts as a paraphrase.")
+    ] = 0.95
 
 
 class SpeculativeConfig(Struct, frozen=True):
@@ -125,6 +129,9 @@ class ServerConfig(Struct, frozen=True):
     allowed_origins: Annotated[
         tuple[str, ...], doc("Web origins whose pages may call the API; `*` for any.")
     ] = ()
+    trusted_proxies: Annotated[
+        tuple[str, ...], doc("Addresses or networks whose X-Forwarded-For names the visitor.")
+    ] = ()
 
 
 class WorkerConfig(Struct, frozen=True):
@@ -174,6 +181,16 @@ class ConciergeConfig(Struct, frozen=True):
     embedding_model: Annotated[
         str, doc("The default embedding model. `reame run` starts it when it is first needed.")
     ] = "minilm-multilingual"
+    origins: Annotated[
+        tuple[str, ...], doc("The sites that may ask the concierge of `--concierge` without a key.")
+    ] = ()
+    requests_per_minute: Annotated[
+        Positive, doc("What one visitor may send to one gateway without a key. Past it: 429.")
+    ] = 30
+    model_timeout_seconds: Annotated[
+        Annotated[int, Meta(ge=0)],
+        doc("How long the models may take before the selector's answer stands. 0 asks none."),
+    ] = 20
 
 
 class LoggingConfig(Struct, frozen=True):

@@ -46,6 +46,8 @@ class Setting(NamedTuple):
             case schema.IntType(ge=low, le=high):
                 bounded = high is not None and high < 2**31 - 1
                 return f"a whole number from {low}" + (f" to {high}" if bounded else " up")
+            case schema.FloatType(ge=least, le=most):
+                return f"a number from {least} to {most}"
             case schema.VarTupleType():
                 return "a comma-separated list"
             case _:
@@ -91,6 +93,8 @@ def _parse(assignment: _Assignment) -> object:
             value = text.lower()
         case schema.VarTupleType():
             value = text.replace(",", " ").split()
+        case schema.FloatType():
+            value = text.replace(",", ".")
         case schema.StrType():
             return text
     try:

@@ -22,6 +22,7 @@ class Problem(msgspec.Struct, frozen=True):
     code: str
     message: str
     param: str | None = None
+    retry_after_s: int = 1
 
 
 class RequestError(Exception):

@@ -14,15 +14,15 @@ PARTIAL_SUFFIX = ".partial"
 
 
 def decode_text(data: bytes, origin: str) -> str:
-    """Decodes UTF-8, UTF-16 with its mark, or else Windows-1252."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
+    """Decodes UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    encoding = _encoding_of(data[:4096], origin)
+    if encoding == "utf-8-sig":
+        text = "".join(map(_mend, data.decode(encoding, "surrogateescape").splitlines(True)))
     else:
-        encodings = [] if b"\0" in data else ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        with contextlib.suppress(UnicodeDecodeError):
-            return data.decode(encoding)
-    raise UserError(f"{origin} is not text: save it as UTF-8")
+        text = data.decode(encoding, "replace")
+    if "\0" in text:
+        raise UserError(f"{origin} is not text: save it as UTF-8")
+    return text
 
 
 def decode_argument(text: str, origin: str) -> str:
@@ -30,22 +30,23 @@ def decode_argument(text: str, origin: str) -> str:
     return decode_text(text.encode(errors="surrogateescape"), origin)
 
 
-def read_text(path: Path, what: str) -> str:
+def read_text(path: Path, what: str, most_bytes: int = 256 << 20) -> str:
     try:
-        return decode_text(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
     except OSError as error:
         raise UserError(f"cannot read the {what} {path}: {error.strerror}") from None
+    if len(data) > most_bytes:
+        raise UserError(f"the {what} {path} is too large: it is over {most_bytes >> 20} MB")
+    return decode_text(data, str(path))
 
 
 @contextlib.contextmanager
 def open_lines(path: Path) -> Iterator[Iterator[str]]:
-    """A file of any size, line by line with its line ends.
-
-    Each line that is not UTF-8 is read as Windows-1252, so one pasted row does not garble the rest.
-    """
+    """A file of any size, line by line with its line ends."""
     try:
         with path.open("rb") as raw:
-            encoding = _stream_encoding(raw.read(4096), path)
+            encoding = _encoding_of(raw.read(4096), str(path))
         errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
         file = path.open(encoding=encoding, errors=errors, newline="")
     except OSError as error:
@@ -54,7 +55,7 @@ def open_lines(path: Path) -> Iterator[Iterator[str]]:
         yield map(_mend, file)
 
 
-def _stream_encoding(start: bytes, path: Path) -> str:
+def _encoding_of(start: bytes, origin: str) -> str:
     if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -63,13 +64,14 @@ def _stream_encoding(start: bytes, path: Path) -> str:
         if start[high::2].count(0) > len(start) / 4 and 0 not in start[low::2][:16]:
             return encoding
     if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        raise UserError(f"{path} is a workbook or an archive: save its sheet as CSV")
+        raise UserError(f"{origin} is a workbook or a document, not text: save it as CSV or text")
     if b"\0" in start.partition(b"\n")[0]:
-        raise UserError(f"{path} is not text: save it as UTF-8")
+        raise UserError(f"{origin} is not text: save it as UTF-8")
     return "utf-8-sig"
 
 
 def _mend(line: str) -> str:
+    """Reads a line that is not UTF-8 as Windows-1252, so one pasted row garbles no other."""
     try:
         line.encode()
     except UnicodeEncodeError:

@@ -54,6 +54,18 @@ def session_key(session_id: str) -> str:
     return f"reame:session:{session_id}"
 
 
+def similar_key(digest: str) -> str:
+    return f"reame:similar:{digest}"
+
+
+def concierge_key(name: str) -> str:
+    return f"reame:concierge:{name}"
+
+
+def unanswered_key(name: str) -> str:
+    return f"reame:unanswered:{name}"
+
+
 def hint_key(digest: str) -> str:
     return f"reame:hint:{digest}"
 
@@ -70,9 +82,20 @@ def acceptance_key(model_digest: str) -> str:
     return f"reame:acceptance:{model_digest}"
 
 
-# Every key that is made from a prompt or an answer.
+# Every key that is made from a user's text.
 ERASED_PATTERNS = tuple(
-    key("*") for key in (corpus_key, answer_key, embedding_key, session_key, hint_key, block_key)
+    key("*")
+    for key in (
+        corpus_key,
+        answer_key,
+        similar_key,
+        embedding_key,
+        session_key,
+        concierge_key,
+        unanswered_key,
+        hint_key,
+        block_key,
+    )
 )
 
 

@@ -11,6 +11,7 @@ class GatewayCounters(Struct):
     answers: Annotated[int, doc("Chat and completion requests that got status 200")] = 0
     answer_seconds: Annotated[float, doc("The time that those took")] = 0.0
     exact_hits: Annotated[int, doc("Requests answered from ARCA")] = 0
+    semantic_hits: Annotated[int, doc("Requests answered from ARCA as a paraphrase")] = 0
     exact_joins: Annotated[int, doc("Requests that joined an identical one in flight")] = 0
     exact_misses: Annotated[int, doc("Deterministic requests that a worker had to answer")] = 0
     exact_bypasses: Annotated[int, doc("Requests that could not use the exact cache")] = 0

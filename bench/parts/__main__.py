@@ -7,7 +7,18 @@ from pathlib import Path
 import click
 
 from bench.data import Data
-from bench.parts import arca, archive, engine, fleet, gateway, memory, partition, quality
+from bench.parts import (
+    arca,
+    archive,
+    concierge,
+    embedded,
+    engine,
+    fleet,
+    gateway,
+    memory,
+    partition,
+    quality,
+)
 from bench.parts.setting import Setting
 
 # Each with its model. Where only tokens or losses are counted, the smallest will do.
@@ -24,6 +35,11 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
     "engine": (engine.speed, "smollm2-1.7b"),
     "start-up": (engine.start_up, "smollm2-1.7b"),
     "quality": (quality.divergence, "smollm2-1.7b"),
+    "concierge": (concierge.exams, "smollm2-1.7b"),
+    "concierge-large": (concierge.many_facts, "smollm2-135m"),
+    "condensing": (concierge.condensing, "smollm2-1.7b"),
+    "concierge-fit": (embedded.fit_selector, "minilm-multilingual"),
+    "semantic": (embedded.semantic_hits, "minilm-multilingual"),
 }
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Set
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -18,6 +19,9 @@ from reame_gateway.routing.registry import Registry
 from reame_gateway.routing.router import Router
 from reame_gateway.routing.worker_client import WorkerClient
 from reame_gateway.updates import Answer, Order, Source, Started, Update, WorkerError, collect
+
+if TYPE_CHECKING:
+    from reame_gateway.semantic_cache import SemanticCache
 
 
 class Answers:
@@ -39,6 +43,7 @@ class Answers:
         self.flights = Flights()
         # Set afterwards, since its road may lead back here.
         self.escalation: Escalation | None = None
+        self.semantic: SemanticCache | None = None
 
     async def warm(self, order: Order) -> Answer:
         answer = await collect(self.updates(order))
@@ -79,8 +84,7 @@ class Answers:
         return self._settle(order, excluded)
 
     async def _shared(self, order: Order, excluded: Set[str], cache: ExactCache) -> Source:
-        escalation = self._escalation_for(order)
-        digest = job_digest(order.job, escalation.identity if escalation else b"")
+        digest = job_digest(order.job, self._policy(order))
         updates, joined = self.flights.share(
             (order.model, digest), lambda: self._recall_or_compute(order, excluded, cache, digest)
         )
@@ -92,12 +96,19 @@ class Answers:
     async def _recall_or_compute(
         self, order: Order, excluded: Set[str], cache: ExactCache, digest: bytes
     ) -> Source:
-        if stored := await cache.get(self._registry.fingerprints_of(order.model), digest):
-            self._counters.exact_hits += 1
+        fingerprints, probe = self._registry.fingerprints_of(order.model), None
+        stored = await cache.get(fingerprints, digest)
+        # A relayed order is Reame's own question, where a near miss would be a wrong choice.
+        semantic = None if stored or order.relayed else self.semantic
+        if semantic and (probe := await semantic.probe(order, self._policy(order))):
+            similar = await semantic.nearest(probe)
+            stored = await cache.get(fingerprints, similar) if similar else None
+        if stored:
+            self._counters.exact_hits += probe is None
+            self._counters.semantic_hits += probe is not None
             self._counters.exact_saved_seconds += stored.seconds
-            for update in Answer(
-                Started("hit", stored.worker_id), stored.texts, stored.end
-            ).updates:
+            start = Started("semantic" if probe else "hit", stored.worker_id)
+            for update in Answer(start, stored.texts, stored.end).updates:
                 yield _as_reused(update)
             return
         self._counters.exact_misses += 1
@@ -110,10 +121,16 @@ class Answers:
         if _is_lasting(end):
             answer = StoredAnswer(texts, end, start.worker_id, time.perf_counter() - started)
             await cache.put(start.fingerprint, digest, answer)
+            if semantic and probe:
+                await semantic.remember(probe, digest)
 
     def _escalation_for(self, order: Order) -> Escalation | None:
         applies = self.escalation and not order.job.warm and self.escalation.covers(order)
         return self.escalation if applies else None
+
+    def _policy(self, order: Order) -> bytes:
+        escalation = self._escalation_for(order)
+        return escalation.identity if escalation else b""
 
     def _settle(self, order: Order, excluded: Set[str]) -> Source:
         if escalation := self._escalation_for(order):
@@ -137,7 +154,7 @@ class Answers:
 
 def _as_reused(update: Update) -> Update:
     match update:
-        case Started():
+        case Started(cache="miss"):
             return update._replace(cache="hit")
         case Finished():
             return msgspec.structs.replace(update, cached_tokens=update.prompt_tokens)

@@ -18,6 +18,7 @@ from reame.network import address_of, listen, require_secret
 from reame.presence import Presence
 from reame.stats import GatewayCounters
 from reame_gateway.answers import Answers
+from reame_gateway.api.concierge_routes import ConciergeRoutes
 from reame_gateway.api.embedding_routes import EmbeddingRoutes
 from reame_gateway.api.generation_routes import GenerationRoutes
 from reame_gateway.api.guard import Guard
@@ -25,6 +26,10 @@ from reame_gateway.api.middleware import Envelope
 from reame_gateway.api.pages import page_routes
 from reame_gateway.api.session_routes import SessionRoutes
 from reame_gateway.api.status_routes import StatusRoutes
+from reame_gateway.api.visitors import Visitors
+from reame_gateway.concierge.desks import Desks
+from reame_gateway.concierge.helpers import Helpers
+from reame_gateway.concierge.store import Store
 from reame_gateway.embeddings import Embeddings
 from reame_gateway.escalation.endpoint_road import EndpointRoad
 from reame_gateway.escalation.fleet_road import FleetRoad
@@ -58,10 +63,10 @@ async def serve_gateway(
 @contextlib.asynccontextmanager
 async def running_gateway(
     config: Config, listener: socket.socket, arca: ArcaLink, shutdown: Shutdown, group: str = ""
-) -> AsyncIterator[Registry]:
+) -> AsyncIterator[tuple[Registry, Desks]]:
     """Serves for the length of the block, then lets the requests in hand finish."""
     server, gateway_id = config.server, f"g-{secrets.token_hex(4)}"
-    counters, occupancy, guard = GatewayCounters(), Occupancy(), Guard(server)
+    counters, occupancy = GatewayCounters(), Occupancy()
     registry, hints = Registry(arca, group, config), Hints(arca)
     router = Router(registry, hints, gateway_id, round_robin=server.routing == "round-robin")
     ttl_s = config.cache.response_ttl_seconds if config.cache.responses else None
@@ -80,6 +85,14 @@ async def running_gateway(
             stack.push_async_callback(answers.escalation.aclose)
         sessions = Sessions(arca)
         embeddings = Embeddings(registry, router, workers, arca, counters, ttl_s)
+        if ttl_s and config.cache.semantic:
+            from reame_gateway.semantic_cache import SemanticCache
+
+            threshold = config.cache.semantic_threshold
+            answers.semantic = SemanticCache(arca, embeddings, registry, threshold, ttl_s)
+        helpers = Helpers(answers, embeddings, registry, config.concierge.model_timeout_seconds)
+        desks = stack.enter_context(contextlib.closing(Desks(Store(arca), helpers)))
+        guard = Guard(server, Visitors(desks, config))
         app = web.Application(
             middlewares=[Envelope(guard, metrics, occupancy).handle],
             client_max_size=server.max_request_size_mb << 20,
@@ -87,6 +100,7 @@ async def running_gateway(
         app.add_routes(GenerationRoutes(answers, registry, sessions).table())
         app.add_routes(SessionRoutes(sessions, answers, registry).table())
         app.add_routes(EmbeddingRoutes(embeddings, registry).table())
+        app.add_routes(ConciergeRoutes(desks).table())
         app.add_routes(StatusRoutes(registry, metrics, arca).table())
         app.add_routes(page_routes())
         app.on_response_prepare.append(guard.add_cors_headers)
@@ -97,7 +111,7 @@ async def running_gateway(
         await enter(background(hints.publish()))
         stack.push_async_callback(answers.flights.landed)
         site = await enter(serving(app, listener))
-        yield registry
+        yield registry, desks
         await site.stop()
         await occupancy.drained(shutdown)
 

@@ -4,26 +4,22 @@ A session is one list of records. Every change is a single command that cannot c
 gateways need no lock, and a turn that ends after a DELETE cannot bring the session back.
 """
 
-import contextlib
 import re
 import secrets
 import time
-from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
-from redis.asyncio import Redis
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError
-from reame.errors import Problem, RequestError, unavailable
+from reame.arca_link import ArcaLink
+from reame.errors import Problem, RequestError
 from reame.fleet import session_key
 from reame.messages import Message, Toolbox
+from reame_gateway.user_data import insisting
 
 _FORMAT_VERSION = 1
 _ID = re.compile(r"sess_[0-9a-f]{40}")
-# Unlike a cache's, this answer is worth waiting for.
-_TIMEOUT_S = 10.0
 
 
 class Setting(Struct, frozen=True, omit_defaults=True):
@@ -73,12 +69,12 @@ class Sessions:
             f"sess_{secrets.token_hex(20)}", int(time.time()), messages, setting, None, 0
         )
         header = msgspec.json.encode(_Header(_FORMAT_VERSION, session.created))
-        async with self._client() as client:
+        async with insisting(self._arca) as client:
             await client.rpush(session_key(session.id), header, _turn(messages, setting))
         return session
 
     async def read(self, session_id: str) -> Session:
-        async with self._client() as client:
+        async with insisting(self._arca) as client:
             stored = await client.lrange(_key(session_id), 0, -1)
         if not stored:
             raise _not_found()
@@ -103,28 +99,19 @@ class Sessions:
         if session.saved_messages is None:
             message = "This session has no snapshot to load: save it first."
             raise RequestError(Problem(409, "session_not_saved", message))
-        async with self._client() as client:
+        async with insisting(self._arca) as client:
             await client.ltrim(_key(session_id), 0, session.saved_at)
         return await self.read(session_id)
 
     async def delete(self, session_id: str) -> None:
-        async with self._client() as client:
+        async with insisting(self._arca) as client:
             if not await client.delete(_key(session_id)):
                 raise _not_found()
 
     async def _append(self, session_id: str, record: bytes) -> None:
-        async with self._client() as client:
+        async with insisting(self._arca) as client:
             if not await client.rpushx(_key(session_id), record.decode()):
                 raise _not_found()
-
-    @contextlib.asynccontextmanager
-    async def _client(self) -> AsyncIterator[Redis]:
-        try:
-            async with self._arca.use(timeout_s=_TIMEOUT_S) as client:
-                yield client
-        except ArcaUnavailableError as error:
-            message = f"Sessions are kept in ARCA, which did not answer or is full ({error})."
-            raise unavailable("arca_unavailable", message) from None
 
 
 def _key(session_id: str) -> str:

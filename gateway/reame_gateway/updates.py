@@ -14,12 +14,12 @@ class Order(NamedTuple):
     job: Job
     # False under `Cache-Control: no-cache` or `no-store`.
     reusable: bool = True
-    # It is already another model's escalation, and goes no further.
+    # It comes from an escalation or a concierge, and is answered as it is: by this very model.
     relayed: bool = False
 
 
 class Started(NamedTuple):
-    cache: Literal["hit", "miss", "bypass"]
+    cache: Literal["hit", "semantic", "miss", "bypass"]
     # The worker that computes the answer, or once did.
     worker_id: str
     fingerprint: str = ""

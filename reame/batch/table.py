@@ -10,7 +10,7 @@ from typing import TextIO
 
 import msgspec
 
-from reame.batch.delimited import read_delimited
+from reame.batch.csv_rows import read_delimited
 from reame.batch.json_lines import holds_json, read_json_lines
 from reame.batch.rows import Call, Json, Record, Result
 from reame.batch.template import Template, as_text, find_column

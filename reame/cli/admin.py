@@ -33,8 +33,8 @@ def status(arca: str | None, config_file: Path | None) -> None:
 def erase(arca: str | None, config_file: Path | None) -> None:
     """Erase all that was kept of prompts and answers, on every worker.
 
-    That is the archive, the KV blocks, the stored answers and embeddings, and the sessions.
-    Models stay.
+    That is the archive, the KV blocks, the stored answers and embeddings, the sessions, and
+    the concierges with their facts and questions. Models stay.
     """
     import uvloop
 

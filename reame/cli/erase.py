@@ -48,8 +48,8 @@ async def erase_everywhere(config: Config) -> str:
     if silent := [worker.id for worker in workers if worker.erased != order.hex()]:
         raise UserError(f"erased, but {', '.join(silent)} did not confirm it: see `reame status`")
     return (
-        f"Erased the archive, the KV blocks, the stored answers and the sessions: here, in ARCA, "
-        f"and on {len(workers)} running worker(s). "
+        f"Erased the archive, the KV blocks, the stored answers, the sessions and the concierges: "
+        f"here, in ARCA, and on {len(workers)} running worker(s). "
         "A stopped worker erases its own when it next starts."
     )
 

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from reame.cli import admin, batch, models, run, services
+from reame.cli import admin, batch, condense, models, run, services
 from reame.errors import UserError, exit_on_sigterm
 
 
@@ -16,7 +16,14 @@ def reame() -> None:
     """An LLM server for cheap CPUs that never computes the same thing twice."""
 
 
-for _command in (run.run, batch.batch, *models.COMMANDS, *services.COMMANDS, *admin.COMMANDS):
+for _command in (
+    run.run,
+    batch.batch,
+    condense.condense,
+    *models.COMMANDS,
+    *services.COMMANDS,
+    *admin.COMMANDS,
+):
     reame.add_command(_command)
 
 

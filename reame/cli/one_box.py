@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 import structlog
 import uvloop
@@ -15,12 +16,17 @@ from reame.arca_link import ArcaLink
 from reame.cli.embedders import Embedders
 from reame.cli.supervisor import Supervisor
 from reame.config import Config, LoggingConfig
+from reame.errors import RequestError, UserError
 from reame.lifecycle import Shutdown, background, first_of
 from reame.logs import configure_logs
 from reame.network import address_of
 from reame_arca.database import DirectoryHeldError
 from reame_arca.service import running_arca
+from reame_gateway.concierge.desks import Desks
 from reame_gateway.service import bind_gateway, running_gateway
+
+if TYPE_CHECKING:
+    from reame_gateway.concierge.desk import Desk
 
 log = structlog.get_logger()
 
@@ -28,7 +34,9 @@ _TAKEOVER_POLL_S = 0.2
 
 
 class OneBox:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, facts: Sequence[str] = ()) -> None:
+        """With `facts`, they replace those of the concierge `default`."""
+        self._facts = facts
         self._config = config
         # Bound first, so that a busy port is reported before a model is downloaded.
         self._listener = bind_gateway(config.server)
@@ -58,16 +66,20 @@ class OneBox:
             stack.push_async_callback(supervisor.stop)
             embedders = Embedders(config, arca.url, group)
             stack.push_async_callback(embedders.stop)
-            registry = await stack.enter_async_context(
+            registry, desks = await stack.enter_async_context(
                 running_gateway(config, self._listener, arca, shutdown, group)
             )
             registry.summon = embedders.summon
 
             async def supervise() -> None:
+                desk = await self._open_concierge(desks) if self._facts else None
                 await supervisor.start()
+                await registry.refresh(background=True)
                 while not registry.ready:
                     await registry.refresh(background=True)
                     await asyncio.sleep(0 if registry.ready else _TAKEOVER_POLL_S)
+                if desk:
+                    await desk.warning()
                 on_ready()
                 await supervisor.restart_forever()
 
@@ -95,6 +107,12 @@ class OneBox:
         finally:
             loop.call_soon_threadsafe(shutdown.hurry)
             thread.join()
+
+    async def _open_concierge(self, desks: Desks) -> "Desk":
+        try:
+            return await desks.put("default", self._facts, self._config.concierge.origins or None)
+        except RequestError as error:
+            raise UserError(f"cannot open the concierge: {error}") from None
 
     async def _hold_arca(self, stack: contextlib.AsyncExitStack) -> None:
         """Runs the home's ARCA. If another process does, takes over when that one stops."""

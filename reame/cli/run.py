@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from reame.cli.condense import facts_of
 from reame.cli.options import (
     best_of_option,
     config_option,
@@ -33,6 +34,14 @@ from reame.files import decode_argument, decode_text
 @max_tokens_option
 @temperature_option
 @engine_option
+@click.option(
+    "--concierge",
+    "sources",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Serve its facts as the concierge `default`. May be repeated; implies --serve.",
+)
 @config_option
 def run(
     model: str | None,
@@ -44,6 +53,7 @@ def run(
     max_tokens: int | None,
     temp: float | None,
     engine: str | None,
+    sources: tuple[Path, ...],
     config_file: Path | None,
 ) -> None:
     """Chat with MODEL, answer one PROMPT, or --serve.
@@ -54,12 +64,13 @@ def run(
     flags = {"model.path": model, "model.engine": engine, "server.host": host, "server.port": port}
     config = load_config(config_file, flags)
     required_model(config)
+    serve = serve or bool(sources)
     if serve and (prompt, best_of, max_tokens, temp) != (None, None, None, None):
         raise UserError(
             "with --serve, each request brings its own prompt, best_of, max_tokens and temperature"
         )
     if serve:
-        _serve(config)
+        _serve(config, facts_of(sources) if sources else [])
     elif host or port:
         raise UserError("--host and --port go with --serve")
     else:
@@ -67,11 +78,11 @@ def run(
         _converse(config, _question(prompt), fields)
 
 
-def _serve(config: Config) -> None:
+def _serve(config: Config, facts: list[str]) -> None:
     from reame.cli.one_box import OneBox
     from reame.lifecycle import run_service
 
-    box = OneBox(replace(config, logging=LoggingConfig(config.logging.level or "info")))
+    box = OneBox(replace(config, logging=LoggingConfig(config.logging.level or "info")), facts)
 
     def announce() -> None:
         click.echo(f"Serving on {box.url}/v1", err=True)

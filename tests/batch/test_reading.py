@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reame.batch.delimited import read_delimited
+from reame.batch.csv_rows import read_delimited
 from reame.batch.json_lines import read_json_lines
 from reame.batch.table import inert
 from reame.batch.template import Template

@@ -1,47 +1,26 @@
 """The deep road: to a mock of any OpenAI endpoint, to another Reame, and within a fleet."""
 
 import json
-import threading
 import time
 import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from bench.processes import free_port, wait_until
+from tests.support.endpoint import mock_endpoint
 from tests.support.fleets import Fleet
 from tests.support.servers import assert_one_line, reame, serving
 
 UNSURE = {"response_format": {"type": "choice", "choices": ["I do not know"]}}
 SURE = {"response_format": {"type": "choice", "choices": ["Rome"]}}
-DEEP = {"choices": [{"message": {"content": "Deep answer"}, "finish_reason": "stop"}]}
-
-
-class Endpoint(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.answer(200, json.dumps({"data": [{"id": "big", "owned_by": "someone"}]}).encode())
-
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.calls.append((self.path, self.headers, body))
-        self.answer(*self.server.behave(body))
-
-    def answer(self, status, content):
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(content)
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture(scope="module")
 def road(tiny, tmp_path_factory):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as endpoint:
-        threading.Thread(target=endpoint.serve_forever, daemon=True).start()
+    with mock_endpoint() as endpoint:
         settings = {
             "server_api_key": "callers-key",
-            "escalation_endpoint": f"http://127.0.0.1:{endpoint.server_port}",
+            "escalation_endpoint": endpoint.url,
             "escalation_api_key": "deep-key",
             "escalation_model_id": "big",
             "escalation_trigger": "(?i)not know",
@@ -50,7 +29,6 @@ def road(tiny, tmp_path_factory):
         }
         with serving(tiny, tmp_path_factory.mktemp("home"), **settings) as api:
             yield api, endpoint
-        endpoint.shutdown()
 
 
 @pytest.fixture
@@ -60,7 +38,7 @@ def api(road):
 
 @pytest.fixture
 def deep(road):
-    road[1].calls, road[1].behave = [], lambda _: (200, json.dumps(DEEP).encode())
+    road[1].says("Deep answer")
     return road[1]
 
 

@@ -154,3 +154,12 @@ class CompletionBody(GenerationBody, kw_only=True):
     echo: bool | None = None
     logprobs: Likeliest | bool | None = None
     suffix: str | None = None
+
+
+class ConciergeBody(Body, kw_only=True):
+    text: str
+    origins: Annotated[list[str], Meta(max_length=256)] | None = None
+
+
+class QuestionBody(Body, kw_only=True):
+    question: str

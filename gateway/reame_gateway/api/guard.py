@@ -13,39 +13,49 @@ from reame.errors import Problem, RequestError
 from reame.http import carries_bearer
 from reame.network import is_loopback
 from reame_gateway.api.pages import PAGE_PATHS
+from reame_gateway.api.visitors import Visitors
 
-_OPEN_PATHS = {"/health", *PAGE_PATHS}
+_ALLOWED_ORIGIN = web.RequestKey("allowed_origin", str)
 
 
 class Guard:
-    def __init__(self, config: ServerConfig) -> None:
+    def __init__(self, config: ServerConfig, visitors: Visitors) -> None:
+        self._visitors = visitors
         self._api_key = config.api_key
         self._hosts = {_host_name(host) for host in config.allowed_hosts}
         self._any_host = "*" in self._hosts or not (self._hosts or is_loopback(config.host))
         self._origins = {origin.lower().rstrip("/") for origin in config.allowed_origins}
 
-    def check(self, request: web.Request) -> web.Response | None:
+    async def check(self, request: web.Request) -> web.Response | None:
         """Raises if the request may not pass. Returns the reply to a CORS preflight."""
         host, origin = request.headers.get("Host", "localhost"), request.headers.get("Origin")
         name = _host_name(host)
         if not (self._any_host or is_loopback(name) or name in self._hosts):
             message = f"The host {name[:100]!r} is not allowed: add it to server.allowed_hosts."
             raise RequestError(Problem(403, "host_not_allowed", message))
-        if origin and not self._lists(origin) and origin.partition("://")[2] != host:
+        if request.path in PAGE_PATHS:
+            return None
+        is_visitor = origin is not None and await self._visitors.welcomes(request, origin)
+        if origin and (is_visitor or self._lists(origin)):
+            request[_ALLOWED_ORIGIN] = origin
+        elif origin and origin.partition("://")[2] != host:
             message = (
-                f"The origin {origin[:100]!r} is not allowed: add it to server.allowed_origins."
+                f"The origin {origin[:100]!r} is not allowed: add it to server.allowed_origins, "
+                "or to a concierge's origins."
             )
             raise RequestError(Problem(403, "origin_not_allowed", message))
         if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
             return _preflight(request)
-        needs_key = self._api_key and request.path not in _OPEN_PATHS
-        if needs_key and not carries_bearer(request, self._api_key or ""):
+        has_key = self._api_key is not None and carries_bearer(request, self._api_key)
+        if is_visitor and not has_key:
+            self._visitors.count(request)
+        elif self._api_key and not has_key and request.path != "/health":
             message = "The API key is missing or wrong: send it as `Authorization: Bearer KEY`."
             raise RequestError(Problem(401, "invalid_api_key", message))
         return None
 
     async def add_cors_headers(self, request: web.Request, response: web.StreamResponse) -> None:
-        if (origin := request.headers.get("Origin")) and self._lists(origin):
+        if origin := request.get(_ALLOWED_ORIGIN):
             response.headers["Access-Control-Allow-Origin"] = origin
             response.headers["Access-Control-Expose-Headers"] = "*"
             response.headers["Vary"] = "Origin"

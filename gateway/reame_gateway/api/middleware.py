@@ -45,7 +45,7 @@ class Envelope:
 
     async def _respond(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            preflight = self._guard.check(request)
+            preflight = await self._guard.check(request)
             return await handler(request) if preflight is None else preflight
         except RequestError as error:
             problem = error.problem

@@ -1,4 +1,4 @@
-"""The files of the page at `/`. They hold no data, so they need no key."""
+"""The files of the page at `/`, and the widget. They hold no data, so they need no key."""
 
 from importlib import resources
 
@@ -8,6 +8,7 @@ _FILES = {
     "/": ("index.html", "text/html"),
     "/page.js": ("page.js", "text/javascript"),
     "/page.css": ("page.css", "text/css"),
+    "/widget.js": ("widget.js", "text/javascript"),
 }
 PAGE_PATHS = frozenset(_FILES)
 

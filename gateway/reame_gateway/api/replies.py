@@ -16,7 +16,6 @@ from reame_gateway.updates import Answer, Order
 
 Json = dict[str, Any]
 
-_RETRY_AFTER_S = 1
 _NOTHING = Text("")
 
 
@@ -32,8 +31,8 @@ def error_body(problem: Problem) -> Json:
 
 def error_response(problem: Problem) -> web.Response:
     response = json_response(error_body(problem), problem.status)
-    if problem.status == 503:
-        response.headers["Retry-After"] = str(_RETRY_AFTER_S)
+    if problem.status in (429, 503):
+        response.headers["Retry-After"] = str(problem.retry_after_s)
     if problem.status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response

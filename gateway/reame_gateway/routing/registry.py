@@ -83,6 +83,8 @@ class Registry:
         if name is not None and name == default:
             return name
         name = name or self._first_of(kind)
+        if name is None and kind == "text":
+            raise unavailable("no_worker", "Only embedding workers are ready. Try again shortly.")
         if name is None or self._kinds.get(name) != kind:
             raise RequestError(Problem(404, "model_not_found", self._absence(name, kind), "model"))
         return name

@@ -43,10 +43,12 @@ function memories({ gateway, workers }) {
   const total = (name) => stats.reduce((sum, each) => sum + each.counters[name], 0);
   const drafted = stats.flatMap((each) => Object.values(each.drafts)).reduce((sum, source) => sum + source.accepted, 0);
   const exact = gateway.exact_hits + gateway.exact_joins;
+  const requests = exact + gateway.semantic_hits + gateway.exact_misses + gateway.exact_bypasses;
   const read = total("ram_hit_tokens") + total("disk_hit_tokens") + total("prefill_tokens");
   const written = total("generated_tokens");
   return [
-    ["Exact answers", exact, exact + gateway.exact_misses + gateway.exact_bypasses, "requests"],
+    ["Exact answers", exact, requests, "requests"],
+    ["Paraphrases", gateway.semantic_hits, requests, "requests"],
     ["Prefixes in RAM", total("ram_hit_tokens"), read, "tokens read"],
     ["Prefixes on disk", total("disk_hit_tokens"), read, "tokens read"],
     ["Forced tokens", total("forced_tokens"), written, "tokens written"],

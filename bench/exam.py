@@ -1,0 +1,75 @@
+"""The concierge's exams: the businesses in exams/, and XQuAD with its answers taken out."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from reame.files import read_text
+from reame_gateway.concierge.stenografo.wording import sentences
+
+KINDS = ("direct", "paraphrased", "unanswerable")
+
+
+class Question(NamedTuple):
+    kind: str
+    text: str
+    # Any one of these marks the right fact. None for a question that has no answer.
+    marks: list[str]
+
+    def is_met_by(self, text: str) -> bool:
+        return any(mark.casefold() in text.casefold() for mark in self.marks)
+
+
+class Exam(NamedTuple):
+    name: str
+    source: str
+    questions: list[Question]
+
+
+def businesses(split: str) -> list[Exam]:
+    exams = []
+    for source in sorted((Path(__file__).with_name("exams") / split).iterdir()):
+        if source.suffix != ".tsv":
+            lines = read_text(source.with_suffix(".tsv"), "exam").splitlines()
+            rows = [(f"{line}\t").split("\t")[:3] for line in lines]
+            questions = [
+                Question(kind, text, marks.split("|") if marks else [])
+                for kind, text, marks in rows
+            ]
+            exams.append(Exam(source.name, read_text(source, "source"), questions))
+    return exams
+
+
+def xquad(text: str) -> list[Exam]:
+    """Each article as a sheet of sentences. A third of those that answer a question are removed."""
+    exams = []
+    for article in json.loads(text)["data"]:
+        title, paragraphs = article["title"].replace("_", " "), article["paragraphs"]
+        lines = [" ".join(each.split()) for p in paragraphs for each in sentences(p["context"])]
+        asked = [
+            (item["question"], answer, _sentence_at(paragraph["context"], answer["answer_start"]))
+            for paragraph in paragraphs
+            for item in paragraph["qas"]
+            for answer in item["answers"][:1]
+        ]
+        removed = set(list(dict.fromkeys(line for _, _, line in asked))[::3])
+        source = "\n".join(f"{title}: {line}" for line in lines if line not in removed)
+        questions = [
+            Question("direct", question, [answer["text"]])
+            if line not in removed
+            else Question("unanswerable", question, [])
+            for question, answer, line in asked
+            # Where another sentence gives the answer too, nothing is absent.
+            if line not in removed or answer["text"].casefold() not in source.casefold()
+        ]
+        exams.append(Exam(title, source, questions))
+    return exams
+
+
+def _sentence_at(paragraph: str, place: int) -> str:
+    start = 0
+    for sentence in sentences(paragraph):
+        start = paragraph.index(sentence, start) + len(sentence)
+        if place < start:
+            break
+    return " ".join(sentence.split())

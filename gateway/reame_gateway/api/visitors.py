@@ -1,0 +1,73 @@
+"""Lets the visitors of a site that the owner has listed ask its concierge, at a limited rate."""
+
+import ipaddress
+import math
+import re
+import time
+
+from aiohttp import web
+
+from reame.config import Config
+from reame.errors import Problem, RequestError, UserError
+from reame_gateway.concierge.desks import Desks
+
+_PUBLIC_PATH = re.compile(r"/v1/concierge/([^/]+)/(?:ask|warm)")
+_REMEMBERED_VISITORS = 50_000
+# One household or phone has all of such a network.
+_IPV6_PREFIX = 64
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+class Visitors:
+    def __init__(self, desks: Desks, config: Config) -> None:
+        self._desks = desks
+        self._interval_s = 60 / config.concierge.requests_per_minute
+        try:
+            proxies = config.server.trusted_proxies
+            self._proxies = [ipaddress.ip_network(each, strict=False) for each in proxies]
+        except ValueError as error:
+            raise UserError(f"server.trusted_proxies: {error}") from None
+        # When each visitor will have its whole allowance back.
+        self._rested_at: dict[str, float] = {}
+
+    async def welcomes(self, request: web.Request, origin: str) -> bool:
+        public = request.method in ("POST", "OPTIONS") and _PUBLIC_PATH.fullmatch(
+            request.rel_url.raw_path
+        )
+        desk = await self._desks.find(public[1]) if public else None
+        return desk is not None and origin.lower() in desk.sheet.origins
+
+    def count(self, request: web.Request) -> None:
+        """A minute's allowance may be spent at once, and comes back evenly."""
+        visitor, now = self._identify(request), time.monotonic()
+        rested_at = max(now, self._rested_at.get(visitor, now)) + self._interval_s
+        if (wait_s := rested_at - now - 60) > 1e-6:
+            message = f"Too many questions: try again in {math.ceil(wait_s)} s."
+            raise RequestError(
+                Problem(429, "rate_limit_exceeded", message, retry_after_s=math.ceil(wait_s))
+            )
+        self._rested_at.pop(visitor, None)
+        self._rested_at[visitor] = rested_at
+        if len(self._rested_at) > _REMEMBERED_VISITORS:
+            del self._rested_at[next(iter(self._rested_at))]
+
+    def _identify(self, request: web.Request) -> str:
+        """The nearest hop that is not our own proxy. Any further one is the visitor's claim."""
+        forwarded = ",".join(request.headers.getall("X-Forwarded-For", ())).split(",")
+        address = _parse(request.remote or "")
+        while address and forwarded and any(address in network for network in self._proxies):
+            if (claimed := _parse(forwarded.pop())) is None:
+                break
+            address = claimed
+        if isinstance(address, ipaddress.IPv6Address):
+            return str(ipaddress.ip_network((int(address), _IPV6_PREFIX), strict=False))
+        return str(address)
+
+
+def _parse(text: str) -> Address | None:
+    try:
+        address = ipaddress.ip_address(text.strip())
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address

@@ -1,0 +1,101 @@
+"""What speaks for and against each of a few facts as the answer to a question.
+
+Similarity alone cannot tell that an answer is absent: the price of a roof repair is very like that
+of a crack repair. So most of this is about the question's words that a fact does not account for.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reame_gateway.concierge.index import Fact, FactIndex, Floats, Query
+from reame_gateway.concierge.words import Word
+
+_CANDIDATES_EACH_WAY = 8
+# Word similarities between these count as a partial match, and never as much as a synonym.
+_UNRELATED, _ALIKE, _MOST_LIKENESS = 0.2, 0.6, 0.9
+
+
+class Sense(NamedTuple):
+    """A question's embeddings, beside its sheet's."""
+
+    # The cosine of the question with each fact.
+    similarity: Floats
+    words: Mapping[str, Floats]
+
+
+class Evidence(NamedTuple):
+    constant: float
+    # The share of the question's words that the fact has, by their weight.
+    shared: float
+    # The weight of those that it has or is akin to, up to that of three rare words.
+    accounted: float
+    # The share of the fact's own subject that the question names.
+    named: float
+    # A word beside a shared one is foreign to it: a *mountain* bike, a crown *in gold*.
+    qualified_otherwise: float
+    asks_for_a_kind: float
+    similarity: float
+    # How far it is behind the most similar candidate.
+    similarity_gap: float
+
+
+def candidates(index: FactIndex, query: Query, sense: Sense | None) -> list[int]:
+    """Only facts that give the kind of value asked for, or deny the thing altogether."""
+    fitting = np.flatnonzero(index.may_answer(query.kind))
+    shared = (query.weights @ query.found)[fitting]
+    best = fitting[
+        np.argsort(-shared, kind="stable")[: min(_CANDIDATES_EACH_WAY, np.count_nonzero(shared))]
+    ]
+    if sense:
+        nearest = np.argsort(-sense.similarity[fitting])[:_CANDIDATES_EACH_WAY]
+        best = np.concatenate([best, fitting[nearest]])
+    return list(dict.fromkeys(best.tolist()))
+
+
+def gather(index: FactIndex, query: Query, sense: Sense | None, numbers: Sequence[int]) -> Floats:
+    """A row of Evidence for each of the facts."""
+    similarity = sense.similarity[numbers] if sense else np.zeros(len(numbers))
+    rows = [
+        _weigh(index.facts[number], query, query.found[:, number], sense)._replace(
+            similarity=own, similarity_gap=similarity.max() - own
+        )
+        for number, own in zip(numbers, similarity, strict=True)
+    ]
+    return np.array(rows, np.float32).reshape(-1, len(Evidence._fields))
+
+
+def named_share(fact: Fact, query: Query) -> float:
+    subject = [word for word in fact.subject if not word.text.isdigit()] or fact.subject
+    named = sum(any(map(word.is_like, query.words)) for word in subject)
+    return named / len(subject) if subject else 1.0
+
+
+def _weigh(fact: Fact, query: Query, found: Floats, sense: Sense | None) -> Evidence:
+    weights = query.weights
+    matched = np.maximum(found, _likeness(query.words, [*fact.words, *fact.neighbours], sense))
+    missing = weights * (1 - matched)
+    return Evidence(
+        constant=1,
+        shared=found @ weights / weights.sum(),
+        accounted=min(float(matched @ weights), 3),
+        named=named_share(fact, query),
+        qualified_otherwise=max((missing[a] * found[b] for a, b in query.adjoining), default=0),
+        asks_for_a_kind=query.kind is not None,
+        similarity=0,
+        similarity_gap=0,
+    )
+
+
+def _likeness(asked: list[Word], given: list[Word], sense: Sense | None) -> Floats:
+    """For each word asked, how like it the nearest word given is."""
+    likeness = np.zeros(len(asked), np.float32)
+    vectors = (
+        [sense.words[word.text] for word in given if word.text in sense.words] if sense else []
+    )
+    for place, word in enumerate(asked):
+        if sense and vectors and word.text in sense.words:
+            nearest = np.einsum("ij,j->i", vectors, sense.words[word.text]).max()
+            likeness[place] = (nearest - _UNRELATED) / (_ALIKE - _UNRELATED)
+    return np.clip(likeness, 0, _MOST_LIKENESS)

@@ -1,0 +1,140 @@
+"""The kinds of value that a question can ask for and a fact can hold, in English and Italian."""
+
+import re
+from typing import NamedTuple
+
+from reame_gateway.concierge.words import WEEKDAY, folded
+
+_CURRENCY = r"[€$£¥]|\b(?:eur|euros?|usd|gbp|chf|dollar[si]?|pounds?|sterline|cents?)\b"
+AMOUNT = (
+    rf"(?:{_CURRENCY})\s?\d|\d\s?(?:[€$£¥]|(?:eur|euros?|usd|gbp|chf|dollar[si]?|pounds?)\b)|"
+    r"\b\d+p\b"
+)
+_WHOLE_AMOUNT = rf"(?:{_CURRENCY})\s?[\d.,]+|[\d.,]+\s?(?:{_CURRENCY})|\bm2\b"
+_SPAN = (
+    r"(?:min(?:s|ut\w+)?|h|hrs?|hours?|days?|nights?|weeks?|months?|years?|seconds?|"
+    r"or[ae]|giorn[oi]|gg|nott[ei]|settiman[ae]|mes[ei]|ann[oi]|secondi)"
+)
+_COUNT = (
+    r"(?:an?|one|two|three|four|five|six|seven|eight|nine|ten|twelve|twenty|thirty|half|few|"
+    r"un[ao']?|due|tre|quattro|cinque|sei|sette|otto|nove|dieci|dodici|venti|trenta|mezz\w?'?|"
+    r"pochi)"
+)
+_MONTH = (
+    r"(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|january|february|march|april|june|july|"
+    r"august|september|october|november|december|christmas|easter|gennaio|febbraio|marzo|aprile|"
+    r"maggio|giugno|luglio|agosto|settembre|ottobre|novembre|dicembre|natale|pasqua|ferragosto)"
+)
+_CLOCK = (
+    r"\b\d{1,2}:\d\d|\b\d{1,2}(?:\.\d\d)?\s?[ap]\.?m\b|\b(?:dalle|alle|ore|entro le)\s\d|"
+    r"\b\d{1,2}\.\d\d\s?[-–]\s?\d{1,2}\.\d\d|\b(?:noon|midnight|mezzogiorno|mezzanotte|24/7|24h)\b"
+)
+
+
+class _Kind(NamedTuple):
+    # How a question asks for it, how a text gives it, and how a label announces a bare number.
+    asked: str
+    given: str
+    labelled: str = "(?!)"
+
+
+# A question is of the first kind that it asks for.
+_KINDS = {
+    "duration": _Kind(
+        r"how (?:long|soon|quickly|fast|much (?:time|notice))|how far (?:ahead|in advance)|"
+        r"duration|"
+        rf"how many {_SPAN}|(?:in |per |con |entro )?quanto (?:tempo|dura\w*|ci (?:vuole|vorra|"
+        r"mett\w+|impieg\w+)|(?:pre)?avviso|anticipo|prima|(?:si |devo |bisogna )?(?:aspett|"
+        r"attend)\w+)|"
+        rf"quant[ie] {_SPAN}|durata|tempi|tempistiche",
+        rf"(?:\d|\b{_COUNT})[\s-]?(?:\w+ )?{_SPAN}\b|\d'|\b(?:same|next)[ -]day\b|\bovernight\b|"
+        r"\bin giornata\b",
+        r"duration|length|time|minutes|hours|days|durata|temp[oi]|minuti|giorni",
+    ),
+    "price": _Kind(
+        r"how much|prices?|priced|pricing|costs?|charges?|fees?|"
+        r"(?<!\ba )(?<!\ble )(?<!\bin )rates?|expensive|set me back|"
+        r"what (?:\w+ ){1,2}pay|(?:che|quale) cifra|quanto (?:\w+ ){0,2}?(?:cost\w+|v[ie]+n\w+|"
+        r"verr\w+|spend\w+|pag\w+|"
+        r"chied\w+|prend\w+|vo\w+|ammonta)|quant'e|prezz[oi]|cost[oia]|costano|tariff[ae]|spesa",
+        rf"{AMOUNT}|\d\s?%|\b(?:free|included|complimentary|no charge|on request|quot(?:e|ed|"
+        r"ation)|"
+        r"gratis|gratuit\w+|inclus[oaie]|compres[oaie]|su richiesta|preventivo)\b",
+        rf"{_CURRENCY}|price|cost|fee|rate|amount|prezz[oi]|cost[oi]|tariff[ae]|importo|listino",
+    ),
+    "email": _Kind(
+        r"e-?mail(?: address)?|(?:indirizzo )?(?:e-?mail|mail|di posta\w*)|write to you|"
+        r"scriver[vt]i|vi scrivo",
+        r"[\w.+-]@[\w-]+\.\w",
+    ),
+    "phone": _Kind(
+        r"(?:tele)?phone(?: number)?|(?:what|which) number(?: (?:can|do|should) i (?:ring|call|"
+        r"dial))?|your number$|number (?=for|to)|(?:call|ring) you|numero di (?:telefono|"
+        r"cellulare)|(?:che|quale|vostro) numero|numero (?=per|da)|telefon\w+|chiamar(?:vi|ti)|"
+        r"vi (?:posso )?chiam\w+|recapito",
+        r"(?:\+|\b0|\b3|\b8|\()\d{1,4}\)?(?:[ ./-]\(?\d{2,8}\)?){1,4}(?<=\d{3})|\+\d{8}|"
+        r"\b\d{3}[ .-]\d{3,4}[ .-]\d{4}\b|\b\d{2,4}(?: \d\d){3,4}\b",
+        r"\btel\b|phone|mobile|whatsapp|telefono|cell",
+    ),
+    "address": _Kind(
+        r"address|where (?:\w+ ){0,3}?(?:are you|located|based|find you)|where (?:is|'s) (?:the|"
+        r"your) \w+$|location|"
+        r"directions|get to you|(?:which|what) street|indirizzo|dove (?:siete|(?:vi|si) trov\w+|"
+        r"avete)|"
+        r"dov'e (?:il|la|lo|l')\s?\w+$|(?:che|quale) via|raggiunger\w+",
+        r"\d\w?,? (?:[\w'.]+ ){1,3}(?:street|st|road|rd|avenue|ave|lane|drive|way|square|place|"
+        r"row|quay|"
+        r"boulevard|blvd|close|court|terrace|parade)\b|\b(?:via|viale|corso|piazza|piazzale|largo|"
+        r"vicolo|"
+        r"strada|contrada|localita|lungomare) (?:[\w'.]+ ){0,3}[\w'.]+,? (?:n\. ?)?\d+\w?(?:[,/]|"
+        r" [-–]| a | \d{5}|\.?$)",
+        r"address|location|find us|indirizzo|\bsede\b|dove siamo",
+    ),
+    "hours": _Kind(
+        r"(?:what|which) time|opening (?:hours|times?)|hours|how (?:late|early)|"
+        r"(?:fino a|entro|da|a) che ora|orari[oa]?",
+        rf"{_CLOCK}|{WEEKDAY}|\b\d\d?\s?[-–]\s?\d\d?$",
+        r"hours|open|orari|apert",
+    ),
+    "time": _Kind(
+        r"(?:what|which) (?:days?|year|date|month)|when|quando|(?:che|quali) giorn[oi]",
+        rf"{_CLOCK}|{WEEKDAY}|\b{_MONTH}\b|\b(?:1\d|20)\d\d\b|\d\s?(?:\w+ )?{_SPAN}\b|"
+        r"\b\d\d?/\d\d?\b|"
+        r"\b(?:daily|every|before|after|ogni|prima|dopo)\b",
+        r"hours|open|orari|apert",
+    ),
+    "number": _Kind(
+        r"how many|how(?= (?:old|big|large|far|heavy|thick|wide|tall|deep))|quant[ie]|quanto (?:e|"
+        r"dista|pesa)(?= (?!l[ao']|il ))|(?:che|quale) eta",
+        rf"\d|\b(?!an?\b|un[ao']?\b){_COUNT}\b|\b(?:unlimited|illimitat\w)\b",
+    ),
+}
+KINDS = tuple(_KINDS)
+_ASKED = {name: re.compile(rf"\b(?:{kind.asked})(?!\w)") for name, kind in _KINDS.items()}
+_GIVEN = {name: re.compile(kind.given) for name, kind in _KINDS.items()}
+_LABELLED = {name: re.compile(kind.labelled) for name, kind in _KINDS.items()}
+
+
+def kind_asked(question: str) -> tuple[str | None, str]:
+    """The kind of value that a question wants, and the question without the words that say so."""
+    text = folded(question).rstrip(" ?!.")
+    for name, pattern in _ASKED.items():
+        if pattern.search(text):
+            return name, pattern.sub(" ", text)
+    return None, text
+
+
+def kinds_given(value: str, label: str = "") -> frozenset[str]:
+    text, label = folded(value), folded(label)
+    kinds = {name for name, pattern in _GIVEN.items() if pattern.search(text)}
+    if re.search(r"\d", text) and not kinds & {"price", "duration", "email"}:
+        kinds |= {name for name, pattern in _LABELLED.items() if pattern.search(label)}
+    if re.fullmatch(r"\d[\d.,' ]*[.,]\d\d", text):  # A price list often leaves its currency out.
+        kinds.add("price")
+    if "price" in kinds and not _GIVEN["number"].search(
+        re.sub(_WHOLE_AMOUNT, "", f"{label} {text}")
+    ):
+        kinds.discard("number")
+    if re.search(WEEKDAY, label):
+        kinds |= {"hours", "time"}
+    return frozenset(kinds)

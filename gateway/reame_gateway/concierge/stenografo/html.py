@@ -1,0 +1,179 @@
+"""Reads HTML into blocks, without its navigation, its notices and its scripts."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from reame_gateway.concierge.stenografo import wording
+from reame_gateway.concierge.stenografo.blocks import (
+    MINOR_LEVEL,
+    Block,
+    Heading,
+    Paragraph,
+    Section,
+    Table,
+    tidy,
+)
+
+_UNSEEN = ["script", "style", "noscript", "template", "svg", "iframe", "canvas", "textarea"]
+_INLINE_TAGS = """a abbr b bdi cite code data del em font i img ins label mark q s small span strike
+strong sub sup time u wbr"""
+_INLINE = frozenset(_INLINE_TAGS.split())
+_SECTIONS = frozenset(["section", "article", "aside", "details", "dl", "figure", "fieldset"])
+_TITLES = frozenset(["dt", "summary", "legend", "caption"])
+_STRUCK = frozenset(["del", "s", "strike"])
+_CHROME = re.compile(
+    r"(?:^|[\s_-])(?:nav|navbar|navigation|breadcrumbs?|social|share|newsletter|pagination)(?:$|[\s_-])"
+)
+_CONSENT = re.compile("cookie|consent|gdpr|iubenda|onetrust")
+# Deeper elements are read as plain text, which keeps the recursion bounded.
+_MAX_DEPTH = 100
+_MAX_SPAN = 50
+
+
+def read_html(source: str) -> tuple[list[Block], str]:
+    """The blocks, and the page's title."""
+    page = LexborHTMLParser(source)
+    title = page.css_first("title")
+    page.strip_tags(_UNSEEN)
+    return (_children(page.body, 0) if page.body else []), tidy(title.text()) if title else ""
+
+
+def _children(parent: LexborNode, depth: int) -> list[Block]:
+    nodes = [node for node in parent.iter(include_text=True) if not node.is_comment_node]
+    alike = Counter(_signature(node) for node in nodes if node.is_element_node)
+    blocks: list[Block] = []
+    run: list[LexborNode] = []
+    for node in nodes:
+        if node.is_text_node or (node.tag in _INLINE and not _holds_blocks(node)):
+            run.append(node)
+        else:
+            blocks += [*_line(run), *_element(node, depth + 1, is_card=alike[_signature(node)] > 1)]
+            run = []
+    return [*blocks, *_line(run)]
+
+
+def _element(node: LexborNode, depth: int, *, is_card: bool) -> list[Block]:
+    tag, names = node.tag or "", _names(node)
+    if depth > _MAX_DEPTH:
+        return [Paragraph(_text(node))]
+    if _CONSENT.search(names) and wording.is_cookie_notice(_text(node)):
+        return []
+    if tag in ("nav", "button", "select") or _CHROME.search(names):
+        return [Section(list(_hard_facts(_children(node, depth))), apart=tag == "nav")]
+    if re.fullmatch("h[1-6]", tag) or tag in _TITLES:
+        return [Heading(MINOR_LEVEL if tag in _TITLES else int(tag[1]), _text(node))]
+    if tag == "table" and not node.css("td table, td h1, td h2, td p + p"):  # Else it is a layout.
+        return [
+            Section([*(Heading(MINOR_LEVEL, _text(c)) for c in node.css("caption")), _table(node)])
+        ]
+    blocks = _children(node, depth)
+    if tag == "footer" or (tag == "div" and "footer" in names):
+        return [Section(blocks, apart=True)]
+    if (is_card or tag == "li") and len(blocks) > 1:
+        return [Section(_titled(blocks, node))]
+    return [Section(blocks)] if tag in _SECTIONS else blocks
+
+
+def _titled(blocks: list[Block], card: LexborNode) -> list[Block]:
+    """A card's first line is its title, whatever tag it has."""
+    first = blocks[0]
+    is_list = card.tag in ("ul", "ol", "p")
+    if isinstance(first, Paragraph) and wording.is_name(first.text) and not is_list:
+        return [Heading(MINOR_LEVEL + 1, first.text), *blocks[1:]]
+    return blocks
+
+
+def _line(run: list[LexborNode]) -> list[Block]:
+    text = tidy(_inline_text(run))
+    parts = [node for node in run if (node.text() or "").strip(" \t\r\n|·•/>»›-–")]
+    if not text or (all(map(_is_link, parts)) and not wording.is_hard_fact(text)):
+        return []
+    if len(parts) > 1 and all(part.is_element_node for part in parts):
+        # Elements side by side, which only the page's style sets apart.
+        cells = [tidy(_inline_text([part])) for part in parts]
+        if (
+            wording.is_name(cells[0])
+            and any(map(wording.is_bare_value, cells[1:]))
+            and min(map(len, cells)) > 1
+            and "sup" not in (p.tag for p in parts)
+        ):
+            return [Section([Heading(MINOR_LEVEL + 1, cells[0]), *map(Paragraph, cells[1:])])]
+    if len(parts) == 1 and parts[0].tag in ("b", "strong") and wording.is_name(text):
+        return [Heading(MINOR_LEVEL, text)]
+    return [Paragraph(text)]
+
+
+def _inline_text(nodes: list[LexborNode], depth: int = 0) -> str:
+    text = ""
+    for node in nodes:
+        if node.is_text_node or depth > _MAX_DEPTH:
+            text += node.text() or ""
+        elif node.is_element_node:
+            inner = _inline_text(list(node.iter(include_text=True)), depth + 1)
+            if node.tag == "sup" and inner in ("2", "3"):
+                inner = "²" if inner == "2" else "³"
+            elif node.tag in _STRUCK:  # An old price must not pass for today's.
+                inner = f"~~{inner.strip()}~~ "
+            joined = text[-1:].isalnum() and (inner[:1].isupper() or wording.has_amount(inner))
+            text += f" {inner} " if node.tag not in _INLINE else f" {inner}" if joined else inner
+    return text
+
+
+def _table(node: LexborNode) -> Table:
+    rows: list[list[str]] = []
+    # Cells that reach down from the rows above, by their column.
+    reaching: dict[int, tuple[str, int]] = {}
+    lines = [[cell for cell in row.iter() if cell.tag in ("td", "th")] for row in node.css("tr")]
+    for cells in lines:
+        placed = {column: text for column, (text, last) in reaching.items() if last >= len(rows)}
+        column = 0
+        for cell in cells:
+            text = _text(cell)
+            for _ in range(1 if len(cells) == 1 else _span(cell, "colspan")):
+                while column in placed:
+                    column += 1
+                placed[column] = text
+                reaching[column] = text, len(rows) + _span(cell, "rowspan") - 1
+        rows.append([placed.get(column, "") for column in range(max(placed, default=-1) + 1)])
+    is_header = bool(lines) and len(lines[0]) > 1 and all(cell.tag == "th" for cell in lines[0][1:])
+    return Table(rows, True if is_header else None)
+
+
+def _span(cell: LexborNode, name: str) -> int:
+    value = cell.attributes.get(name) or ""
+    return max(1, min(int(value), _MAX_SPAN)) if re.fullmatch("[0-9]{1,4}", value) else 1
+
+
+def _hard_facts(blocks: list[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block, Section):
+            if any(_hard_facts(block.blocks)):
+                yield block
+        elif isinstance(block, Table) or wording.is_hard_fact(block.text):
+            yield block
+
+
+def _is_link(node: LexborNode) -> bool:
+    return node.tag == "a" or (
+        node.is_element_node
+        and tidy(node.text()) == tidy(" ".join(a.text() for a in node.css("a")))
+    )
+
+
+def _holds_blocks(node: LexborNode) -> bool:
+    return node.css_first("div, p, h1, h2, h3, h4, h5, h6, li, br, table") is not None
+
+
+def _text(node: LexborNode) -> str:
+    return tidy(_inline_text([node]))
+
+
+def _names(node: LexborNode) -> str:
+    return " ".join(node.attributes.get(name) or "" for name in ("id", "class", "role")).lower()
+
+
+def _signature(node: LexborNode) -> tuple[str | None, str]:
+    return node.tag, (node.attributes.get("class") or "").partition(" ")[0]

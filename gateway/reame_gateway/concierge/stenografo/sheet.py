@@ -1,0 +1,207 @@
+"""Writes blocks as facts: each value with its label, its headings and its conditions."""
+
+import re
+from dataclasses import dataclass, field
+
+from reame_gateway.concierge.kinds import kinds_given
+from reame_gateway.concierge.stenografo import wording
+from reame_gateway.concierge.stenografo.blocks import Block, Heading, Paragraph, Section, Table
+from reame_gateway.concierge.stenografo.tables import cells_of
+
+_LABELLED = re.compile(r"(.{1,80}?)(?::\s+|:(?=[€$£])|\s*(?:\.{3,}|…+|_{3,})\s*)(\S.*)")
+_PRICED = re.compile(
+    r"([^€$£]{2,80}?)(?:\s+[-–—]\s+|,?\s+)((?:from |da |a partire da )?(?:[€$£]\s?\d|"
+    r"\d[\d.,]*\s?(?:€|euro)|\d+[.,]\d\d$).*)",
+    re.IGNORECASE,
+)
+_SEPARATOR = re.compile(r"\s+[|·•]\s+")
+_FOOTNOTE = re.compile(r"\(?(\*+|†)\)?\s*(\S.*)")
+# In English and in Italian, for a value that has no label of its own.
+_CONTACT_LABELS = {
+    "email": ("Email", "Email"),
+    "address": ("Address", "Indirizzo"),
+    "phone": ("Phone", "Telefono"),
+}
+_HEADINGS_IN_A_LABEL = 2
+
+
+@dataclass(eq=False)
+class _Fact:
+    labels: list[str]
+    value: str
+    conditions: list[str] = field(default_factory=list)
+    # The footnote marks in it whose notes have been found.
+    answered_marks: set[str] = field(default_factory=set)
+
+    def __str__(self) -> str:
+        parts = dict.fromkeys(part.rstrip(": ") for part in self.labels if part)
+        notes = "".join(f" ({each.strip('(). ')})" for each in dict.fromkeys(self.conditions))
+        return f"{(' – '.join(parts) + notes).replace(': ', ' – ')}: {self.value}"
+
+
+@dataclass
+class _Open:
+    """A heading that is in force."""
+
+    heading: Heading
+    facts: list[_Fact] = field(default_factory=list)
+    # What was said under it before anything that it could qualify.
+    conditions: list[str] = field(default_factory=list)
+    is_used: bool = False
+
+
+class _Writer:
+    def __init__(self, title: str, italian: bool) -> None:
+        self._title = title
+        self._italian = italian
+        self._open: list[_Open] = []
+        self._pending_name: _Fact | None = None
+        self.facts: list[_Fact] = []
+
+    def write(self, blocks: list[Block]) -> None:
+        floor = len(self._open)
+        for block in blocks:
+            match block:
+                case Heading(level, text) if wording.is_bare_value(text):
+                    self._paragraph(text)  # A price in large type.
+                case Heading(level, text) if text:
+                    self._close(floor, level)
+                    self._open.append(_Open(block))
+                case Paragraph(text) if not wording.is_cookie_notice(text):
+                    for part in _parts(text):
+                        self._paragraph(part)
+                case Table():
+                    for labels, value, conditions in cells_of(block):
+                        self._add(labels, value, conditions) if any(labels) else self._paragraph(
+                            value
+                        )
+                case Section():
+                    self._section(block)
+        self._close(floor, 0)
+
+    def _section(self, section: Section) -> None:
+        outer, self._pending_name = self._open, None
+        first = section.blocks[0] if section.blocks else None
+        # A heading as large as an earlier one ends that one's reach, from inside a section too.
+        level = 0 if section.apart else first.level if isinstance(first, Heading) else 99
+        self._open = [each for each in outer if each.heading.level < level]
+        self.write(section.blocks)
+        self._open, self._pending_name = outer, None
+
+    def _close(self, floor: int, level: int) -> None:
+        self._pending_name = None
+        while len(self._open) > floor and self._open[-1].heading.level >= level:
+            ended = self._open.pop()
+            text = ended.heading.text
+            if ended.conditions and not ended.facts:
+                self._add([text], " ".join(ended.conditions))
+            elif not ended.is_used and (
+                wording.has_digit(text)
+                or (ended.heading.level > 2 and not ended.facts and self._open)
+            ):
+                self._statement(text)
+
+    def _paragraph(self, text: str) -> None:
+        name, self._pending_name = self._pending_name, None
+        if (note := _FOOTNOTE.fullmatch(text)) and self._attach_footnote(note[1], note[2]):
+            return
+        if name and wording.is_bare_value(text):
+            self.facts.pop()
+            self._add([name.value], text)
+        elif wording.is_condition(text) and self._attach_condition(text):
+            pass
+        elif self._open and self._open[-1].heading.text.endswith("?"):
+            self._add([], text)
+        else:
+            for sentence in wording.sentences(text):
+                self._statement(sentence)
+
+    def _statement(self, text: str) -> None:
+        is_sentence = (
+            text.endswith((".", "!")) and len(text.split()) > 3 and not _LABELLED.match(text)
+        )
+        pair = _LABELLED.fullmatch(text) or (None if is_sentence else _PRICED.fullmatch(text))
+        if pair and len(pair[1].split()) <= 10 and not wording.is_bare_value(text):
+            if not wording.is_filler(text):
+                self._add([pair[1]], pair[2])
+        elif not wording.is_filler(text):
+            kinds = kinds_given(text)
+            contact = next(
+                (names for kind, names in _CONTACT_LABELS.items() if kind in kinds), None
+            )
+            self._add([contact[self._italian]] if contact and not is_sentence else [], text)
+            if wording.is_name(text) and not contact:
+                self._pending_name = self.facts[-1]
+
+    def _add(self, labels: list[str], value: str, conditions: list[str] | None = None) -> None:
+        # The page's own name says nothing about one of its facts.
+        headings = [each for each in self._open if each.heading.level > 1][-_HEADINGS_IN_A_LABEL:]
+        if not headings and not any(labels):
+            headings = self._open[-1:]
+        inherited = [condition for each in self._open for condition in each.conditions]
+        path = [*(each.heading.text for each in headings), *labels]
+        fact = _Fact(path if any(path) else [self._title], value, [*(conditions or ()), *inherited])
+        self.facts.append(fact)
+        for each in headings:
+            each.is_used = True
+        for each in self._open:
+            each.facts.append(fact)
+
+    def _attach_condition(self, text: str) -> bool:
+        if not self._open:
+            return False
+        under = self._open[-1]
+        if not under.facts:
+            under.conditions.append(text)
+            return True
+        is_general = re.search(r"\b(?:all|prices|tutti|prezzi)\b", text, re.IGNORECASE)
+        priced = [fact for fact in under.facts if wording.has_amount(fact.value)]
+        last = under.facts[-1]
+        if is_general:
+            targets = priced
+        else:
+            targets = (
+                [last]
+                if last in priced or wording.is_hard_fact(last.value)
+                else priced[-1:]
+                if len(priced) == 1
+                else []
+            )
+        for fact in targets:
+            fact.conditions.append(text)
+        # One that holds for a whole list is a fact in its own right too.
+        return bool(targets) and not is_general
+
+    def _attach_footnote(self, mark: str, text: str) -> bool:
+        pattern = re.compile(rf"(?<![*†]){re.escape(mark)}(?![*†\w])")
+        marked = [
+            fact
+            for fact in self.facts
+            if pattern.search(" ".join([*fact.labels, fact.value]))
+            and mark not in fact.answered_marks
+        ]
+        for fact in marked:
+            fact.conditions.append(text)
+            fact.answered_marks.add(mark)
+        return bool(marked)
+
+
+def _parts(text: str) -> list[str]:
+    """A footer strings its facts on one line. A name and its price on one line stay together."""
+    parts = _SEPARATOR.split(text)
+    if (
+        len(parts) == 1
+        and sum(map(wording.is_hard_fact, dashed := re.split(r"\s+[-–—]\s+(?=\D)", text))) > 2
+    ):
+        parts = dashed
+    return (
+        [text]
+        if any(map(wording.has_amount, parts)) and sum(map(wording.has_amount, parts)) == 1
+        else parts
+    )
+
+
+def write_sheet(blocks: list[Block], title: str, *, italian: bool) -> list[str]:
+    writer = _Writer(re.split(r"\s+[-–—|:]\s+", title)[0] or "Info", italian)
+    writer.write(blocks)
+    return list(dict.fromkeys(map(str, writer.facts)))

@@ -1,0 +1,103 @@
+"""Makes a fact of each value in a table, labelled by its row and its column."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from reame_gateway.concierge.stenografo import wording
+from reame_gateway.concierge.stenografo.blocks import Table
+from reame_gateway.concierge.words import folded
+
+_NOTES = re.compile(r"notes?|conditions?|condizioni|remarks?|unit[sa]?|u\.?m\.?|currency|valuta")
+
+
+class Cell(NamedTuple):
+    labels: list[str]
+    value: str
+    conditions: list[str]
+
+
+def cells_of(table: Table) -> Iterator[Cell]:
+    rows = [row for row in table.rows if any(row)]
+    titles = list(itertools.takewhile(lambda row: sum(map(bool, row)) == 1, rows))
+    rows = rows[len(titles) :]
+    yield from (
+        Cell([], "".join(title), [])
+        for title in titles
+        if wording.has_digit("".join(title)) or not rows
+    )
+    if not rows:
+        return
+    width = max(map(len, rows))
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    has_header = len(rows) > 1 and (table.has_header or _looks_like_header(rows))
+    header = rows.pop(0) if has_header else [""] * width
+    keys, group = _key_columns([row for row in rows if sum(map(bool, row)) > 1], width), ""
+    for index, row in enumerate(rows):
+        if sum(map(bool, row)) > 1:
+            yield from _row_cells(row, header, keys, group) if row != header else ()
+        elif (
+            wording.is_name("".join(row))
+            and sum(map(bool, rows[min(index + 1, len(rows) - 1)])) > 1
+            and not wording.has_digit("".join(row))
+        ):
+            group = "".join(row)
+        else:
+            yield Cell([], "".join(row), [])
+
+
+def _row_cells(row: list[str], header: list[str], keys: list[int], group: str) -> Iterator[Cell]:
+    # A bare number in a label needs its column's name.
+    names = [f"{header[k]} {row[k]}".strip() if row[k].isdigit() else row[k] for k in keys]
+    others = [column for column, text in enumerate(row) if text and column not in keys]
+    notes = [
+        c for c in others if _NOTES.fullmatch(folded(header[c])) or wording.is_condition(row[c])
+    ]
+    if len(notes) == len(others) or not any(wording.has_digit(row[c]) for c in others):
+        notes = []
+    if not others:
+        yield Cell([group, *names[:-1]], names[-1], [])
+    for column in others:
+        if column not in notes:
+            yield Cell([group, *names, header[column]], row[column], [row[c] for c in notes])
+
+
+def _looks_like_header(rows: list[list[str]]) -> bool:
+    first = rows[0]
+    if any(wording.is_bare_value(cell) or wording.is_hard_fact(cell) for cell in first):
+        return False
+    return len(first) > 2 or (
+        any(wording.has_digit(row[-1]) for row in rows[1:3])
+        and all(len(c.split()) <= 3 for c in first)
+    )
+
+
+def _key_columns(rows: list[list[str]], width: int) -> list[int]:
+    """The fewest early columns that name each row in words, and tell it from the others."""
+
+    def share(column: int, test: Callable[[str], bool]) -> float:
+        sample = [row[column] for row in rows[:200] if row[column]]
+        return sum(map(test, sample)) / len(sample) if sample else 0
+
+    def is_worded(text: str) -> bool:
+        return (
+            re.search(r"[^\W\d_]{3}", text) is not None
+            and not wording.is_bare_value(text)
+            and not re.fullmatch(r"\S*\d\S*", text)
+        )
+
+    def is_price(text: str) -> bool:
+        return (wording.has_amount(text) and wording.is_bare_value(text)) or re.fullmatch(
+            r"[\d.,' ]+[.,]\d\d", text
+        ) is not None
+
+    keys: list[int] = []
+    for column in [c for c in range(width) if share(c, is_price) < 0.5][: width - 1]:
+        keys.append(column)
+        distinct = len({tuple(row[key] for key in keys) for row in rows})
+        if distinct >= len(set(map(tuple, rows))) and any(
+            share(key, is_worded) > 0.5 for key in keys
+        ):
+            break
+    return keys or [0]

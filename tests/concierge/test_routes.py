@@ -1,0 +1,198 @@
+"""The concierge on a real server: the owner's routes, the visitors', the cascade and the widget."""
+
+import functools
+import json
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from bench.processes import wait_until
+from tests.support.browser import browsing
+from tests.support.endpoint import mock_endpoint
+from tests.support.fleets import Fleet
+from tests.support.servers import Api, serving
+
+DEMO = Path(__file__).parents[2] / "deploy" / "demo"
+SHOP = "https://shop.example"
+SHEET = "Haircut: £20\nBeard trim: £9\nShave: £14"
+DOUBTFUL = "How much is a quick beard tidy?"
+
+
+@pytest.fixture(scope="module")
+def server(smollm, embedders, tmp_path_factory):
+    with mock_endpoint() as endpoint:
+        settings = {
+            "server_api_key": "owner",
+            "server_trusted_proxies": "127.0.0.1",
+            "concierge_embedding_model": embedders["minilm-multilingual"][1],
+            "concierge_requests_per_minute": 6,
+            "cache_semantic": True,
+            "cache_semantic_threshold": 0.85,
+            "escalation_endpoint": endpoint.url,
+        }
+        flags = ["--concierge", DEMO / "index.html"]
+        with serving(smollm, tmp_path_factory.mktemp("home"), *flags, **settings) as api:
+            api.endpoint = endpoint
+            yield api
+
+
+def put(api, name, text, **fields):
+    return api.send(f"/v1/concierge/{name}", {"text": text, **fields}, method="PUT")
+
+
+def ask(api, name, question, **headers):
+    return api.send(f"/v1/concierge/{name}/ask", {"question": question}, headers)
+
+
+def test_a_file_is_served_as_default_in_any_language_and_warms_the_model(server):
+    assert server.send("/v1/concierge/default/warm", b"").json["warm"]
+    assert server.counters()["prefill_tokens"] > 300
+    line = "Prices – Oak parquet – Price: €80 per m²"
+    found = ask(server, "default", "How much is oak parquet?").json
+    assert found == {"status": "answered", "answer": line, "facts": [line], "tier": "selector"}
+    assert (
+        "€48" in ask(server, "default", "Quanto costano le piastrelle in ceramica?").json["answer"]
+    )
+    assert "warning" not in server.send("/v1/concierge/default").json
+
+
+def test_new_facts_take_effect_at_once_and_a_bad_source_leaves_the_old(server):
+    for price in ("£20", "£25"):
+        assert put(server, "barber", f"Haircut: {price}").json["facts"] == [f"Haircut: {price}"]
+        assert ask(server, "barber", "haircut price").json["answer"] == f"Haircut: {price}"
+    for bad in ("", "\0\1\2", "x" * (5 << 20)):
+        assert put(server, "barber", bad).status == 400
+    assert put(server, "barber", SHEET, origins=["shop.example/page"]).status == 400
+    assert ask(server, "barber", "haircut price").json["answer"] == "Haircut: £25"
+    for question in (" ", "why " * 200, "x" * 100_000):
+        assert ask(server, "barber", question).json["error"]["param"] == "question"
+    assert server.send("/v1/concierge/barber", method="DELETE").json["deleted"]
+    assert ask(server, "barber", "haircut price").status == 404
+
+
+def test_the_owner_sees_what_went_unanswered(server):
+    put(server, "gaps", SHEET)
+    for question in ("Is there parking?", "Do you have wifi?", "is there parking", "Shave price?"):
+        ask(server, "gaps", question)
+    ask(server, "gaps", "A secret?", **{"Cache-Control": "no-store"})
+    listed = server.send("/v1/concierge/gaps/unanswered").json["data"]
+    assert [(each["question"], each["count"]) for each in listed] == [
+        ("is there parking", 2),
+        ("Do you have wifi?", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("says", "facts", "tier"),
+    [
+        ("Beard trim: £9", ["Beard trim: £9"], "escalation"),
+        ("Not stated", [], "escalation"),
+        ("Beard trim: £1", None, "model"),
+    ],
+)
+def test_a_doubt_goes_up_the_cascade_and_no_model_can_invent_a_price(server, says, facts, tier):
+    put(server, "doubt", SHEET)
+    server.endpoint.says(json.dumps({"fact": says}))
+    found = ask(server, "doubt", DOUBTFUL).json
+    assert found["tier"] == tier and set(found["facts"]) <= set(SHEET.splitlines())
+    assert facts in (None, found["facts"])
+
+
+def test_a_listed_origin_opens_ask_and_warm_of_that_concierge_and_nothing_else(server):
+    put(server, "open", SHEET, origins=["HTTPS://Shop.example:443/"])
+    put(server, "shut", SHEET)
+    visitor, site = Api(server.port), {"Origin": SHOP, "X-Forwarded-For": "192.0.2.1"}
+    reply = ask(visitor, "open", "Shave price?", **site)
+    assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (200, SHOP)
+    preflight = site | {"Access-Control-Request-Method": "POST"}
+    assert visitor.send("/v1/concierge/open/ask", None, preflight, "OPTIONS").status == 204
+    assert ask(visitor, "open", "Shave price?").status == 401
+    assert ask(visitor, "open", "Shave price?", Origin="https://other.example").status == 403
+    for method, path in [
+        ("POST", "concierge/shut/ask"),
+        ("POST", "concierge/absent/ask"),
+        ("POST", "chat/completions"),
+        ("GET", "concierge/open"),
+        ("PUT", "concierge/open"),
+        ("GET", "concierge/open/unanswered"),
+    ]:
+        assert visitor.send(f"/v1/{path}", b"{}", site, method).status == 403
+
+
+def test_each_visitor_has_a_rate_that_a_forged_header_does_not_raise(server):
+    put(server, "busy", SHEET, origins=[SHOP])
+
+    def visit(forwarded, api=None):
+        headers = {"Origin": SHOP, "X-Forwarded-For": forwarded}
+        return ask(api or Api(server.port), "busy", "Shave price?", **headers)
+
+    replies = [visit(f"10.0.0.{number}, 192.0.2.7") for number in range(7)]
+    assert [reply.status for reply in replies] == [200] * 6 + [429]
+    assert (
+        int(replies[-1].headers["Retry-After"]) > 1
+        and replies[-1].headers["Access-Control-Allow-Origin"]
+    )
+    assert visit("192.0.2.8").status == visit("192.0.2.7", server).status == 200
+
+
+def test_the_widget_on_a_phone_by_keyboard_with_text_as_text(server, tmp_path):
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    markup = "<img src=x onerror=alert(1)>"
+    with (
+        ThreadingHTTPServer(("127.0.0.1", 0), handler) as site,
+        browsing(viewport={"width": 360, "height": 640}) as page,
+    ):
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        origin, gateway = f"http://127.0.0.1:{site.server_port}", f"http://127.0.0.1:{server.port}"
+        put(server, "site", f"Oak parquet: €80 {markup}", origins=[origin])
+        demo = (DEMO / "index.html").read_text().replace("http://localhost:8080", gateway)
+        (tmp_path / "index.html").write_text(demo.replace('"default"', '"site"'))
+        with page.expect_response("**/site/warm", timeout=60_000) as warming:
+            page.goto(origin)
+        assert warming.value.ok
+        page.get_by_role("button", name="Ask us").press("Enter")
+        for question, answer in (
+            ("oak parquet price", f"€80 {markup}"),
+            ("parking?", "not published"),
+        ):
+            page.keyboard.type(f"{question}\n")
+            expect(page.get_by_role("log")).to_contain_text(answer)
+        box = page.get_by_role("dialog").bounding_box()
+        assert page.locator("img").count() == 0 and 0 <= box["x"] <= 360 - box["width"]
+        page.keyboard.press("Escape")
+        expect(page.get_by_role("button", name="Ask us")).to_be_focused()
+        site.shutdown()
+
+
+def test_a_paraphrase_reuses_an_answer_only_when_all_else_is_the_same(server):
+    def cache(question, system=None, **fields):
+        return server.chat(question, system, **fields).headers["X-Reame-Cache"]
+
+    first = server.chat("How do I reset my password?")
+    again = server.chat("How can I reset my password?")
+    assert (again.headers["X-Reame-Cache"], again.text) == ("semantic", first.text)
+    assert cache("How do I reset my password?") == "hit"
+    assert cache("How do I not reset my password?") == "miss"
+    assert cache("How can I reset my password?", "Be brief.") == "miss"
+    assert cache("How can I reset my password?", cache_salt="other") == "miss"
+
+
+def test_gateways_share_facts_and_serve_them_without_arca_or_any_worker(tmp_path):
+    with Fleet("arca", tmp_path, None) as fleet:
+        one, two = fleet.gateway(), fleet.gateway()
+        assert "words alone" in put(one, "b", SHEET).json["warning"]
+        assert "no embedding worker" in one.process.log.read_text()
+        assert ask(two, "b", "haircut price").json["answer"] == "Haircut: £20"
+        put(one, "b", "Haircut: £21")
+        assert ask(two, "b", "haircut price").json["answer"] == "Haircut: £21"
+        fleet.store.stop()
+        assert ask(two, "b", "haircut price").json["answer"] == "Haircut: £21"
+        assert ask(two, "b", "Is there parking?").json["status"] == "not_found"
+        assert put(one, "b", SHEET).status == 503
+        fleet.store.start()
+        three = fleet.gateway()
+        wait_until(lambda: three.send("/v1/concierge/b").status == 200, "ARCA")
+        assert fleet.store.client.ttl("reame:concierge:b") == -1

@@ -1,0 +1,120 @@
+"""From a page, a list or a table to facts."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from selectolax.lexbor import LexborHTMLParser
+
+from bench.exam import businesses
+from reame.cli.condense import facts_of
+from reame.errors import UserError
+from reame_gateway.concierge.stenografo.condense import condense
+from tests.support.servers import assert_one_line, reame
+
+EXAMS = businesses("tuning")
+PRICES = ["Café table – Price: 1.234,50 €", "Chair – Price: 45,00 €"]
+CSV = "Item;Price\nCafé table;1.234,50 €\nChair;45,00 €\n"
+
+
+@pytest.mark.parametrize("exam", EXAMS, ids=lambda exam: exam.name)
+def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
+    facts, text = condense(exam.source), exam.source
+    if exam.name.endswith(".html"):
+        page = LexborHTMLParser(text)
+        page.strip_tags(["script", "style"])
+        text = page.body.text()
+    sheet = "\n".join(facts)
+    assert all(fact.partition(": ")[2] in text for fact in facts)
+    assert all(
+        number in sheet
+        for number in re.findall(r"\d[\d.,:]*\d|\d", LexborHTMLParser(text).text(separator=" "))
+        if number in exam.source
+    )
+    assert all(question.is_met_by(sheet) for question in exam.questions if question.marks)
+    assert not re.search("(?i)cookie|newsletter|passion|gallery|benvenut", sheet)
+    assert condense(sheet) == facts
+
+
+@pytest.mark.parametrize(
+    ("source", "facts"),
+    [
+        (
+            "<div><div class=c><div>Cut</div><div>€20</div></div><div class=c><div>Dye</div><div>"
+            "€45</div><div>By appointment only</div></div></div>",
+            ["Cut: €20", "Dye (By appointment only): €45"],
+        ),
+        (
+            "<h2>Sauna</h2><p>Entry is €9. By appointment only. We do not lend towels.</p>",
+            ["Sauna: Entry is €9. By appointment only.", "Sauna: We do not lend towels."],
+        ),
+        ("<dl><dt>Cut</dt><dd><s>€25</s> €20&nbsp;each</dd></dl>", ["Cut: ~~€25~~ €20\xa0each"]),
+        (
+            "<nav><a href=/>Home</a> <a href=/2>Page 2</a><p><a href=tel:1>01632 960 111</a></p>"
+            "</nav>",
+            ["Phone: 01632 960 111"],
+        ),
+        (
+            "<h2>Bakes</h2><ul class=cookies><li>Oat cookies: £2</li></ul>",
+            ["Bakes – Oat cookies: £2"],
+        ),
+        (
+            "<table><tr><th>Room<th>Season<th>Price<tr><td rowspan=2>Double<td>Low<td>€60<tr><td>"
+            "High<td>€90</table>",
+            ["Double – Low – Price: €60", "Double – High – Price: €90"],
+        ),
+        (
+            "price,sku,name\n4.50,A1,Tea\n6.00,A2,Cake",
+            ["A1 – Tea – price: 4.50", "A2 – Cake – price: 6.00"],
+        ),
+        ("Tea 4,50\nCake 6,00", ["Tea: 4,50", "Cake: 6,00"]),
+        ("b: 2\n\n  a:  1 ", ["b: 2", "  a:  1 "]),
+        ("<div>" * 3000 + "Deep: 1", ["Deep: 1"]),
+    ],
+    ids=range(10),
+)
+def test_each_layout(source, facts):
+    assert condense(source) == facts
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(CSV.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")),
+        CSV.replace(";", "\t").replace("\n", "\r\n").encode(),
+        ("Price list;\n\n" + CSV + ";\n").encode(),
+        'Item,Price\nCafé table,"1.234,50 €"\nChair,"45,00 €"'.encode(),
+    ],
+    ids=range(6),
+)
+def test_encodings_separators_and_decimal_commas(tmp_path, content):
+    for name in ("prices.csv", "prices.txt"):
+        (tmp_path / name).write_bytes(content)
+        assert facts_of([tmp_path / name]) == PRICES
+
+
+PIECES = '<p> </p> <h2> </h2> <table> <tr> <td> <th> <li> <b> <br> <footer> <nav> # * | --- , ; : "'
+
+
+@given(st.lists(st.sampled_from([*PIECES.split(), "€5", "12", "Cut", "only", *".? \n\t"])))
+def test_any_text_gives_labelled_lines_or_a_clear_error(parts):
+    try:
+        facts = condense("".join(parts))
+    except UserError:
+        return
+    assert all(": " in fact and "\n" not in fact for fact in facts)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b" \n", "empty"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
+        (b"a: 1\n" * 900_000, "over 4 MB"),
+    ],
+    ids=range(3),
+)
+def test_the_command_refuses_what_it_cannot_use(tmp_path, content, words):
+    (tmp_path / "source").write_bytes(content)
+    assert_one_line(reame("condense", tmp_path / "source"), words)
