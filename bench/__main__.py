@@ -44,6 +44,7 @@ def _converted(gguf: Path) -> Path | None:
 @click.option(
     "--llama-server", type=_EXISTING, default=shutil.which("llama-server"), help="A native build."
 )
+@click.option("--ollama", type=_EXISTING, default=shutil.which("ollama"))
 @click.option("--data", "folder", type=_EXISTING, help="Without it, rows are made up.")
 @click.option("--seed", default=0, help="Chooses the rows.")
 @click.option("--rows", type=click.IntRange(1), help="Shortens `batch` and `conclave`.")
@@ -55,6 +56,7 @@ def main(
     arms: tuple[str, ...],
     model: str,
     llama_server: Path | None,
+    ollama: Path | None,
     folder: Path | None,
     seed: int,
     rows: int | None,
@@ -63,13 +65,15 @@ def main(
     record: TextIO | None,
 ) -> None:
     """Runs WORKLOADS, or all of them. Every run starts a new server with empty caches."""
-    if not llama_server and not all(ARMS[arm].is_reame for arm in arms):
+    if not ollama and "ollama" in arms:
+        raise click.UsageError("give --ollama")
+    if not llama_server and any(arm.startswith("llama-server") for arm in arms):
         raise click.UsageError("give --llama-server; docs/benchmarks.md says how to build it")
     if not folder:
         click.echo("No --data: using made-up rows. --help says where to get the real ones.\n")
     try:
         gguf, data = obtain(model).path, Data(folder, seed, rows)
-        setup = Setup(gguf, _converted(gguf), threads, llama_server)
+        setup = Setup(gguf, _converted(gguf), threads, llama_server, ollama)
     except UserError as error:
         raise click.ClickException(str(error)) from None
     for name in workloads or WORKLOADS:

@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bench import ollama
 from bench.client import Client
-from bench.processes import REAME, Process, free_port
+from bench.processes import REAME, Process, free_port, is_listening
 from reame.models.library import obtain
 
 # The counters that show each mechanism at work.
@@ -63,6 +64,7 @@ ARMS = {
         Arm("reame-no-prefix", {"cache_enabled": False}, switched_off=("prefix cache", "disk")),
         Arm("llama-server"),
         Arm("llama-server-tuned", flags=tuple(_NGRAM.split())),
+        Arm("ollama"),
     ]
 }
 
@@ -76,6 +78,7 @@ class Setup:
     converted: Path | None
     threads: int
     llama_server: Path | None
+    ollama: Path | None = None
 
 
 class Server:
@@ -86,29 +89,33 @@ class Server:
         self._earlier: Counter[str] = Counter()
         # The time of each request of its workload, in order.
         self.series: list[float] = []
-        if arm.is_reame:
-            on_nucleo = setup.converted and arm.settings.get("model_engine") != "llama"
-            command = [
-                *REAME,
-                "run",
-                setup.converted if on_nucleo else setup.model,
-                "--serve",
-                "--port",
-                self.port,
-            ]
-        else:
-            command = [setup.llama_server, "-m", setup.model, "-t", setup.threads]
-            command += ["--port", self.port, *arm.flags]
+        self._setup = setup
         settings = {"home": directory, "model_threads": setup.threads, **arm.settings}
         if draft := settings.get("speculative_draft_model_path"):
             settings["speculative_draft_model_path"] = obtain(str(draft)).path
-        self.process = Process(command, directory / "log", settings)
+        self.process = Process(self._command(), directory / "log", settings)
+
+    def _command(self) -> list[object]:
+        arm, setup = self.arm, self._setup
+        if arm.is_reame:
+            on_nucleo = setup.converted and arm.settings.get("model_engine") != "llama"
+            model = setup.converted if on_nucleo else setup.model
+            return [*REAME, "run", model, "--serve", "--port", self.port]
+        if arm.name == "ollama":
+            return ollama.command(setup.ollama, self.directory, self.port, "serve")
+        flags = ["-m", setup.model, "-t", setup.threads, "--port", self.port, *arm.flags]
+        return [setup.llama_server, *flags]
 
     def connect(self) -> None:
         # Only the workload that measures the exact cache may use it.
         self.client = Client(self.port, {"Cache-Control": "no-cache"})
-        probe = self.client.ready if self.arm.is_reame else self._peer_is_ready
-        self.process.wait_until(probe, self.arm.name)
+        if self.arm.name == "ollama":
+            self.process.wait_until(lambda: is_listening(self.port), "ollama")
+            setup = self._setup
+            ollama.load(setup.ollama, self.directory, self.client, setup.model, setup.threads)
+        else:
+            probe = self.client.ready if self.arm.is_reame else self._peer_is_ready
+            self.process.wait_until(probe, self.arm.name)
 
     def restart(self) -> None:
         self._earlier = self.counters()

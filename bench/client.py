@@ -12,6 +12,9 @@ import orjson
 
 Json = dict[str, Any]
 
+# The default model to Reame, ignored by llama-server, and the name that Ollama is given.
+MODEL = "reame"
+
 
 class Answer(NamedTuple):
     text: str
@@ -42,7 +45,7 @@ class Client:
 
     def ask(self, body: Json) -> Answer:
         started = time.perf_counter()
-        reply = self.call("/v1/chat/completions", body)
+        reply = self.call("/v1/chat/completions", {"model": MODEL, **body})
         seconds = time.perf_counter() - started
         text = reply["choices"][0]["message"]["content"]
         return Answer(text, seconds, reply["usage"]["completion_tokens"])
@@ -55,7 +58,7 @@ class Client:
         """Streams, and hangs up at the first text."""
         path = "/v1/chat/completions" if "messages" in body else "/v1/completions"
         started = time.perf_counter()
-        for line in self.send(path, {**body, "stream": True}):
+        for line in self.send(path, {"model": MODEL, **body, "stream": True}):
             if line.startswith(b"data: {"):
                 choice = orjson.loads(line[6:])["choices"][0]
                 if choice.get("text") or choice.get("delta", {}).get("content"):

@@ -18,6 +18,7 @@ from bench.parts import (
     memory,
     partition,
     quality,
+    scale,
 )
 from bench.parts.setting import Setting
 
@@ -32,6 +33,7 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
     "partition": (partition.partition, "smollm2-135m"),
     "newcomer": (fleet.newcomer, "smollm2-1.7b"),
     "memory": (memory.small_box, "smollm2-1.7b"),
+    "scale": (scale.ten_times, "smollm2-135m"),
     "engine": (engine.speed, "smollm2-1.7b"),
     "start-up": (engine.start_up, "smollm2-1.7b"),
     "quality": (quality.divergence, "smollm2-1.7b"),

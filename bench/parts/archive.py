@@ -1,6 +1,7 @@
 """Palimpsest with 5 million tokens: a look-up's time, its memory, and a start."""
 
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -26,10 +27,16 @@ def _answer(number: int) -> Text:
 
 
 def look_up(setting: Setting) -> Comparison:
-    budget_bytes = SpeculativeConfig().corpus_mb << 20
+    comparison = Comparison("archive")
+    comparison.add("reame", measure(setting.directory, _ANSWERS))
+    return comparison
+
+
+def measure(directory: Path, answers: int) -> list[Figure]:
+    budget_bytes = (SpeculativeConfig().corpus_mb << 20) * answers // _ANSWERS
     # Twice the budget, so that the records' headers do not push any of the tokens out.
-    log = ArchiveLog(setting.directory, 2 * budget_bytes)
-    for number in range(_ANSWERS):
+    log = ArchiveLog(directory, 2 * budget_bytes)
+    for number in range(answers):
         log.append(Record(number.to_bytes(8), NO_TENANT, _answer(number).tobytes()))
     before_bytes, started = psutil.Process().memory_info().rss, time.perf_counter()
     archive = Palimpsest(log, budget_bytes // 4, _VOCABULARY)
@@ -39,13 +46,12 @@ def look_up(setting: Setting) -> Comparison:
     memory_mb = (psutil.Process().memory_info().rss - before_bytes) / 1e6
 
     seconds = []
-    for number in range(_ANSWERS - 2500, _ANSWERS + 2500):  # Half are answers that it has not seen.
+    for number in range(answers - 2500, answers + 2500):  # Half are answers that it has not seen.
         context = Context(_answer(number)[: 12 + number % 80], b"", "", np.empty(0, np.uint32))
         started = time.perf_counter()
         list(archive.propose(context))
         seconds.append(time.perf_counter() - started)
-    comparison = Comparison("archive")
-    figures = [
+    return [
         Figure("archived", archive.index.size, "tokens"),
         *(
             Figure(f"look-up, percentile {p}", 1e6 * float(np.percentile(seconds, p)), "µs")
@@ -55,5 +61,3 @@ def look_up(setting: Setting) -> Comparison:
         Figure("start-up waits", 1000 * start_s, "ms"),
         Figure("loaded in the background in", load_s, "s"),
     ]
-    comparison.add("reame", figures)
-    return comparison

@@ -33,7 +33,8 @@ def read_csv(text: str, *, certain: bool) -> list[Block] | None:
     share, width, separator = best
     if share < (0.01 if certain else 0.6):
         return None
-    rows = [trimmed(list(map(tidy, row))) for _, row in split_rows(lines, separator)]
+    uncommented = (line.removeprefix("# ") for line in lines)
+    rows = [trimmed(list(map(tidy, row))) for _, row in split_rows(uncommented, separator)]
     return [Table([row for row in rows if row])]
 
 

@@ -33,6 +33,10 @@ def cells_of(table: Table) -> Iterator[Cell]:
     rows = [row + [""] * (width - len(row)) for row in rows]
     has_header = len(rows) > 1 and (table.has_header or _looks_like_header(rows))
     header = rows.pop(0) if has_header else [""] * width
+    # A second line of the header, such as one of units, has no values either.
+    has_digits = len(rows) > 1 and any(map(wording.has_digit, rows[1]))
+    if has_header and has_digits and sum(map(bool, rows[0])) > 1 and _is_more_header(header, rows[0]):
+        header = [" ".join(dict.fromkeys(filter(None, pair))) for pair in zip(header, rows.pop(0), strict=True)]
     keys, group = _key_columns([row for row in rows if sum(map(bool, row)) > 1], width), ""
     for index, row in enumerate(rows):
         if sum(map(bool, row)) > 1:
@@ -73,6 +77,16 @@ def _looks_like_header(rows: list[list[str]]) -> bool:
     )
 
 
+def _is_measure(text: str) -> bool:
+    return wording.is_bare_value(text) and not text.isdigit()
+
+
+def _is_more_header(header: list[str], row: list[str]) -> bool:
+    spans = len(set(filter(None, header))) < len(header) - (not header[0])
+    is_units = all(len(cell) <= 5 for cell in row) and not any(map(str.isalpha, row[0]))
+    return (spans or is_units) and not any(map(wording.has_digit, row))
+
+
 def _key_columns(rows: list[list[str]], width: int) -> list[int]:
     """The fewest early columns that name each row in words, and tell it from the others."""
 
@@ -93,7 +107,10 @@ def _key_columns(rows: list[list[str]], width: int) -> list[int]:
         ) is not None
 
     keys: list[int] = []
-    for column in [c for c in range(width) if share(c, is_price) < 0.5][: width - 1]:
+    # A column of bare values, such as sizes, is used only if the names alone are not enough.
+    usable = [column for column in range(width) if share(column, is_price) < 0.5]
+    usable.sort(key=lambda column: share(column, _is_measure) > 0.5)
+    for column in usable[: width - 1]:
         keys.append(column)
         distinct = len({tuple(row[key] for key in keys) for row in rows})
         if distinct >= len(set(map(tuple, rows))) and any(
