@@ -17,9 +17,9 @@ from reame_gateway.semantic_cache import is_vetoed
 from reame_workers.backends.llama.encoder import LlamaEncoder
 from reame_workers.machine import usable_cores
 
-_RIDGE, _ITERATIONS, _LEARNING_RATE = 0.1, 4000, 0.02
+_RIDGE, _ITERATIONS, _LEARNING_RATE = 0.1, 6000, 2.0
 # A wrong fact does more harm than a refusal, so a question without an answer counts for more.
-_ABSENCE_WEIGHT = 2.0
+_ABSENCE_WEIGHT = 1.5
 _MESSAGES, _THRESHOLDS = 1000, (0.8, 0.85, 0.9, 0.93, 0.95, 0.97)
 
 Embed = Callable[[Sequence[str]], Floats]
@@ -92,7 +92,6 @@ def _fit(cases: Sequence[Case]) -> Floats:
         error = odds / odds.sum(1, keepdims=True) - odds * right / (odds * right).sum(
             1, keepdims=True
         )
-        weights -= _LEARNING_RATE * (
-            np.einsum("c,cn,cne->e", importance, error, evidence) + _RIDGE * weights
-        )
+        gradient = np.einsum("c,cn,cne->e", importance, error, evidence) + _RIDGE * weights
+        weights -= _LEARNING_RATE * gradient / importance.sum()
     return weights.astype(np.float32)

@@ -20,18 +20,27 @@ def ten_times(setting: Setting) -> Comparison:
     comparison = Comparison("scale")
     for name, factor in (("usual", 1), ("ten times", 10)):
         corpus = archive.measure(setting.fresh("archive"), factor * _ANSWERS)
-        comparison.add(name, [*_prompt(setting, factor), _blocks(setting, factor * _BLOCKS), *corpus])
+        comparison.add(
+            name, [*_prompt(setting, factor), _blocks(setting, factor * _BLOCKS), *corpus]
+        )
     return comparison
 
 
 def _prompt(setting: Setting, factor: int) -> list[Figure]:
-    text = " ".join(article.text for article in setting.data.articles())[: factor * _PROMPT_CHARACTERS]
+    text = " ".join(article.text for article in setting.data.articles())[
+        : factor * _PROMPT_CHARACTERS
+    ]
     home = setting.fresh("fleet")
-    with start_arca(home) as arca, Boxes(home, f"127.0.0.1:{arca.port}", converted(setting.model)[0]) as boxes:
+    with (
+        start_arca(home) as arca,
+        Boxes(home, f"127.0.0.1:{arca.port}", converted(setting.model)[0]) as boxes,
+    ):
         client, (worker,) = Client(boxes.start_gateway().port), boxes.workers("box").values()
         await_workers(client, 1)
         before_mb = worker.anonymous_mb
-        cold, warm = (client.ask(chat(question, text, max_tokens=1)) for question in ("Who?", "When?"))
+        cold, warm = (
+            client.ask(chat(question, text, max_tokens=1)) for question in ("Who?", "When?")
+        )
         tokens = client.call("/metrics")["workers"][0]["stats"]["counters"]["prefill_tokens"]
         return [
             Figure("prompt", tokens, "tokens"),

@@ -33,7 +33,9 @@ _MOST_GROWTH_MB, _MOST_NEW_FILES = 25, 8
 @click.argument("engines", nargs=-1, type=click.Choice(["nucleo", "llama"]))
 @click.option("--model", default="smollm2-135m", show_default=True)
 @click.option("--requests", "count", type=click.IntRange(100), default=2000, show_default=True)
-@click.option("--minutes", type=float, default=15, show_default=True, help="For each engine, at most.")
+@click.option(
+    "--minutes", type=float, default=15, show_default=True, help="For each engine, at most."
+)
 def main(engines: tuple[str, ...], model: str, count: int, minutes: float) -> None:
     gguf, broken = obtain(model).path, []
     for engine in engines or ("nucleo", "llama"):
@@ -68,12 +70,17 @@ def _soak(root: Path, model: Path, count: int, seconds: float) -> Iterator[tuple
         yield from _check_words(outcomes)
         await_workers(client, 2)
         counters = read_counters(client)
-        hurt = {name: counters[name] for name in ("blocks_damaged", "block_write_failures", "retries")}
+        hurt = {
+            name: counters[name] for name in ("blocks_damaged", "block_write_failures", "retries")
+        }
         yield f"the faults were felt: {hurt}", all(hurt.values())
         for name, process in lasting.items():
             (mb, files), (mb_before, files_before) = _footprint(process), before[name]
             flat = mb - mb_before < _MOST_GROWTH_MB and files - files_before <= _MOST_NEW_FILES
-            yield f"{name}: {mb_before:.0f} to {mb:.0f} MB, {files_before} to {files} open files", flat
+            yield (
+                f"{name}: {mb_before:.0f} to {mb:.0f} MB, {files_before} to {files} open files",
+                flat,
+            )
         cache_mb = max(_size_mb(box.glob("blocks/*")) for box in root.glob("*/cache"))
         yield f"the larger KV cache has {cache_mb:.1f} of {_CACHE_MB} MB", cache_mb <= _CACHE_MB
         arca_mb = _size_mb(root.glob("arca/arca.sqlite"))
@@ -81,7 +88,9 @@ def _soak(root: Path, model: Path, count: int, seconds: float) -> Iterator[tuple
         yield _check_against_a_plain_worker(boxes, client, outcomes, exact=model.suffix == ".nuc")
 
 
-def _send(port: int, numbers: range, deadline: float, plan: Sequence[faults.Fault]) -> list[Outcome]:
+def _send(
+    port: int, numbers: range, deadline: float, plan: Sequence[faults.Fault]
+) -> list[Outcome]:
     """The faults are spread evenly over the requests, and each waits for the one before it."""
     due = {numbers[len(numbers) * n // (len(plan) + 1)]: fault for n, fault in enumerate(plan, 1)}
     strikes = []
@@ -103,7 +112,10 @@ def _send(port: int, numbers: range, deadline: float, plan: Sequence[faults.Faul
 def _check_words(outcomes: Sequence[Outcome]) -> Iterator[tuple[str, bool]]:
     words = {each.word for each in outcomes}
     found = [(each.word, set(re.findall("[a-z]{8}", each.text or "")) & words) for each in outcomes]
-    own, foreign = sum(word in seen for word, seen in found), sum(bool(seen - {word}) for word, seen in found)
+    own, foreign = (
+        sum(word in seen for word, seen in found),
+        sum(bool(seen - {word}) for word, seen in found),
+    )
     yield f"{own} answers hold their own word, and {foreign} another's", own > 0 == foreign
 
 
@@ -111,18 +123,26 @@ def _check_against_a_plain_worker(
     boxes: Boxes, client: Client, outcomes: Sequence[Outcome], *, exact: bool
 ) -> tuple[str, bool]:
     """On llama.cpp a near-tie may flip, so a few may differ."""
-    off = dict.fromkeys(("cache_enabled", "speculative_corpus", "speculative_lookup", "speculative_forms"), False)
-    boxes.workers("plain", server_model_id="plain", model_threads=2, **off)
+    boxes.workers(
+        "plain",
+        server_model_id="plain",
+        cache_enabled=False,
+        speculative_corpus=False,
+        speculative_lookup=False,
+        speculative_forms=False,
+    )
     await_workers(client, 3)
     answered = [each for each in outcomes if each.text is not None]
     sample = answered[:: max(1, len(answered) // _CHECKED_AGAIN)]
     again = {"model": "plain", "cache_salt": "again"}
     same = sum(traffic.answer(client.port, each.body | again) == each.text for each in sample)
-    return f"{same} of {len(sample)} answers are those of a plain worker", same >= len(sample) * (1 if exact else 0.8)
+    return f"{same} of {len(sample)} answers are those of a plain worker", same >= len(sample) * (
+        1 if exact else 0.8
+    )
 
 
 def _footprint(process: Process) -> tuple[float, int]:
-    """At rest, and without the pooled connections, of which there is one for each client at most."""
+    """At rest, and without the pooled connections, which are at most one for each client."""
     watched = psutil.Process(process.child.pid)
     wait_until(lambda: watched.cpu_percent(0.5) < 10, "the fleet to rest")
     idle = sum(each.status == psutil.CONN_ESTABLISHED for each in watched.net_connections())

@@ -94,7 +94,9 @@ def _disconnect(port: int, body: Json) -> None:
         response.readline()
 
 
-_PERFORM = dict(zip(KINDS, (answer, _stream, _schema, _conclave, _session, _disconnect), strict=True))
+_PERFORM = dict(
+    zip(KINDS, (answer, _stream, _schema, _conclave, _session, _disconnect), strict=True)
+)
 
 
 def _call(port: int, path: str, body: Json, method: str = "POST") -> Json:
@@ -103,8 +105,12 @@ def _call(port: int, path: str, body: Json, method: str = "POST") -> Json:
 
 
 @contextlib.contextmanager
-def _sent(port: int, path: str, body: Json, method: str = "POST") -> Iterator[http.client.HTTPResponse]:
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=_TIMEOUT_S)) as link:
+def _sent(
+    port: int, path: str, body: Json, method: str = "POST"
+) -> Iterator[http.client.HTTPResponse]:
+    with contextlib.closing(
+        http.client.HTTPConnection("127.0.0.1", port, timeout=_TIMEOUT_S)
+    ) as link:
         link.request(method, path, json.dumps(body))
         with link.getresponse() as response:
             if response.status != 200:
@@ -114,6 +120,11 @@ def _sent(port: int, path: str, body: Json, method: str = "POST") -> Iterator[ht
 
 
 def _checked(reply: Json, *, may_fail: bool = True) -> Json:
-    if may_fail and (error := reply.get("error")) and error["message"] and error["code"] != "internal_error":
+    if (
+        may_fail
+        and (error := reply.get("error"))
+        and error["message"]
+        and error["code"] != "internal_error"
+    ):
         raise RefusedError(error["code"])
     return reply

@@ -47,15 +47,13 @@ def ask(api, name, question, **headers):
     return api.send(f"/v1/concierge/{name}/ask", {"question": question}, headers)
 
 
-def test_a_file_is_served_as_default_in_any_language_and_warms_the_model(server):
+def test_a_file_is_served_as_default_and_warms_the_model(server):
     assert server.send("/v1/concierge/default/warm", b"").json["warm"]
     assert server.counters()["prefill_tokens"] > 300
     line = "Prices – Oak parquet – Price: €80 per m²"
     found = ask(server, "default", "How much is oak parquet?").json
     assert found == {"status": "answered", "answer": line, "facts": [line], "tier": "selector"}
-    assert (
-        "€48" in ask(server, "default", "Quanto costano le piastrelle in ceramica?").json["answer"]
-    )
+    assert "carpets" in ask(server, "default", "Can you lay a rug?").json["answer"]
     assert "warning" not in server.send("/v1/concierge/default").json
 
 

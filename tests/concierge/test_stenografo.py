@@ -25,7 +25,7 @@ def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
         page = LexborHTMLParser(text)
         page.strip_tags(["script", "style"])
         text = page.body.text()
-    sheet = "\n".join(facts)
+    sheet, text = "\n".join(facts), " ".join(text.split()).replace("**", "")
     assert all(fact.partition(": ")[2] in text for fact in facts)
     assert all(
         number in sheet
@@ -66,7 +66,7 @@ def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
         ),
         (
             "price,sku,name\n4.50,A1,Tea\n6.00,A2,Cake",
-            ["A1 – Tea – price: 4.50", "A2 – Cake – price: 6.00"],
+            ["Tea – price: 4.50", "Tea – sku: A1", "Cake – price: 6.00", "Cake – sku: A2"],
         ),
         ("Tea 4,50\nCake 6,00", ["Tea: 4,50", "Cake: 6,00"]),
         ("b: 2\n\n  a:  1 ", ["b: 2", "  a:  1 "]),

@@ -35,6 +35,12 @@ class Evidence(NamedTuple):
     named: float
     # A word beside a shared one is foreign to it: a *mountain* bike, a crown *in gold*.
     qualified_otherwise: float
+    # That word takes the place of one of the fact's own: *yearly* for a *monthly* pass.
+    replaces: float
+    # The question has a code or a day that the fact has not.
+    contradicted: float
+    # How much more of the question another fact has, even one that gives no value of this kind.
+    outdone: float
     asks_for_a_kind: float
     similarity: float
     # How far it is behind the most similar candidate.
@@ -42,8 +48,8 @@ class Evidence(NamedTuple):
 
 
 def candidates(index: FactIndex, query: Query, sense: Sense | None) -> list[int]:
-    """Only facts that give the kind of value asked for, or deny the thing altogether."""
-    fitting = np.flatnonzero(index.may_answer(query.kind))
+    """Of the facts that may answer, those that share most words, and the most similar."""
+    fitting = np.flatnonzero(index.may_answer(query))
     shared = (query.weights @ query.found)[fitting]
     best = fitting[
         np.argsort(-shared, kind="stable")[: min(_CANDIDATES_EACH_WAY, np.count_nonzero(shared))]
@@ -57,9 +63,13 @@ def candidates(index: FactIndex, query: Query, sense: Sense | None) -> list[int]
 def gather(index: FactIndex, query: Query, sense: Sense | None, numbers: Sequence[int]) -> Floats:
     """A row of Evidence for each of the facts."""
     similarity = sense.similarity[numbers] if sense else np.zeros(len(numbers))
+    shared = query.weights @ query.found / query.weights.sum()
     rows = [
         _weigh(index.facts[number], query, query.found[:, number], sense)._replace(
-            similarity=own, similarity_gap=similarity.max() - own
+            shared=shared[number],
+            outdone=shared.max() - shared[number],
+            similarity=own,
+            similarity_gap=similarity.max() - own,
         )
         for number, own in zip(numbers, similarity, strict=True)
     ]
@@ -76,12 +86,18 @@ def _weigh(fact: Fact, query: Query, found: Floats, sense: Sense | None) -> Evid
     weights = query.weights
     matched = np.maximum(found, _likeness(query.words, [*fact.words, *fact.neighbours], sense))
     missing = weights * (1 - matched)
+    named, absent = named_share(fact, query), weights * (found == 0)
+    is_exact = np.array([word.is_exact and not word.text.isdigit() for word in query.words])
     return Evidence(
         constant=1,
-        shared=found @ weights / weights.sum(),
+        shared=0,
         accounted=min(float(matched @ weights), 3),
-        named=named_share(fact, query),
+        named=named,
         qualified_otherwise=max((missing[a] * found[b] for a, b in query.adjoining), default=0),
+        replaces=max((absent[a] * found[b] for a, b in query.adjoining), default=0)
+        * (0 < named < 1),
+        contradicted=(absent * is_exact).max(),
+        outdone=0,
         asks_for_a_kind=query.kind is not None,
         similarity=0,
         similarity_gap=0,

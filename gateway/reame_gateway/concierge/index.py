@@ -13,7 +13,15 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from reame_gateway.concierge.kinds import KINDS, kind_asked, kinds_given
-from reame_gateway.concierge.words import NEGATIONS, WEEKDAY, Word, all_words, folded, topic_words
+from reame_gateway.concierge.words import (
+    NEGATIONS,
+    WEEKDAY,
+    Word,
+    all_words,
+    codes_in,
+    folded,
+    topic_words,
+)
 
 Floats = NDArray[np.float32]
 
@@ -43,6 +51,8 @@ class Fact(NamedTuple):
     subject: list[Word]
     # Those of the facts that describe the thing whose bare value this is.
     neighbours: list[Word]
+    # The same for all the facts of one table row or card.
+    thing: tuple[str, ...]
 
 
 class Query(NamedTuple):
@@ -67,7 +77,10 @@ class FactIndex:
         self.spellings: dict[str, Word] = {}
         for number, fact in enumerate(self.facts):
             label, _, value = fact.line.partition(": ")
-            for kind in kinds_given(value, label):
+            conditions = " ".join(re.findall(r"\((.*?)\)", label))
+            for kind in kinds_given(value, label) | (
+                kinds_given(conditions) & {"duration", "number"}
+            ):
                 self.gives[kind][number] = True
             self._denies[number] = not NEGATIONS.isdisjoint(all_words(value)[:4])
             self.spellings |= {word.text: word for word in fact.words if not word.is_exact}
@@ -78,14 +91,14 @@ class FactIndex:
     def read(self, question: str) -> Query:
         kind, topic = kind_asked(question)
         topic = re.sub(_COMPOUND.format("[- ]"), self._joined, topic)
-        typed = topic_words(topic)[:_MOST_WORDS]
+        codes = codes_in(question)  # Only the question as typed still has its capitals.
+        spelled = {word.text.partition(" ")[2].lower() for word in codes}
+        typed = [*(w for w in topic_words(topic) if w.text not in spelled), *codes][:_MOST_WORDS]
         words = list(map(self._respelled, typed))
         found = np.array([self._find(word) for word in words], np.float32)
         asides = set(all_words(" ".join(_ABOUT_THE_ASKER.findall(topic))))
         weights = [
-            _ASIDE
-            if not row.any() and (word.text in asides or word.text.isdigit())
-            else self._weight(row)
+            _ASIDE if not row.any() and word.text in asides else self._weight(row)
             for word, row in zip(words, found, strict=True)
         ]
         return Query(
@@ -97,9 +110,11 @@ class FactIndex:
             _adjoining(typed, topic),
         )
 
-    def may_answer(self, kind: str | None) -> NDArray[np.bool_]:
-        """The facts that give that kind of value, or say that the thing is not on offer."""
-        return self.gives[kind] | self._denies if kind else np.ones(len(self.facts), np.bool_)
+    def may_answer(self, query: Query) -> NDArray[np.bool_]:
+        """The facts that give the kind of value asked for, or that name the thing to deny it."""
+        if not query.kind:
+            return np.ones(len(self.facts), np.bool_)
+        return np.asarray(self.gives[query.kind] | (self._denies & query.found.any(axis=0)))
 
     def _find(self, word: Word) -> Floats:
         row = np.zeros(len(self.facts), np.float32)
@@ -158,9 +173,9 @@ def _read_facts(lines: list[str]) -> list[Fact]:
             and not value.endswith(".")
         )
         is_sentence = value.endswith((".", "!")) and not parts[-1].endswith("?")
-        subject = topic_words(value if is_sentence else kind_asked(parts[-1])[1])
-        facts.append(Fact(line, words, subject, []))
-        things[tuple(parts)].append((facts[-1], is_bare))
+        subject = topic_words(value if is_sentence else parts[-1])
+        facts.append(Fact(line, words, subject, [], tuple(parts)))
+        things[facts[-1].thing].append((facts[-1], is_bare))
     for group in things.values():
         for fact, is_bare in group if len(group) <= _MOST_NEIGHBOURS else ():
             if is_bare:

@@ -47,7 +47,8 @@ _KINDS = {
         r"mett\w+|impieg\w+)|(?:pre)?avviso|anticipo|prima|(?:si |devo |bisogna )?(?:aspett|"
         r"attend)\w+)|"
         rf"quant[ie] {_SPAN}|durata|tempi|tempistiche",
-        rf"(?:\d|\b{_COUNT})[\s-]?(?:\w+ )?{_SPAN}\b|\d'|\b(?:same|next)[ -]day\b|\bovernight\b|"
+        rf"(?:\d|\b{_COUNT})[\s-]?(?:\w+ )?{_SPAN}\b(?! (?:old|of age|di eta|compiuti))|"
+        r"\d'|\b(?:same|next)[ -]day\b|\bovernight\b|"
         r"\bin giornata\b",
         r"duration|length|time|minutes|hours|days|durata|temp[oi]|minuti|giorni",
     ),
@@ -77,7 +78,8 @@ _KINDS = {
         r"\btel\b|phone|mobile|whatsapp|telefono|cell",
     ),
     "address": _Kind(
-        r"address|where (?:\w+ ){0,3}?(?:are you|located|based|find you)|where (?:is|'s) (?:the|"
+        r"address|where (?:\w+ ){0,3}?(?:are you(?: based| located)?|located|based|find you)|"
+        r"where (?:is|'s) (?:the|"
         r"your) \w+$|location|"
         r"directions|get to you|(?:which|what) street|indirizzo|dove (?:siete|(?:vi|si) trov\w+|"
         r"avete)|"
@@ -91,7 +93,8 @@ _KINDS = {
         r"address|location|find us|indirizzo|\bsede\b|dove siamo",
     ),
     "hours": _Kind(
-        r"(?:what|which) time|opening (?:hours|times?)|hours|how (?:late|early)|"
+        r"(?:what|which) (?:time|days)|(?:che|quali) giorni|"
+        r"opening (?:hours|times?)|hours|how (?:late|early)|"
         r"(?:fino a|entro|da|a) che ora|orari[oa]?",
         rf"{_CLOCK}|{WEEKDAY}|\b\d\d?\s?[-–]\s?\d\d?$",
         r"hours|open|orari|apert",
@@ -111,6 +114,7 @@ _KINDS = {
 }
 KINDS = tuple(_KINDS)
 _ASKED = {name: re.compile(rf"\b(?:{kind.asked})(?!\w)") for name, kind in _KINDS.items()}
+_TAX_NUMBER = re.compile(r"\b(?:vat|iva|company|registration|iban|fiscale|rea)\b")
 _GIVEN = {name: re.compile(kind.given) for name, kind in _KINDS.items()}
 _LABELLED = {name: re.compile(kind.labelled) for name, kind in _KINDS.items()}
 
@@ -135,6 +139,8 @@ def kinds_given(value: str, label: str = "") -> frozenset[str]:
         re.sub(_WHOLE_AMOUNT, "", f"{label} {text}")
     ):
         kinds.discard("number")
+    if _TAX_NUMBER.search(f"{label} {text}") and not _LABELLED["phone"].search(f"{label} {text}"):
+        kinds.discard("phone")
     if re.search(WEEKDAY, label):
         kinds |= {"hours", "time"}
     return frozenset(kinds)

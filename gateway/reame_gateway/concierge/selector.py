@@ -1,31 +1,38 @@
 """Picks the facts that answer a question, with no language model."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from reame_gateway.concierge.evidence import Evidence, Sense, candidates, gather, named_share
-from reame_gateway.concierge.index import SYNONYM, FactIndex, Query
+from reame_gateway.concierge.index import SYNONYM, Fact, FactIndex, Query
 
 # The log-odds that a fact answers, against none doing so, are the sum of its evidence times these.
 # `python -m bench.parts concierge-fit` works them out from the tuning exams.
 WITH_EMBEDDINGS = Evidence(
-    constant=-5.53,
-    shared=5.49,
-    accounted=1.81,
-    named=1.41,
-    qualified_otherwise=-2.34,
-    asks_for_a_kind=0.84,
-    similarity=1.04,
-    similarity_gap=-0.92,
+    constant=-4.55,
+    shared=3.25,
+    accounted=1.7,
+    named=1.53,
+    qualified_otherwise=-1.46,
+    replaces=-1.05,
+    contradicted=-5.58,
+    outdone=-1.88,
+    asks_for_a_kind=0.94,
+    similarity=1.25,
+    similarity_gap=-4.8,
 )
 WORDS_ALONE = Evidence(
-    constant=-4.23,
-    shared=4.01,
-    accounted=2.41,
-    named=1.71,
-    qualified_otherwise=-1.42,
-    asks_for_a_kind=-0.23,
+    constant=-4.43,
+    shared=4.27,
+    accounted=1.81,
+    named=1.55,
+    qualified_otherwise=-0.78,
+    replaces=-0.62,
+    contradicted=-5.24,
+    outdone=-3.11,
+    asks_for_a_kind=0.1,
     similarity=0.0,
     similarity_gap=0.0,
 )
@@ -68,21 +75,24 @@ def by_words(index: FactIndex, query: Query) -> list[str] | None:
         fitting = np.flatnonzero(index.gives[query.kind or ""])
     else:
         has_all = query.found.min(axis=0) >= SYNONYM - 1e-6
-        fitting = np.flatnonzero(has_all & index.may_answer(query.kind))
+        fitting = np.flatnonzero(has_all & index.may_answer(query))
         if not len(fitting):
             return None
         closeness = query.weights @ query.found[:, fitting]
         fitting = fitting[closeness >= closeness.max() - 1e-6]
-    # Of `Extraction` and `Wisdom tooth extraction`, the one that says no more than was asked.
     facts = [index.facts[number] for number in fitting[: 50 * MOST_OFFERED]]
-    shares = [named_share(fact, query) for fact in facts]
-    best = max(shares, default=0)
-    kept = [
-        f
-        for f, share in zip(facts, shares, strict=True)
-        if share == best or (share >= best / 1.5 and best < 1)
-    ]
-    return [fact.line for fact in kept[:MOST_OFFERED]]
+    facts = _those_with_most(
+        facts, lambda fact: sum(any(map(word.is_like, fact.subject)) for word in query.words)
+    )
+    if query.kind == "price":  # An amount before `included`.
+        facts = _those_with_most(
+            facts, lambda fact: any(map(str.isdigit, fact.line.partition(": ")[2]))
+        )
+    # Of `Extraction` and `Wisdom tooth extraction`, the one that says no more than was asked.
+    facts = _those_with_most(facts, lambda fact: named_share(fact, query) == 1)
+    if not query.kind and _differ_only_in_value(facts, query):
+        del facts[1:]
+    return [fact.line for fact in facts[:MOST_OFFERED]]
 
 
 def by_evidence(index: FactIndex, query: Query, sense: Sense | None) -> Selection:
@@ -93,3 +103,16 @@ def by_evidence(index: FactIndex, query: Query, sense: Sense | None) -> Selectio
     return Selection.of(
         {index.facts[n].line: float(each) for n, each in zip(numbers, odds, strict=True)}
     )
+
+
+def _those_with_most(facts: list[Fact], measure: Callable[[Fact], int]) -> list[Fact]:
+    measures = list(map(measure, facts))
+    most = max(measures, default=0)
+    return [fact for fact, own in zip(facts, measures, strict=True) if own == most]
+
+
+def _differ_only_in_value(facts: list[Fact], query: Query) -> bool:
+    """The question is about a condition, which all the values of one thing carry."""
+    if len({fact.thing for fact in facts}) != 1 or "): " not in facts[0].line:
+        return False
+    return not all(any(map(word.is_like, facts[0].subject)) for word in query.words)

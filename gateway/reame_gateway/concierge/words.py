@@ -79,7 +79,11 @@ _ANY_DAY, _ANY_GROUP = "|".join(_DAYS), "|".join(_DAY_GROUPS)
 WEEKDAY = rf"\b(?:{_ANY_DAY}|{_ANY_GROUP})\b"
 _UNTIL = r"\s*(?:[-–—/]|to|through|al?|alla)\s*"
 _DAY_SPAN = re.compile(rf"\b({_ANY_DAY})\b\.?(?:{_UNTIL}({_ANY_DAY})\b)?|\b({_ANY_GROUP})\b")
-_WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+")
+_WORD = re.compile(r"[a-z]\d+\b|\d+x\d+|\d+(?:[.,]\d+)*|[^\W\d_]+")
+# The B of `patente B` is a name, and the A of `A table` is not.
+_CODE = re.compile(r"(?<=[a-zà-ù] )(?!I\b|OK\b|UK\b|US\b|TV\b)[A-Z]{1,2}\b(?!['’&-])")
+# A shorter stem is shared by unrelated words: `visa` and `visita`.
+_SHORTEST_STEM = 4
 _STEMMERS = {language: snowballstemmer.stemmer(language) for language in ("english", "italian")}
 # A stemmer keeps the word that it works on in itself.
 _STEMMING = threading.Lock()
@@ -94,7 +98,7 @@ class Word(NamedTuple):
 
     @property
     def is_exact(self) -> bool:
-        """A number or a day of the week, which nothing else is like."""
+        """A number, a code or a day of the week, which nothing else is like."""
         return not self.text.isalpha()
 
     @property
@@ -118,11 +122,11 @@ def all_words(text: str) -> list[str]:
 
 def topic_words(text: str) -> list[Word]:
     """Each once. `Mon-Fri` stands for every day in it."""
-    text = folded(text)
+    codes, text = [f"code {code}" for code in _CODE.findall(text)], folded(_CODE.sub(" ", text))
     days = [f"day {day}" for span in _DAY_SPAN.finditer(text) for day in _days_of(span)]
     words = all_words(_DAY_SPAN.sub(" ", text))
     kept = [word for word in words if word not in EMPTY_WORDS and word not in NEGATIONS]
-    return [_word(each) for each in dict.fromkeys([*kept, *days])]
+    return [_word(each) for each in dict.fromkeys([*kept, *codes, *days])]
 
 
 def is_italian(text: str) -> bool:
@@ -144,7 +148,10 @@ def _stems(text: str) -> frozenset[str]:
         return frozenset([text.replace(",", ".")])
     # The language of one word cannot be told, so it gets each language's stem.
     with _STEMMING:
-        return frozenset(f"{name} {each.stemWord(text[:40])}" for name, each in _STEMMERS.items())
+        stems = {name: stemmer.stemWord(text[:40]) for name, stemmer in _STEMMERS.items()}
+    if len(stems["italian"]) < _SHORTEST_STEM:
+        stems["italian"] = text[:-1] if text[-1] in "aeio" else text
+    return frozenset(map(" ".join, stems.items()))
 
 
 @functools.cache
@@ -164,3 +171,7 @@ def _days_of(span: re.Match[str]) -> list[int]:
         for name in (span[1], span[2] or span[1])
     )
     return [(first + step) % 7 for step in range((last - first) % 7 + 1)]
+
+
+def codes_in(text: str) -> list[Word]:
+    return [word for word in topic_words(text) if word.text.startswith("code ")]

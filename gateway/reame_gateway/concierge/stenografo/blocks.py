@@ -29,6 +29,8 @@ class Section:
 
     blocks: list["Block"]
     apart: bool = False
+    # Praise or a blog, where few sentences are facts.
+    is_chatter: bool = False
 
 
 Block = Heading | Paragraph | Table | Section

@@ -70,6 +70,8 @@ def _element(node: LexborNode, depth: int, *, is_card: bool) -> list[Block]:
             Section([*(Heading(MINOR_LEVEL, _text(c)) for c in node.css("caption")), _table(node)])
         ]
     blocks = _children(node, depth)
+    if tag == "blockquote" or wording.opens_chatter(names.replace("-", " ").strip()):
+        return [Section(blocks, is_chatter=True)]
     if tag == "footer" or (tag == "div" and "footer" in names):
         return [Section(blocks, apart=True)]
     if (is_card or tag == "li") and len(blocks) > 1:

@@ -56,6 +56,7 @@ class _Writer:
         self._italian = italian
         self._open: list[_Open] = []
         self._pending_name: _Fact | None = None
+        self._chatter_depth = 0
         self.facts: list[_Fact] = []
 
     def write(self, blocks: list[Block]) -> None:
@@ -85,7 +86,9 @@ class _Writer:
         # A heading as large as an earlier one ends that one's reach, from inside a section too.
         level = 0 if section.apart else first.level if isinstance(first, Heading) else 99
         self._open = [each for each in outer if each.heading.level < level]
+        self._chatter_depth += section.is_chatter
         self.write(section.blocks)
+        self._chatter_depth -= section.is_chatter
         self._open, self._pending_name = outer, None
 
     def _close(self, floor: int, level: int) -> None:
@@ -110,13 +113,20 @@ class _Writer:
             self._add([name.value], text)
         elif wording.is_condition(text) and self._attach_condition(text):
             pass
-        elif self._open and self._open[-1].heading.text.endswith("?"):
+        elif self._open and self._open[-1].heading.text.endswith("?") and not self._in_chatter:
             self._add([], text)
         else:
             for sentence in wording.sentences(text):
                 self._statement(sentence)
 
+    @property
+    def _in_chatter(self) -> bool:
+        headings = (each.heading.text for each in self._open)
+        return self._chatter_depth > 0 or any(map(wording.opens_chatter, headings))
+
     def _statement(self, text: str) -> None:
+        if self._in_chatter and not wording.has_substance(text):
+            return
         is_sentence = (
             text.endswith((".", "!")) and len(text.split()) > 3 and not _LABELLED.match(text)
         )
@@ -136,6 +146,8 @@ class _Writer:
     def _add(self, labels: list[str], value: str, conditions: list[str] | None = None) -> None:
         # The page's own name says nothing about one of its facts.
         headings = [each for each in self._open if each.heading.level > 1][-_HEADINGS_IN_A_LABEL:]
+        if headings and headings[-1].heading.text.endswith("?"):  # Nor does `FAQ` about a question.
+            del headings[:-1]
         if not headings and not any(labels):
             headings = self._open[-1:]
         inherited = [condition for each in self._open for condition in each.conditions]

@@ -9,7 +9,7 @@ from reame_gateway.concierge.stenografo import wording
 from reame_gateway.concierge.stenografo.blocks import Table
 from reame_gateway.concierge.words import folded
 
-_NOTES = re.compile(r"notes?|conditions?|condizioni|remarks?|unit[sa]?|u\.?m\.?|currency|valuta")
+_NOTES = re.compile(r"conditions?|condizioni|unit[sa]?|u\.?m\.?|currency|valuta")
 
 
 class Cell(NamedTuple):
@@ -35,8 +35,16 @@ def cells_of(table: Table) -> Iterator[Cell]:
     header = rows.pop(0) if has_header else [""] * width
     # A second line of the header, such as one of units, has no values either.
     has_digits = len(rows) > 1 and any(map(wording.has_digit, rows[1]))
-    if has_header and has_digits and sum(map(bool, rows[0])) > 1 and _is_more_header(header, rows[0]):
-        header = [" ".join(dict.fromkeys(filter(None, pair))) for pair in zip(header, rows.pop(0), strict=True)]
+    if (
+        has_header
+        and has_digits
+        and sum(map(bool, rows[0])) > 1
+        and _is_more_header(header, rows[0])
+    ):
+        header = [
+            " ".join(dict.fromkeys(filter(None, pair)))
+            for pair in zip(header, rows.pop(0), strict=True)
+        ]
     keys, group = _key_columns([row for row in rows if sum(map(bool, row)) > 1], width), ""
     for index, row in enumerate(rows):
         if sum(map(bool, row)) > 1:

@@ -11,10 +11,10 @@ def _any_of(words: str) -> re.Pattern[str]:
 
 
 _CONDITION = _any_of(r"""
-    only\b by_appointment on_request subject_to exclud except not_included extra\b minimum min\.
-    booking_(?:is_)?(?:required|essential) required\b plus_vat vat\b includ per_person unless
-    valid\b solo\b soltanto su_appuntamento su_prenotazione su_richiesta previo previa esclus
-    inclus compres tranne salvo minim[oa]\b iva\b obbligatori a_persona valid[oa]\b
+    only\b by_appointment on_request subject_to exclud except not_included extra\b minimum maximum
+    massimo min\. booking_(?:is_)?(?:required|essential) required\b plus_vat vat\b includ
+    per_person unless valid\b solo\b soltanto su_appuntamento su_prenotazione su_richiesta previo
+    previa esclus inclus compres tranne salvo minim[oa]\b iva\b obbligatori a_persona valid[oa]\b
 """)
 _GOES_ON = _any_of(r"""
     it\b its\b this\b that\b these\b they\b but\b however otherwise after_that only\b except ma\b
@@ -38,6 +38,12 @@ _SUBSTANCE = _any_of(r"""
     parking delivery deliver accept pay cash card closed open\b speak wheelchair guarantee warranty
     insur certif licen[sc] vegan vegetarian gluten allerg wi-?fi offer provide parcheggi consegn
     accett pagament contanti chius apert parliamo disabil garanzi assicura glutine offriamo
+""")
+_DENIAL = _any_of(r"""we_do_not we_don't we_cannot we_are_not non_\w+iamo""")
+_CHATTER = _any_of(r"""
+    about(?:_us)?$ our_(?:story|values|mission|philosophy) why_(?:us|choose|\w+_\w+\?) testimonial
+    review kind_words what_.*_say blog latest_news hero chi_siamo la_nostra_storia
+    perche_(?:noi|scegl) dicono recension opinioni
 """)
 _NOTICE = _any_of(r"""
     consent accept policy privacy browser browsing site\b website experience analytic preferences
@@ -104,13 +110,26 @@ def is_condition(text: str) -> bool:
 
 def is_filler(text: str) -> bool:
     words = folded(text)
-    if has_digit(text) or "@" in text or _SUBSTANCE.search(words) or _CONDITION.search(words):
+    if has_substance(text):
         return False
-    if not any(map(str.isalpha, text)):
+    if not any(map(str.isalpha, text)) or text.startswith(("“", "«")):
         return True
     return _PUFFERY.search(words) is not None and NEGATIONS.isdisjoint(
         all_words(_PUFFERY.sub("", words))
     )
+
+
+def opens_chatter(heading: str) -> bool:
+    """Whether what follows is the business praising itself, others praising it, or its blog."""
+    return _CHATTER.search(folded(heading)) is not None
+
+
+def has_substance(text: str) -> bool:
+    """Enough to be kept from the midst of chatter."""
+    words = folded(text)
+    is_quoted = text.startswith(("“", "«", '"'))
+    stated = _SUBSTANCE.search(words) or _CONDITION.search(words) or _DENIAL.search(words)
+    return has_digit(text) or "@" in text or (bool(stated) and not is_quoted)
 
 
 def is_cookie_notice(text: str) -> bool:
