@@ -50,9 +50,13 @@ class Tool(Struct, frozen=True, omit_defaults=True):
 class Toolbox(Struct, frozen=True, omit_defaults=True):
     tools: tuple[Tool, ...]
     required: bool = False
-    # The one tool that may be called. The prompt still shows them all, and so stays cached.
-    only: str | None = None
+    # If any are named, only they may be called. The prompt still shows all, and so stays cached.
+    only: tuple[str, ...] = ()
     several: bool = True
+
+    @property
+    def callable(self) -> list[Tool]:
+        return [tool for tool in self.tools if tool.name in self.only or not self.only]
 
 
 class Sampling(Struct, frozen=True, omit_defaults=True):

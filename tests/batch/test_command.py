@@ -63,6 +63,7 @@ def test_rows_keep_their_order_duplicates_are_computed_once_and_bad_ones_are_nam
     assert [row[3] for row in rows] == ["-5", "", "-5", "", "-5", ""]
     assert rows[0][2] == rows[4][2] in ("'=fruit", "'=tool") and "context length" in rows[3][4]
     assert all(f"in.csv, line {line}: " in done.stderr for line in (3, 5, 7))
+    assert {path.stat().st_mode & 0o077 for path in folder.glob("out.*")} == {0}
     assert "ETA" in done.stderr and "saved" in done.stderr
 
 

@@ -1,5 +1,6 @@
 """`reame run`, as a person and a process manager use it."""
 
+import re
 import os
 import pty
 import select
@@ -157,3 +158,9 @@ def test_a_bad_setting_gets_one_line(tiny):
 def test_help_loads_no_service():
     code = "import sys, reame.cli.main; print({'aiohttp', 'numpy', 'redis'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_best_of_prints_its_consensus_on_standard_error(smollm):
+    done = reame("run", smollm, "What is the capital of France?", "--best-of", 3, "--max-tokens", 12)
+    assert "Paris" in done.stdout and "CONCLAVE" not in done.stdout
+    assert re.fullmatch(r"CONCLAVE consensus=[123]/3\n", done.stderr)

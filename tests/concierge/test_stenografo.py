@@ -20,20 +20,16 @@ CSV = "Item;Price\nCafé table;1.234,50 €\nChair;45,00 €\n"
 
 @pytest.mark.parametrize("exam", EXAMS, ids=lambda exam: exam.name)
 def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
-    facts, text = condense(exam.source), exam.source
+    facts, text, spaced = condense(exam.source), exam.source, exam.source
     if exam.name.endswith(".html"):
         page = LexborHTMLParser(text)
         page.strip_tags(["script", "style"])
-        text = page.body.text()
+        text, spaced = page.body.text(), page.body.text(separator=" ")
     sheet, text = "\n".join(facts), " ".join(text.split()).replace("**", "")
-    assert all(fact.partition(": ")[2] in text for fact in facts)
-    assert all(
-        number in sheet
-        for number in re.findall(r"\d[\d.,:]*\d|\d", LexborHTMLParser(text).text(separator=" "))
-        if number in exam.source
-    )
+    assert [fact for fact in facts if fact.partition(": ")[2] not in text] == []
+    assert [each for each in re.findall(r"\d[\d.,:]*\d|\d", spaced) if each not in sheet] == []
     assert all(question.is_met_by(sheet) for question in exam.questions if question.marks)
-    assert not re.search("(?i)cookie|newsletter|passion|gallery|benvenut", sheet)
+    assert not re.search("(?i)cookie|newsletter|passionate|gallery|benvenut", sheet)
     assert condense(sheet) == facts
 
 

@@ -17,6 +17,7 @@ TOOLS = [
     {"type": "function", "function": {"name": "clock", "description": "Tells the time."}},
 ]
 NAMED = {"type": "function", "function": {"name": "weather"}}
+SUBSET = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [NAMED]}}
 FRESH = {"Cache-Control": "no-cache"}
 
 
@@ -69,7 +70,7 @@ def test_token_ids_are_read_as_they_are(api):
     assert complete([ids, ids[:2]]).usage.prompt_tokens == 7
 
 
-@pytest.mark.parametrize("choice", [NAMED, "required"])
+@pytest.mark.parametrize("choice", [NAMED, "required", SUBSET])
 def test_a_demanded_call_is_valid_and_its_result_can_be_sent_back(api, choice):
     body = chat_body("Weather in Rome?", model="reame", max_tokens=90, tools=TOOLS)
     reply = api.openai.chat.completions.create(

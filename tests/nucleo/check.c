@@ -8,8 +8,8 @@
 #include "half.h"
 #include "kernels.h"
 
-enum { WIDTH = 256, VOCABULARY = 48, LAYERS = 2, HEADS = 4, KV_HEADS = 2, HEAD_SIZE = 64 };
-enum { TOKENS = 37, PAGES = 2, FORMATS = 6, MOST_ROWS = 17 };
+enum { WIDTH = 256, VOCABULARY = 96, LAYERS = 2, HEADS = 4, KV_HEADS = 2, HEAD_SIZE = 64 };
+enum { TOKENS = 37, PAGES = 2, FORMATS = 6, MOST_ROWS = 27 };
 
 static const char *family;
 static int format;
@@ -75,7 +75,7 @@ static double relative_error(const float *found, const float *expected, size_t c
 }
 
 static void multiply(const kernel_family *kernels, const nucleo_matrix *matrix, const float *values,
-                     int rows, float (*products)[TILE_ROWS]) {
+                     int rows, float *products) {
     const int blocks = matrix->columns / BLOCK_COLUMNS;
     activation_block *activations = malloc((size_t)(rows * blocks) * sizeof *activations);
     for (int i = 0; i < rows * blocks; i++) {
@@ -87,13 +87,13 @@ static void multiply(const kernel_family *kernels, const nucleo_matrix *matrix, 
 }
 
 static void check_multiply(int fill, float middle, float spread) {
-    const nucleo_matrix matrix = random_matrix(2 * TILE_ROWS, 2 * WIDTH, fill);
+    const nucleo_matrix matrix = random_matrix(2 * BAND_ROWS, 2 * WIDTH, fill);
     const float *values = random_floats(MOST_ROWS * 2 * WIDTH, middle, spread);
-    float found[MOST_ROWS][TILE_ROWS], expected[MOST_ROWS][TILE_ROWS];
+    float found[MOST_ROWS * BAND_ROWS], expected[MOST_ROWS * BAND_ROWS];
     multiply(&reference_kernels, &matrix, values, MOST_ROWS, expected);
     for (int rows = 1; rows <= MOST_ROWS; rows++) {
         multiply(find_kernels(family), &matrix, values, rows, found);
-        require(relative_error((float *)found, (float *)expected, (size_t)rows * TILE_ROWS) < 1e-4, "a product is wrong");
+        require(relative_error(found, expected, (size_t)rows * BAND_ROWS) < 1e-4, "a product is wrong");
     }
 }
 
@@ -129,8 +129,8 @@ static float *read_text(const nucleo_model *model, const char *kernels, int thre
             rows[i] = (nucleo_row){(first + i) * 7 % VOCABULARY, first + i, 0};
             outputs[i] = i;
         }
-        const int32_t tiles[] = {2, 0, 1};
-        nucleo_step(engine, &(nucleo_batch){rows, page_ids, outputs, first % 2 ? tiles : NULL, logits + first * VOCABULARY, count, count, 3});
+        const int32_t bands[] = {2, 0, 1};
+        nucleo_step(engine, &(nucleo_batch){rows, page_ids, outputs, first % 2 ? bands : NULL, logits + first * VOCABULARY, count, count, 3});
     }
     nucleo_close(engine);
     return logits;
@@ -148,11 +148,11 @@ static void check_steps(const nucleo_model *model, const float *expected) {
 
 static void check_floats(void) {
     const kernel_family *both[] = {find_kernels(family), &reference_kernels};
-    float *scores = random_floats(64, 0, 9), *gates = random_floats(TILE_ROWS, 0, 9);
+    float *scores = random_floats(64, 0, 9), *gates = random_floats(BAND_ROWS, 0, 9);
     const float extremes[16] = {0, 1e-8f, 3e-6f, -6.1e-5f, 1.00048828125f, 2047.7f, 65519, -1e30f, INFINITY};
     scores[5] = -INFINITY;
     gates[0] = -200, gates[1] = 200;
-    float weights[2][64], gated[2][TILE_ROWS], totals[2];
+    float weights[2][64], gated[2][BAND_ROWS], totals[2];
     uint16_t halves[2][16];
     for (int i = 0; i < 2; i++) {
         memcpy(weights[i], scores, sizeof weights[i]);
@@ -163,7 +163,7 @@ static void check_floats(void) {
     }
     require(relative_error(weights[0], weights[1], 64) < 1e-6 && weights[0][5] == 0, "a weight is wrong");
     require(relative_error(totals, totals + 1, 1) < 1e-6, "the sum of the weights is wrong");
-    require(relative_error(gated[0], gated[1], TILE_ROWS) < 1e-6, "a gate is wrong");
+    require(relative_error(gated[0], gated[1], BAND_ROWS) < 1e-6, "a gate is wrong");
     require(!memcmp(halves[0], halves[1], sizeof halves[0]), "an f16 is wrong");
 }
 

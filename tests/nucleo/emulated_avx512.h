@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdint.h>
 
-#define EMULATED static inline __attribute__((always_inline))
+#define EMULATED static __attribute__((noinline, unused))
 #define EACH(count) for (int i = 0; i < count; i++)
 
 typedef float emulated_floats __attribute__((vector_size(64)));

@@ -35,7 +35,7 @@ def test_under_asan_and_ubsan(tmp_path):
     kernel_families()[0] != "avx2", reason="this CPU needs no emulation, or has no AVX2"
 )
 def test_the_avx512_kernels_on_a_cpu_without_it(tmp_path):
-    assert "avx512" in checked_families(tmp_path, "-O1", "-DNUCLEO_EMULATE_AVX512=ON")
+    assert "avx512" in checked_families(tmp_path, "-Og", "-DNUCLEO_EMULATE_AVX512=ON")
 
 
 @pytest.mark.skipif(not ON_X86, reason="on ARM they run natively")

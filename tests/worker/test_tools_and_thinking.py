@@ -62,7 +62,7 @@ def test_calls_may_follow_text_and_each_other_and_hold_tags_and_stop_strings():
 
 @pytest.mark.parametrize("wish", ["Hello.", spell_call("weather", '{"town": 3}'), "<tool_call>[x"])
 def test_a_required_call_is_valid_whatever_the_model_would_write(wish):
-    run = ask(wish, toolbox=Toolbox(TOOLS, required=True, only="weather", several=False))
+    run = ask(wish, toolbox=Toolbox(TOOLS, required=True, only=("weather",), several=False))
     ((_, name, arguments),) = [(c.index, c.name, c.arguments) for c in run.whole().calls]
     assert name == "weather" and json.loads(arguments)["city"] in ("Rome", "Oslo")
 

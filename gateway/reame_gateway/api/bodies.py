@@ -72,9 +72,17 @@ class ToolBody(Struct):
     type: Literal["function"] = "function"
 
 
-class NamedToolChoice(Struct):
+class NamedTool(Struct, tag="function"):
     function: FunctionCall
-    type: Literal["function"] = "function"
+
+
+class ToolSubset(Struct):
+    mode: Literal["auto", "required"]
+    tools: Annotated[list[NamedTool], Meta(min_length=1)]
+
+
+class AllowedTools(Struct, tag="allowed_tools"):
+    allowed_tools: ToolSubset
 
 
 class TemplateOptions(Struct):
@@ -95,7 +103,7 @@ class PromptFields(Body, kw_only=True):
     """Besides its messages, all that goes into a chat's prompt."""
 
     tools: Annotated[list[ToolBody], Meta(max_length=128)] | None = None
-    tool_choice: Literal["none", "auto", "required"] | NamedToolChoice | None = None
+    tool_choice: Literal["none", "auto", "required"] | NamedTool | AllowedTools | None = None
     parallel_tool_calls: bool | None = None
     reasoning_effort: str | None = None
     chat_template_kwargs: TemplateOptions | None = None

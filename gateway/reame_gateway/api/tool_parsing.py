@@ -7,7 +7,7 @@ import msgspec
 
 from reame.errors import bad_request
 from reame.messages import Tool, Toolbox, ToolCall
-from reame_gateway.api.bodies import NamedToolChoice, PromptFields, ToolCallBody
+from reame_gateway.api.bodies import AllowedTools, NamedTool, PromptFields, ToolCallBody
 from reame_gateway.api.json_limits import bounded_source, check_depth
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
@@ -34,12 +34,22 @@ def toolbox(body: PromptFields) -> Toolbox | None:
         )
         for function in functions
     )
-    if not isinstance(choice, NamedToolChoice):
-        return Toolbox(tools, choice == "required", several=body.parallel_tool_calls is not False)
-    if choice.function.name not in (tool.name for tool in tools):
-        message = f"`tool_choice` names {choice.function.name[:128]!r}, which is not in `tools`."
+    return _narrowed(Toolbox(tools, several=body.parallel_tool_calls is not False), choice)
+
+
+def _narrowed(box: Toolbox, choice: str | NamedTool | AllowedTools) -> Toolbox:
+    match choice:
+        case NamedTool():
+            mode, named, several = "required", [choice], False
+        case AllowedTools(subset):
+            mode, named, several = subset.mode, subset.tools, box.several
+        case _:
+            mode, named, several = choice, [], box.several
+    names = tuple(sorted({each.function.name for each in named}))
+    if unknown := set(names).difference(tool.name for tool in box.tools):
+        message = f"`tool_choice` names {min(unknown)[:128]!r}, which is not in `tools`."
         raise bad_request(message, "tool_choice")
-    return Toolbox(tools, required=True, only=choice.function.name, several=False)
+    return Toolbox(box.tools, mode == "required", names, several)
 
 
 def tool_call(call: ToolCallBody, param: str) -> ToolCall:

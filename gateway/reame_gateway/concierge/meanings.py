@@ -44,7 +44,7 @@ class Meanings:
         now = time.monotonic()
         if (not self._work or self._work.done()) and now - self._started_at >= _RETRY_S:
             self._work, self._started_at = asyncio.create_task(self._embed_sheet()), now
-        if self._work:
+        if self._work and not self.trouble:  # A second try is not waited for.
             await asyncio.wait([self._work], timeout=max(0, self._started_at + _PATIENCE_S - now))
         return self._space
 

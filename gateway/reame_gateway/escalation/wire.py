@@ -71,12 +71,11 @@ def _response_format(constraint: Constraint) -> Json:
 def _tools(toolbox: Toolbox) -> Json:
     functions = [
         {**msgspec.to_builtins(tool), "parameters": msgspec.json.decode(tool.parameters)}
-        for tool in toolbox.tools
+        for tool in toolbox.callable
     ]
-    named = toolbox.only and {"type": "function", "function": {"name": toolbox.only}}
     return {
         "tools": [{"type": "function", "function": function} for function in functions],
-        "tool_choice": named or ("required" if toolbox.required else None),
+        "tool_choice": "required" if toolbox.required else None,
         "parallel_tool_calls": None if toolbox.several else False,
     }
 

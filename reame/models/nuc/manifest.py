@@ -5,6 +5,8 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta, Struct
 
 TILE_ROWS, BLOCK_COLUMNS, BLOCKS_PER_HEADER = 16, 32, 8
+# The core works on two tiles at a time.
+BAND_ROWS = 2 * TILE_ROWS
 
 WeightType = Literal["Q4_0", "Q5_0", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
 
@@ -43,7 +45,7 @@ _Size = Annotated[int, Meta(ge=0, le=2**48)]
 
 
 def padded_rows(rows: int) -> int:
-    return rows + -rows % TILE_ROWS
+    return rows + -rows % BAND_ROWS
 
 
 class Slot(NamedTuple):

@@ -12,6 +12,7 @@ from reame.models.nuc.manifest import (
     LAYOUTS,
     TILE_ROWS,
     WeightType,
+    padded_rows,
 )
 
 Bytes = NDArray[np.uint8]
@@ -85,9 +86,9 @@ def row_bytes(weight_type: WeightType, columns: int) -> int:
 
 
 def tile(weight_type: WeightType, rows: Bytes) -> bytes:
-    """Takes rows as a GGUF has them. Rows of zeros fill the last tile."""
+    """Takes rows as a GGUF has them. Rows of zeros fill the last band."""
     (block_bytes, read), bits = _READERS[weight_type], LAYOUTS[weight_type].bits
-    rows = np.pad(rows, ((0, -len(rows) % TILE_ROWS), (0, 0)))
+    rows = np.pad(rows, ((0, padded_rows(len(rows)) - len(rows)), (0, 0)))
     tiles, parts = len(rows) // TILE_ROWS, read(rows.reshape(-1, block_bytes))
     # Four columns move as one word. The axes become tile, block, step, row.
     words = np.ascontiguousarray(parts.integers).view(np.uint32)

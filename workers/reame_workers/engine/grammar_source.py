@@ -33,7 +33,7 @@ def grammar_source(form: Form) -> str:
     if constraint and not toolbox and thought == "never":
         return _constraint_source(constraint)
     parts = {"answer": _constraint_source(constraint)} if constraint else {}
-    tools = [t for t in toolbox.tools if toolbox.only in (None, t.name)] if toolbox else []
+    tools = toolbox.callable if toolbox else []
     parts |= {f"arguments{number}": _arguments_source(tool) for number, tool in enumerate(tools)}
     rules = _start_rules(form) + (_call_rules(tools, toolbox.several) if toolbox else [])
     # As grammars of their own, each schema keeps its own $defs and its own style.

@@ -1,5 +1,6 @@
 """Writes blocks as facts: each value with its label, its headings and its conditions."""
 
+import itertools
 import re
 from dataclasses import dataclass, field
 
@@ -68,8 +69,8 @@ class _Writer:
                 case Heading(level, text) if text:
                     self._close(floor, level)
                     self._open.append(_Open(block))
-                case Paragraph(text) if not wording.is_cookie_notice(text):
-                    for part in _parts(text):
+                case Paragraph(text):
+                    for part in itertools.filterfalse(wording.is_cookie_notice, _parts(text)):
                         self._paragraph(part)
                 case Table():
                     for labels, value, conditions in cells_of(block):

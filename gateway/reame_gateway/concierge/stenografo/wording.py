@@ -26,7 +26,7 @@ _PUFFERY = _any_of(r"""
     we_believe mission vision\b philosophy heart\b love\b loves\b inspir deserve satisfaction
     look_no_further transform exceed strive tradition innovat perfect amazing fantastic wonderful
     highly_recommend read_more learn_more click_here follow_us subscribe newsletter sign_up
-    stay_tuned all_rights_reserved privacy_policy cookie_policy get_in_touch don't_hesitate
+    stay_tuned all_rights_reserved privacy cookie$ get_in_touch don't_hesitate
     thank_you lorem_ipsum skip_to back_to_top share_this powered_by eccellenz orgogli sogn[oia]
     benvenut scopri impegn dedizione indimenticabil unic[oaih] avanguardia crediamo missione
     filosofia cuore amore merit[ai] soddisfazione tradizion innovazion perfett fantastic emozion
@@ -135,7 +135,7 @@ def has_substance(text: str) -> bool:
 def is_cookie_notice(text: str) -> bool:
     """A bakery's cookies are no notice."""
     words = folded(text)
-    return "cookie" in words and _NOTICE.search(words) is not None and not has_amount(text)
+    return "cookie" in words and _NOTICE.search(words) is not None and not is_hard_fact(text)
 
 
 def sentences(text: str) -> list[str]:

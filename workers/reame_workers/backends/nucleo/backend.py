@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reame.errors import UserError
 from reame.models.nuc.file import NucFile
-from reame.models.nuc.manifest import TILE_ROWS, padded_rows
+from reame.models.nuc.manifest import BAND_ROWS, padded_rows
 from reame_workers.backends.nucleo import binding
 from reame_workers.backends.nucleo.binding import PAGE_TOKENS
 from reame_workers.backends.nucleo.pages import PagePool
@@ -59,14 +59,14 @@ class NucleoBackend:
                 rows.extend((token, position, len(page_ids)))
             page_ids += self._pool.tables[span.slot]
         outputs = array("i", (first_rows[s.slot] + index for s in spans for index in s.outputs))
-        tiles = _wanted_tiles(spans)
+        bands = _wanted_bands(spans)
         batch = binding.Batch(
             *(each.buffer_info()[0] for each in (rows, page_ids, outputs)),
-            None if tiles is None else tiles.ctypes.data,
+            None if bands is None else bands.ctypes.data,
             self._logits.ctypes.data,
             len(rows) // 3,
             len(outputs),
-            0 if tiles is None else len(tiles),
+            0 if bands is None else len(bands),
         )
         binding.core().nucleo_step(self._engine, batch)
         return self._logits[: len(outputs), : self._vocabulary]
@@ -114,10 +114,10 @@ class NucleoBackend:
         )
 
 
-def _wanted_tiles(spans: Sequence[Span]) -> NDArray[np.int32] | None:
+def _wanted_bands(spans: Sequence[Span]) -> NDArray[np.int32] | None:
     """None if any row wants all its logits: the weights are then read anyway."""
     wanted = [span.wanted for span in spans if span.outputs]
     listed = [tokens for tokens in wanted if tokens is not None]
     if not listed or len(listed) < len(wanted):
         return None
-    return np.unique(np.concatenate(listed) // TILE_ROWS).astype(np.int32)
+    return np.unique(np.concatenate(listed) // BAND_ROWS).astype(np.int32)

@@ -50,8 +50,8 @@ class Kv(ctypes.Structure):
 
 class Batch(ctypes.Structure):
     _fields_ = (
-        *_fields(c_void_p, "rows page_ids outputs wanted_tiles logits"),
-        *_fields(c_int32, "row_count output_count wanted_tile_count"),
+        *_fields(c_void_p, "rows page_ids outputs wanted_bands logits"),
+        *_fields(c_int32, "row_count output_count wanted_band_count"),
     )
 
 

@@ -26,7 +26,7 @@ _MAX_ROWS = 64
 _EFFICIENT_ROWS = 32
 # Slots beyond the batch's own, for idle prefixes.
 _IDLE_SLOTS = 56
-# Past this many tokens, the tiles that hold them are most of the vocabulary's anyway.
+# Past this many tokens, the bands that hold them are most of the vocabulary's anyway.
 _FEW_TOKENS_SHARE = 1 / 32
 
 

@@ -58,8 +58,8 @@ typedef struct {
 void project(const nucleo_engine *engine, const activation_block *activations,
              const projection *projections, int count);
 
-/* As `project`, on the input, but only for the tiles listed. */
-void project_tiles(const nucleo_engine *engine, projection only, const int32_t *tiles, int count);
+/* As `project`, on the input, but only for the bands listed. */
+void project_bands(const nucleo_engine *engine, projection only, const int32_t *bands, int count);
 
 /* hidden = silu(gate * input) * (up * input). */
 void expand(const nucleo_engine *engine, const nucleo_layer *layer);

@@ -42,13 +42,13 @@ typedef struct {
     const char *name;
     int group_rows;
     void (*quantize)(const float *values, activation_block *block);
-    /* products[r][i] = row r of the activations times row i of the tile. */
-    void (*multiply)(const nucleo_matrix *matrix, int tile, const activation_block *activations,
-                     int rows, float (*products)[TILE_ROWS]);
+    /* products[r * BAND_ROWS + i] = row r of the activations times row i of the band. */
+    void (*multiply)(const nucleo_matrix *matrix, int band, const activation_block *activations,
+                     int rows, float *products);
     void (*blend)(const blend *work);
     /* Replaces each score s, in `runs` runs of 32, by exp(s - the largest); returns their sum. */
     float (*exponentiate)(float *scores, size_t run_stride, int runs);
-    /* gates[i] = silu(gates[i]) * values[i], for 16 of them. */
+    /* gates[i] = silu(gates[i]) * values[i], for BAND_ROWS of them. */
     void (*gate)(float *gates, const float *values);
     void (*to_halves)(const float *values, uint16_t *halves, int count);
 } kernel_family;

@@ -5,7 +5,7 @@
 #include "vector.h"
 
 /* Both fill the 16 registers. */
-enum { GROUP_ROWS = 4, BLEND_ROWS = 3, SIGNED_WEIGHT_SHIFT = 0 };
+enum { TILES_AT_ONCE = 1, GROUP_ROWS = 4, BLEND_ROWS = 3, SIGNED_WEIGHT_SHIFT = 0 };
 
 /* Small weights are summed in 16 bits, which halves the multiplications: 16 products of 15 and 127
  * just fit, or 8 of 31 and 127. */

@@ -8,7 +8,7 @@
 #define LANES 16
 #include "vector.h"
 
-enum { GROUP_ROWS = 8, BLEND_ROWS = 8, SIGNED_WEIGHT_SHIFT = 128 };
+enum { TILES_AT_ONCE = 2, GROUP_ROWS = 8, BLEND_ROWS = 8, SIGNED_WEIGHT_SHIFT = 128 };
 
 INLINE int steps_per_sum(int bits) {
     (void)bits;

@@ -4,7 +4,7 @@
 #define LANES 4
 #include "vector.h"
 
-enum { GROUP_ROWS = 4, BLEND_ROWS = 3, SIGNED_WEIGHT_SHIFT = 0 };
+enum { TILES_AT_ONCE = 1, GROUP_ROWS = 4, BLEND_ROWS = 3, SIGNED_WEIGHT_SHIFT = 0 };
 
 INLINE int steps_per_sum(int bits) {
     (void)bits;

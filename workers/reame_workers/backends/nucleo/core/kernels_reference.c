@@ -12,19 +12,19 @@ static void quantize(const float *values, activation_block *block) {
     for (int i = 0; i < BLOCK_COLUMNS; i++) block->integers[i] = (int8_t)lrintf(values[i] * inverse);
 }
 
-static void multiply(const nucleo_matrix *matrix, int tile, const activation_block *activations,
-                     int rows, float (*products)[TILE_ROWS]) {
+static void multiply(const nucleo_matrix *matrix, int band, const activation_block *activations,
+                     int rows, float *products) {
     int blocks = matrix->columns / BLOCK_COLUMNS;
-    for (int lane = 0; lane < TILE_ROWS; lane++) {
-        for (int row = 0; row < rows; row++) products[row][lane] = 0;
+    for (int lane = 0; lane < BAND_ROWS; lane++) {
+        for (int row = 0; row < rows; row++) products[row * BAND_ROWS + lane] = 0;
         for (int block = 0; block < blocks; block++) {
             float weights[BLOCK_COLUMNS];
-            weights_at(matrix, tile * TILE_ROWS + lane, block, weights);
+            weights_at(matrix, band * BAND_ROWS + lane, block, weights);
             for (int row = 0; row < rows; row++) {
                 const activation_block *x = &activations[row * blocks + block];
                 float sum = 0;
                 for (int i = 0; i < BLOCK_COLUMNS; i++) sum += weights[i] * x->integers[i];
-                products[row][lane] += sum * x->scale;
+                products[row * BAND_ROWS + lane] += sum * x->scale;
             }
         }
     }
@@ -57,7 +57,7 @@ static float exponentiate(float *scores, size_t run_stride, int runs) {
 }
 
 static void gate(float *gates, const float *values) {
-    for (int i = 0; i < TILE_ROWS; i++) gates[i] *= values[i] / (1 + expf(-gates[i]));
+    for (int i = 0; i < BAND_ROWS; i++) gates[i] *= values[i] / (1 + expf(-gates[i]));
 }
 
 static void to_halves(const float *values, uint16_t *halves, int count) {

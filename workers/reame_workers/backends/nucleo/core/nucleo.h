@@ -27,7 +27,7 @@ typedef struct {
     const uint8_t *tiles;
     const float *bias; /* Or NULL. */
     int32_t format;
-    int32_t rows;    /* A multiple of 16. */
+    int32_t rows;    /* A multiple of 32. */
     int32_t columns; /* A multiple of 32, and of 256 for a K format. */
 } nucleo_matrix;
 
@@ -68,10 +68,10 @@ typedef struct {
     const nucleo_row *rows;
     const int32_t *page_ids;
     const int32_t *outputs; /* The rows that want logits. */
-    /* The groups of 16 tokens whose logits are wanted, each once; or NULL for all. */
-    const int32_t *wanted_tiles;
+    /* The bands of 32 tokens whose logits are wanted, each once; or NULL for all. */
+    const int32_t *wanted_bands;
     float *logits; /* Receives [output_count][head.rows]. */
-    int32_t row_count, output_count, wanted_tile_count;
+    int32_t row_count, output_count, wanted_band_count;
 } nucleo_batch;
 
 typedef struct nucleo_engine nucleo_engine;

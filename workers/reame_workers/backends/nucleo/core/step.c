@@ -72,8 +72,8 @@ void nucleo_step(nucleo_engine *engine, const nucleo_batch *batch) {
 
     const projection head = {&model->head, batch->logits, false};
     normalize(engine, model->final_norm);
-    if (batch->wanted_tiles) {
-        project_tiles(engine, head, batch->wanted_tiles, batch->wanted_tile_count);
+    if (batch->wanted_bands) {
+        project_bands(engine, head, batch->wanted_bands, batch->wanted_band_count);
     } else {
         project(engine, engine->input, &head, 1);
     }

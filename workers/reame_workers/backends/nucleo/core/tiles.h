@@ -24,6 +24,9 @@
 
 enum {
     TILE_ROWS = 16,
+    /* A band is the unit of work: neighbouring tiles, which can share each load of an activation. */
+    BAND_TILES = 2,
+    BAND_ROWS = BAND_TILES * TILE_ROWS,
     BLOCK_COLUMNS = 32,
     STEP_COLUMNS = 4,
     BLOCK_STEPS = BLOCK_COLUMNS / STEP_COLUMNS,

@@ -92,7 +92,7 @@ static float exponentiate(float *scores, size_t run_stride, int runs) {
 }
 
 static void gate(float *gates, const float *values) {
-    UNROLLED for (int at = 0; at < TILE_ROWS; at += LANES) {
+    UNROLLED for (int at = 0; at < BAND_ROWS; at += LANES) {
         floats x = load_floats(gates + at);
         store_floats(gates + at, x * load_floats(values + at) / (1 + exponential(-x)));
     }

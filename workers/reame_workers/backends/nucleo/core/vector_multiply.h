@@ -1,7 +1,8 @@
-/* Multiplies a tile of weights by a group of rows. Each block is unpacked once for the whole group,
+/* Multiplies a band of weights by a group of rows. Each block is unpacked once for the whole group,
  * which is why a few rows cost little more than one.
  *
  * A family supplies GROUP_ROWS and these:
+ *   TILES_AT_ONCE                          how many of a band's tiles its registers have room for
  *   dot(bits, sums, weights, activations)  adds each lane's 4 products to its sums
  *   widen(bits, sums)                      turns what `dot` accumulates into 32-bit integers
  *   steps_per_sum(bits)                    how many dots fit before that must be done: 4 or 8
@@ -9,7 +10,8 @@
  */
 
 enum {
-    PARTS = TILE_ROWS / LANES,
+    TILE_PARTS = TILE_ROWS / LANES,
+    PARTS = TILES_AT_ONCE * TILE_PARTS,
     CACHE_LINE_BYTES = 64,
     /* Far enough to cover the latency of memory at its full bandwidth. */
     PREFETCH_BYTES = 4096,
@@ -23,9 +25,10 @@ typedef struct {
     floats scales[2][PARTS];
 } staged_block;
 
-/* Where a kernel is in its tile: on a block of the file, or on one that has been staged. */
+/* Where a kernel is in its first tile: on a block of the file, or on one that has been staged. */
 typedef struct {
     const uint8_t *header, *block;
+    size_t tile_bytes;
     const staged_block *staged;
 } cursor;
 
@@ -44,9 +47,14 @@ INLINE void enter_block(int format, cursor *at, int index) {
     }
 }
 
+/* Where a part starts among some values of the first tile, each `lane_bytes` wide. */
+INLINE const uint8_t *part_of(const uint8_t *values, size_t lane_bytes, cursor at, int part) {
+    return values + (size_t)(part / TILE_PARTS) * at.tile_bytes + (size_t)(part % TILE_PARTS) * LANES * lane_bytes;
+}
+
 INLINE bytes integers_at(int format, bool staged, cursor at, int step, int part) {
     if (staged) return at.staged->integers[step][part];
-    const uint8_t *vectors = at.block + SCALE_BYTES + sizeof(bytes) * (size_t)part;
+    const uint8_t *vectors = part_of(at.block + SCALE_BYTES, STEP_COLUMNS, at, part);
     const uint32_t each_byte = 0x01010101;
     const int bits = bits_of(format);
     if (bits == 8) return load_bytes(vectors + step * VECTOR_BYTES);
@@ -61,12 +69,11 @@ INLINE bytes integers_at(int format, bool staged, cursor at, int step, int part)
 /* A K format's second set is for the block's last 16 columns, or else is an eighth of its minimums. */
 INLINE floats scales_at(int format, bool staged, cursor at, bool second, int part) {
     if (staged) return at.staged->scales[second][part];
-    const int lane = part * LANES;
-    if (!header_bytes(format)) return load_halves(at.block + 2 * lane);
-    floats integers = load_int8s(at.block + (second ? TILE_ROWS : 0) + lane);
+    if (!header_bytes(format)) return load_halves(part_of(at.block, 2, at, part));
+    floats integers = load_int8s(part_of(at.block + (second ? TILE_ROWS : 0), 1, at, part));
     if (second && has_minimums(format))
-        return load_halves(at.header + SCALE_BYTES + 2 * lane) * 0.125f * integers;
-    return load_halves(at.header + 2 * lane) * integers;
+        return load_halves(part_of(at.header + SCALE_BYTES, 2, at, part)) * 0.125f * integers;
+    return load_halves(part_of(at.header, 2, at, part)) * integers;
 }
 
 /* Adds the products of `steps` steps of one block, from `first` on, to the sums. */
@@ -112,15 +119,14 @@ INLINE void add_block(int format, bool staged, int rows, cursor at, const activa
 
 /* Adds `blocks` blocks times one group of rows to its products, or with `fresh` starts them. */
 INLINE void multiply_group(int format, bool staged, int rows, cursor at, int blocks,
-                           const activation_block *x, float (*products)[TILE_ROWS], bool fresh,
-                           lookahead *ahead) {
+                           const activation_block *x, float *products, bool fresh, lookahead *ahead) {
     /* Enough to keep up with the tile, however many groups share the work. */
     const size_t sharers = staged ? STAGING_GROUPS : 1;
-    const size_t lines = (block_bytes(format) / sharers + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES;
+    const size_t lines = (TILES_AT_ONCE * block_bytes(format) / sharers + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES;
     floats sums[GROUP_ROWS][PARTS];
     UNROLLED for (int row = 0; row < rows; row++)
         UNROLLED for (int part = 0; part < PARTS; part++)
-            sums[row][part] = fresh ? splat(0) : load_floats(products[row] + part * LANES);
+            sums[row][part] = fresh ? splat(0) : load_floats(products + row * BAND_ROWS + part * LANES);
     for (int index = 0; index < blocks; index++, x += rows) {
         if (!staged) enter_block(format, &at, index);
         UNROLLED for (size_t line = 0; line < lines; line++)
@@ -132,7 +138,7 @@ INLINE void multiply_group(int format, bool staged, int rows, cursor at, int blo
     }
     UNROLLED for (int row = 0; row < rows; row++)
         UNROLLED for (int part = 0; part < PARTS; part++)
-            store_floats(products[row] + part * LANES, sums[row][part]);
+            store_floats(products + row * BAND_ROWS + part * LANES, sums[row][part]);
 }
 
 INLINE void stage(int format, cursor *at, int blocks, staged_block *staged) {
@@ -148,15 +154,15 @@ INLINE void stage(int format, cursor *at, int blocks, staged_block *staged) {
 }
 
 INLINE void multiply_as(int format, const nucleo_matrix *matrix, int tile,
-                        const activation_block *x, int rows, float (*products)[TILE_ROWS]) {
+                        const activation_block *x, int rows, float *products) {
     const int blocks = matrix->columns / BLOCK_COLUMNS, groups = (rows + GROUP_ROWS - 1) / GROUP_ROWS;
     const int staged_rows = bits_of(format) < 8 && rows / GROUP_ROWS >= STAGING_GROUPS ? rows - rows % GROUP_ROWS : 0;
-    const size_t size = tile_bytes(matrix);
-    const cursor start = {.block = matrix->tiles + (size_t)tile * size};
+    const size_t stride = tile_bytes(matrix), size = TILES_AT_ONCE * stride;
+    const cursor start = {.block = matrix->tiles + (size_t)tile * stride, .tile_bytes = stride};
     /* Only the first group would wait for memory. So each fetches its share of what comes next, and
      * memory works all the time. */
     lookahead ahead = {
-        .next = (uintptr_t)start.block + (groups > 1 ? size : PREFETCH_BYTES),
+        .next = (uintptr_t)start.block + (groups * TILES_AT_ONCE > 1 ? size : PREFETCH_BYTES),
         .step = size / (size_t)(blocks * groups),
     };
 
@@ -167,13 +173,13 @@ INLINE void multiply_as(int format, const nucleo_matrix *matrix, int tile,
         stage(format, &at, count, staged);
         for (int first = 0; first < staged_rows; first += GROUP_ROWS)
             multiply_group(format, true, GROUP_ROWS, (cursor){.staged = staged}, count,
-                           x + first * blocks + done * GROUP_ROWS, products + first, done == 0, &ahead);
+                           x + first * blocks + done * GROUP_ROWS, products + first * BAND_ROWS, done == 0, &ahead);
     }
 
     for (int first = staged_rows; first < rows; first += GROUP_ROWS) {
         const int count = rows - first < GROUP_ROWS ? rows - first : GROUP_ROWS;
 #define WITH_ROWS(n) \
-    if (n <= GROUP_ROWS && count == n) multiply_group(format, false, n, start, blocks, x + first * blocks, products + first, true, &ahead)
+    if (n <= GROUP_ROWS && count == n) multiply_group(format, false, n, start, blocks, x + first * blocks, products + first * BAND_ROWS, true, &ahead)
         WITH_ROWS(1);
         WITH_ROWS(2);
         WITH_ROWS(3);
@@ -186,15 +192,17 @@ INLINE void multiply_as(int format, const nucleo_matrix *matrix, int tile,
     }
 }
 
-static void multiply(const nucleo_matrix *matrix, int tile, const activation_block *activations,
-                     int rows, float (*products)[TILE_ROWS]) {
+static void multiply(const nucleo_matrix *matrix, int band, const activation_block *activations,
+                     int rows, float *products) {
+    for (int tile = 0; tile < BAND_TILES; tile += TILES_AT_ONCE) {
 #define AS(known) \
-    if (matrix->format == known) multiply_as(known, matrix, tile, activations, rows, products)
-    AS(NUCLEO_Q4_0);
-    AS(NUCLEO_Q5_0);
-    AS(NUCLEO_Q8_0);
-    AS(NUCLEO_Q4_K);
-    AS(NUCLEO_Q5_K);
-    AS(NUCLEO_Q6_K);
+    if (matrix->format == known) multiply_as(known, matrix, band * BAND_TILES + tile, activations, rows, products + tile * TILE_ROWS)
+        AS(NUCLEO_Q4_0);
+        AS(NUCLEO_Q5_0);
+        AS(NUCLEO_Q8_0);
+        AS(NUCLEO_Q4_K);
+        AS(NUCLEO_Q5_K);
+        AS(NUCLEO_Q6_K);
 #undef AS
+    }
 }
