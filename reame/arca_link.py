@@ -60,6 +60,10 @@ class ArcaLink:
             "socket_timeout": None,
             "retry": Retry(NoBackoff(), 1, supported_errors=(exceptions.ConnectionError,)),
         }
+        try:
+            redis.asyncio.ConnectionPool.from_url(self.url).make_connection()  # type: ignore[no-untyped-call]
+        except (TypeError, ValueError, exceptions.RedisError) as error:
+            raise UserError(f"the options in ARCA's address are wrong: {error}") from None
         self._client: redis.asyncio.Redis | None = None
         self._connecting = asyncio.Lock()
         # redis-py raises when its pool is full; this makes callers queue instead.

@@ -16,8 +16,8 @@ def split_rows(
     """Each row, with the line that it starts on.
 
     A stray quote would swallow the rows after it. So where quoting does not add up, one line is
-    taken with its quotes as text, and reading starts again at the next. `width` is the most
-    cells that a row should have, if that is known.
+    taken with its quotes as text, and reading starts again at the next. `width` is how many
+    cells a row should have, if that is known.
     """
     csv.field_size_limit(_LONGEST_CELL)
     source, line = iter(lines), 1
@@ -37,7 +37,7 @@ def split_rows(
         taken.clear()
         try:
             cells = next(reader)
-            sound = len(taken) == 1 or len(trimmed(cells)) <= (width or len(cells))
+            sound = len(trimmed(cells)) <= width or not _are_rows(taken, separator, width)
         except StopIteration:
             return
         except csv.Error:
@@ -49,6 +49,10 @@ def split_rows(
             reader = new_reader()
         yield line, cells
         line += len(taken)
+
+
+def _are_rows(lines: list[str], separator: str, width: int) -> bool:
+    return len(lines) > 1 and all(len(_split_leniently(line, separator)) == width for line in lines)
 
 
 def _split_leniently(text: str, separator: str) -> list[str]:

@@ -11,7 +11,7 @@ def erase_files(config: Config) -> None:
     for pattern in ("[0-9]*-" + 64 * "[0-9a-f]", f".*{PARTIAL_SUFFIX}", "usage"):
         for path in config.blocks_directory.glob(pattern):
             path.unlink(missing_ok=True)
-    for corpus in config.archive_directory.glob("*"):
+    for corpus in config.archive_directory.glob("*/"):
         with contextlib.suppress(FileNotFoundError):  # Another worker on this home was first.
             shutil.rmtree(corpus)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from reame.files import locked, private_directory
 from reame.models import hub, library
 from reame.models.catalog import CATALOG
 from tests.support.tiny_models import write_gguf_model
@@ -22,6 +23,8 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 for name in [name for name in os.environ if name.startswith("REAME_")]:
     del os.environ[name]
+# Test processes share the cores, so no thread may spin while it waits.
+os.environ |= {"GOMP_SPINCOUNT": "1000", "OPENBLAS_NUM_THREADS": "1"}
 
 
 @pytest.fixture(autouse=True)
@@ -35,11 +38,27 @@ def published(name):
     entry = CATALOG[name]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = cache / "reame-tests" / entry.revision
-    if not (folder / "complete").exists():
-        files = hub.choose_files(entry.repo, entry.revision, None)
-        hub.download(entry.repo, entry.revision, files, folder)
-        (folder / "complete").touch()
+    with locked(private_directory(folder) / "lock"):
+        if not (folder / "complete").exists():
+            files = hub.choose_files(entry.repo, entry.revision, None)
+            hub.download(entry.repo, entry.revision, files, folder)
+            (folder / "complete").touch()
     return folder
+
+
+@pytest.fixture(scope="session")
+def as_gguf(tmp_path_factory, worker_id):
+    """Converts a catalog model, once for all the processes of a run."""
+    root = tmp_path_factory.getbasetemp()
+    root = root if worker_id == "master" else root.parent
+
+    def convert(name, stem, quant=None):
+        with locked(root / f"{stem}.lock"):
+            if not (path := root / f"{stem}.gguf").exists():
+                library.convert(str(published(name)), path, quant)
+        return path
+
+    return convert
 
 
 @pytest.fixture(scope="session")
@@ -48,20 +67,16 @@ def smollm_folder():
 
 
 @pytest.fixture(scope="session")
-def smollm(smollm_folder, tmp_path_factory):
-    path = tmp_path_factory.mktemp("model") / "smollm.gguf"
-    library.convert(str(smollm_folder), path, "Q8_0")
-    return path
+def smollm(as_gguf):
+    return as_gguf("smollm2-135m", "smollm", "Q8_0")
 
 
 @pytest.fixture(scope="session")
-def embedders(tmp_path_factory):
+def embedders(as_gguf):
     """Each embedding model's published folder, and its GGUF."""
-    models = {}
-    for name in ("minilm", "minilm-multilingual"):
-        models[name] = published(name), tmp_path_factory.mktemp("model") / f"{name}.gguf"
-        library.convert(str(models[name][0]), models[name][1], None)
-    return models
+    return {
+        name: (published(name), as_gguf(name, name)) for name in ("minilm", "minilm-multilingual")
+    }
 
 
 @pytest.fixture(scope="session")

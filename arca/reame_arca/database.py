@@ -10,6 +10,7 @@ from reame.errors import UserError
 from reame.files import open_private, private_directory
 
 FORMAT_VERSION = 1
+DATABASE_FILE = "arca.sqlite"
 _APPLICATION_ID = int.from_bytes(b"ARCA")
 
 # docs/formats.md explains the columns.
@@ -59,7 +60,7 @@ class Database:
     """A transaction is always open. Writes from many clients gather in it until `commit`."""
 
     def __init__(self, directory: Path) -> None:
-        self.path = private_directory(directory) / "arca.sqlite"
+        self.path = private_directory(directory) / DATABASE_FILE
         with contextlib.ExitStack() as undo:
             try:
                 self._lock = _hold(directory)
@@ -80,11 +81,17 @@ class Database:
         # One cursor for everything is markedly faster, so read each result before the next call.
         self.execute = self._connection.cursor().execute
         self._page_bytes: int = self.execute("PRAGMA page_size").fetchone()[0]
+        # Asks the next commit to empty the log, whose old frames hold what has been deleted.
+        self.scrub_wanted = False
         self._begin()
 
     @property
+    def changes(self) -> int:
+        return self._connection.total_changes
+
+    @property
     def dirty(self) -> bool:
-        return self._connection.total_changes != self._committed_changes
+        return self.changes != self._committed_changes or self.scrub_wanted
 
     @property
     def used_bytes(self) -> int:
@@ -94,6 +101,9 @@ class Database:
 
     def commit(self) -> None:
         self.execute("COMMIT")
+        if self.scrub_wanted:
+            self.scrub_wanted = False
+            self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         self._begin()
 
     def rollback(self) -> None:
@@ -111,7 +121,7 @@ class Database:
 
     def _begin(self) -> None:
         self.execute("BEGIN")
-        self._committed_changes = self._connection.total_changes
+        self._committed_changes = self.changes
 
     def _prepare(self) -> None:
         owner, version, tables = self._connection.execute(

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from reame.arca_link import ArcaLink
 from reame.config import Config, ServerConfig
+from reame.errors import UserError
 from reame.fleet import GATEWAYS, GatewayBeat
 from reame.http import serving
 from reame.lifecycle import Occupancy, Shutdown, background
@@ -47,6 +48,8 @@ log = structlog.get_logger()
 
 def bind_gateway(config: ServerConfig) -> socket.socket:
     require_secret(config.host, config.api_key, "server.api_key (REAME_SERVER_API_KEY)")
+    if config.trusted_proxies and not config.api_key:
+        raise UserError("behind a proxy, anyone could use every route: set server.api_key")
     return listen(config.host, config.port)
 
 

@@ -14,7 +14,8 @@ _TIMEOUT_S = 10.0
 @contextlib.asynccontextmanager
 async def insisting(arca: ArcaLink) -> AsyncIterator[Redis]:
     try:
-        async with arca.use(timeout_s=_TIMEOUT_S) as client:
+        # Even if a cache look-up has just given up on it.
+        async with arca.use(background=True, timeout_s=_TIMEOUT_S) as client:
             yield client
     except ArcaUnavailableError as error:
         message = f"This is kept in ARCA, which did not answer or is full ({error})."

@@ -14,11 +14,13 @@ from reame.errors import UserError
 from reame.fleet import ModelKind, Pace
 
 _PATIENCE_S = 300.0
+# At the start, a server that does not answer at all is more likely a wrong address than a restart.
 _START_PATIENCE_S = 5.0
 _LONGEST_PAUSE_S = 5.0
+_QUERY_TIMEOUT_S = 10.0
 _PASSING = (429, 502, 503)
 # A row that kills three workers comes back as a 503 too, and must not stall the others for ever.
-_MAX_TRIES_WHILE_OTHERS_SUCCEED = 8
+_MAX_OWN_FAILURES = 8
 # For a server that does not say how large its batch is.
 _USUAL_PARALLEL = 4
 
@@ -58,10 +60,11 @@ class Client:
         self._http = http
         self._base_url = base_url
         self._succeeded_at = time.monotonic()
+        self._has_answered = False
 
     async def models(self) -> dict[str, ModelKind]:
         """The default model comes first."""
-        result, _ = await self._persist("GET", "/models", None, _START_PATIENCE_S)
+        result, _ = await self._persist("GET", "/models", None)
         with contextlib.suppress(msgspec.ValidationError):
             return {model.id: model.kind for model in msgspec.convert(result.body, _Models).data}
         raise UserError(f"{self._base_url} does not answer as an OpenAI server: check the URL")
@@ -69,7 +72,9 @@ class Client:
     async def fleet(self) -> Fleet | None:
         url = f"{self._base_url.removesuffix('/v1')}/metrics"
         with contextlib.suppress(aiohttp.ClientError, TimeoutError, ValueError):
-            async with self._http.get(url, timeout=aiohttp.ClientTimeout(10)) as response:
+            async with self._http.get(
+                url, timeout=aiohttp.ClientTimeout(_QUERY_TIMEOUT_S)
+            ) as response:
                 report = msgspec.json.decode(await response.read(), type=_Report)
             if workers := [worker for worker in report.workers if worker.kind == "text"]:
                 token_s = sum(worker.pace.prompt_token_s for worker in workers) / len(workers)
@@ -77,22 +82,23 @@ class Client:
         return None
 
     async def send(self, call: Call) -> Reply:
-        return await self._persist("POST", call.path, msgspec.json.encode(call.body), _PATIENCE_S)
+        return await self._persist("POST", call.path, msgspec.json.encode(call.body))
 
-    async def _persist(
-        self, method: str, path: str, data: bytes | None, patience_s: float
-    ) -> Reply:
-        failing_since, pause_s, lone_failures = None, 0.1, 0
+    async def _persist(self, method: str, path: str, data: bytes | None) -> Reply:
+        failing_since, pause_s, own_failures = None, 0.1, 0
         while True:
             sent_at = time.monotonic()
             reply = await self._try(method, path, data)
             if reply.result.status not in _PASSING:
                 self._succeeded_at = time.monotonic()
                 return reply
-            is_queued_out = "queue_full" in str(reply.result.body) or reply.result.status == 429
-            lone_failures += self._succeeded_at > sent_at and not is_queued_out
-            if lone_failures == _MAX_TRIES_WHILE_OTHERS_SUCCEED:
+            error = str(reply.result.body)
+            is_queued_out = "queue_full" in error or reply.result.status == 429
+            others_succeed = self._succeeded_at > sent_at and not is_queued_out
+            own_failures += others_succeed or "worker_lost" in error
+            if own_failures == _MAX_OWN_FAILURES:
                 return reply
+            patience_s = _PATIENCE_S if self._has_answered else _START_PATIENCE_S
             failing_since = max(failing_since or time.monotonic(), self._succeeded_at)
             if time.monotonic() - failing_since > patience_s:
                 raise UserError(
@@ -104,12 +110,16 @@ class Client:
 
     async def _try(self, method: str, path: str, data: bytes | None) -> Reply:
         try:
-            async with self._http.request(
-                method, self._base_url + path, data=data, allow_redirects=False
-            ) as response:
+            async with (
+                asyncio.timeout(None if data else _QUERY_TIMEOUT_S),
+                self._http.request(
+                    method, self._base_url + path, data=data, allow_redirects=False
+                ) as response,
+            ):
                 content = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             return Reply(Result(503, {"error": f"no answer: {type(error).__name__}"}), False)
+        self._has_answered = True
         if response.status in (401, 403):
             raise UserError(
                 f"{self._base_url} refused us with status {response.status}: "
@@ -123,13 +133,13 @@ class Client:
 
 
 @contextlib.asynccontextmanager
-async def connect(base_url: str, api_key: str | None) -> AsyncIterator[Client]:
+async def connect(base_url: str, api_key: str | None, timeout_s: float) -> AsyncIterator[Client]:
     headers = {"Content-Type": "application/json", "Accept": "application/json"}
     headers |= {"Authorization": f"Bearer {api_key}"} if api_key else {}
     async with aiohttp.ClientSession(
         headers=headers,
-        # The server has the deadline for an answer.
-        timeout=aiohttp.ClientTimeout(sock_connect=10),
+        # The server has the deadline for an answer. This one is for a server that has hung.
+        timeout=aiohttp.ClientTimeout(sock_connect=_QUERY_TIMEOUT_S, sock_read=2 * timeout_s),
         connector=aiohttp.TCPConnector(limit=0),
     ) as http:
         yield Client(http, base_url)

@@ -14,6 +14,7 @@ from reame.files import open_lines
 # For a file of one column, whose commas and semicolons are text.
 _NO_SEPARATOR = "\x1f"
 _HEADER_SEARCH_LINES = 100
+_TABLE_SHARE = 0.6
 
 
 class _Header(NamedTuple):
@@ -58,12 +59,20 @@ def _find_header(lines: list[str], wanted: Sequence[str], path: Path) -> _Header
             f"--prompt names {{{missing}}}, but {path} has no such column. Line {likeliest.line} "
             f"has: {', '.join(repr(name[:40]) for name in likeliest.names[:30])}"
         )
-    # A row of data may hold a column's name too, so only a lone title gives way to a later row.
+    # A row of data may hold a column's name too. So only a lone title gives way to a later row, and
+    # only if a table follows that.
+    first = min(row.line for row in headers)
+    headers = [row for row in headers if row.line == first or _heads_a_table(row, lines)]
     header = min(headers, key=lambda row: (len(row.names) == 1, row.line, -len(row.names)))
     if len(header.names) == 1 and header.separator not in lines[header.line - 1]:
         padded = [row for row in headers if row.separator in lines[row.line - 1]]
         return padded[0] if padded else header._replace(separator=_NO_SEPARATOR)
     return header
+
+
+def _heads_a_table(row: _Header, lines: list[str]) -> bool:
+    below = [cells for _, cells in split_rows(lines[row.line :], row.separator) if trimmed(cells)]
+    return sum(len(cells) > 1 for cells in below) > _TABLE_SHARE * len(below)
 
 
 def _record(line: int, cells: list[str], columns: list[str], separator: str) -> Record:
@@ -80,7 +89,9 @@ def _record(line: int, cells: list[str], columns: list[str], separator: str) -> 
 
 def _distinct(names: list[str]) -> list[str]:
     """A name that is used twice gets its column's number the second time."""
-    return [
-        name if name not in names[:index] else f"{name or 'column'}_{index + 1}"
-        for index, name in enumerate(names)
-    ]
+    distinct: list[str] = []
+    for number, name in enumerate(names, 1):
+        while name in distinct:
+            name = f"{name or 'column'}_{number}"
+        distinct.append(name)
+    return distinct

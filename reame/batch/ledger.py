@@ -50,7 +50,7 @@ class Ledger:
         if not self._db.execute("SELECT 1 FROM results LIMIT 1").fetchone():
             return []
         stored = dict(self._db.execute("SELECT name, digest FROM facts"))
-        return [name for name, value in facts.items() if stored.get(name) != _digest(value)]
+        return [name for name in facts if name in stored and stored[name] != _digest(facts[name])]
 
     def note(self, facts: Mapping[str, object]) -> None:
         with self._db:
@@ -61,6 +61,16 @@ class Ledger:
         with self._db:
             self._db.execute("DELETE FROM results")
             self._db.execute("DELETE FROM facts")
+
+    def limit_answers(self, max_tokens: int | None) -> None:
+        """Under a new limit, the answers that the old one cut off are computed again."""
+        if self.differences(limit := {"max_tokens": max_tokens}):
+            with self._db:
+                self._db.execute(
+                    "DELETE FROM results WHERE "
+                    "json_extract(CAST(body AS TEXT), '$.choices[0].finish_reason') = 'length'"
+                )
+        self.note(limit)
 
     def plan(self, rows: Iterable[tuple[Record, Json | None, bool]]) -> None:
         """Takes each row with its request, and whether equal requests share an answer."""

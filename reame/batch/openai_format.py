@@ -35,6 +35,10 @@ class OpenAiFormat:
     def identity(self) -> dict[str, object]:
         return {"prompt": None}
 
+    @property
+    def max_tokens(self) -> int | None:
+        return None
+
     def plan(self) -> Iterator[tuple[Record, Json | None]]:
         for number, cells, fault in read_json_lines(self._source):
             record = Record(number, {"custom_id": cells.get("custom_id")}, fault)

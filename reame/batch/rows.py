@@ -41,6 +41,10 @@ class Format(Protocol):
     def identity(self) -> dict[str, object]:
         """What, besides the input, decides the results; by the name that a user knows it by."""
 
+    @property
+    def max_tokens(self) -> int | None:
+        """Unless each row has its own. It may change between runs."""
+
     def plan(self) -> Iterator[tuple[Record, Json | None]]:
         """Each row, with what the ledger must keep to make its call. A bad row has nothing."""
 

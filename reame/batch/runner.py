@@ -30,6 +30,7 @@ _MAX_FAULTS_TOLD = 100
 class Server(NamedTuple):
     base_url: str
     api_key: str | None
+    timeout_s: float
     # None for the server's default.
     model: str | None = None
 
@@ -39,18 +40,22 @@ class Batch:
         self._source = source
         self._output = output
         self._form = form
-        self._renamed: set[str] = set()
+        self._named: set[str] = set()
 
     def run(
         self,
         server: Callable[[], AbstractContextManager[Server]],
-        model: str | None,
+        weights: str | None,
         limit: int | None,
     ) -> int:
-        """Returns how many rows failed. The server is asked for only if there is work for it."""
+        """Returns how many rows failed. The server is asked for only if there is work for it.
+
+        `weights` tells the model from others, as far as that is known without the server.
+        """
         with open_ledger(self._output.with_name(f"{self._output.name}.progress")) as ledger:
             identity = {"input": _file_digest(self._source), **self._form.identity}
-            self._claim(ledger, identity | ({"model": model} if model else {}))
+            self._claim(ledger, identity | ({"chosen model": weights} if weights else {}))
+            ledger.limit_answers(self._form.max_tokens)
             ledger.plan(
                 (record, request, request is not None and self._form.is_repeatable(request))
                 for record, request in itertools.islice(self._form.plan(), limit)
@@ -79,7 +84,7 @@ class Batch:
         ledger.note(facts)
 
     async def _compute(self, ledger: Ledger, server: Server, rows: int, left: int) -> str:
-        async with connect(server.base_url, server.api_key) as client:
+        async with connect(server.base_url, server.api_key, server.timeout_s) as client:
             models = await client.models()
             model = server.model or next((m for m, kind in models.items() if kind == "text"), None)
             if server.model and server.model not in models:
@@ -88,7 +93,7 @@ class Batch:
             progress = Progress(rows, left)
 
             def call_for(pending: Pending) -> Call:
-                return self._retarget(self._form.call(pending.request), models, model)
+                return self._retarget(ledger, self._form.call(pending.request), models, model)
 
             def finish(pending: Pending, reply: Reply, fleet: Fleet) -> None:
                 self._form.fault(reply.result)  # Stops here if every row would fail alike.
@@ -101,22 +106,20 @@ class Batch:
                 summary = progress.close()
         return summary
 
-    def _retarget(self, call: Call, models: Mapping[str, str], default: str | None) -> Call:
+    def _retarget(
+        self, ledger: Ledger, call: Call, models: Mapping[str, str], default: str | None
+    ) -> Call:
         """A file that was written for OpenAI names models that are not here."""
-        named = call.body.get("model")
-        if isinstance(named, str) and named in models:
-            return call
-        embeds = call.path == "/embeddings"
-        if embeds and str(named) in CATALOG:  # `reame run` starts it on demand.
-            return call
-        model = None if embeds else default
-        if (
-            named not in (None, "reame")
-            and str(named) not in self._renamed
-            and len(self._renamed) < 16
-        ):
-            self._renamed.add(str(named))
-            tell(f"There is no model {named!r} here: {model or 'the default one'} answers for it.")
+        named, embeds = str(call.body.get("model") or "reame"), call.path == "/embeddings"
+        # `reame run` starts an embedding model of the catalog on demand.
+        is_here = named in models or (embeds and named in CATALOG)
+        model = named if is_here else None if embeds else default
+        if named != "reame" and named not in self._named:
+            self._named.add(named)
+            self._claim(ledger, {f"model that answers for {named!r}": model})
+            if not is_here and len(self._named) <= _MAX_FAULTS_TOLD:
+                stand_in = model or "the default one"
+                tell(f"There is no model {named!r} here: {stand_in} answers for it.")
         return call._replace(body=call.body | {"model": model})
 
     def _write(self, ledger: Ledger) -> int:

@@ -19,6 +19,8 @@ from reame.errors import UserError
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
+# A spreadsheet that expects semicolons ignores our quotes, and starts a cell at these places too.
+_INNER_FORMULA = re.compile(r"(?<=[;\n])(?==|[@+-](?!\s|[\d.,]+(?:[;\n]|$)))")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,10 +55,13 @@ class TableFormat:
             "prompt": question.prompt,
             "system prompt": question.system,
             "schema": question.schema,
-            "--max-tokens": question.max_tokens,
             "--temp": question.temperature,
             "--best-of": question.best_of,
         }
+
+    @property
+    def max_tokens(self) -> int | None:
+        return self._question.max_tokens
 
     def plan(self) -> Iterator[tuple[Record, Json | None]]:
         fields, source = self._template.fields, self._source
@@ -159,4 +164,5 @@ def inert(text: str) -> str:
     """Puts an apostrophe before what a spreadsheet would run as a formula."""
     start = unicodedata.normalize("NFKC", text).lstrip()
     is_formula = text.startswith(("\t", "\r")) or start.startswith(("=", "+", "-", "@"))
-    return f"'{text}" if is_formula and not _PLAIN_NUMBER.fullmatch(text) else text
+    guard = "'" if is_formula and not _PLAIN_NUMBER.fullmatch(text) else ""
+    return guard + _INNER_FORMULA.sub("'", text)

@@ -22,7 +22,8 @@ from reame.config import Config
 from reame.config_sources import load_config
 from reame.errors import UserError
 from reame.files import decode_argument, read_text
-from reame.models.library import identify, name_of
+from reame.models.gguf_file import content_digest
+from reame.models.library import identify, obtain
 from reame.network import api_base
 
 if TYPE_CHECKING:
@@ -53,7 +54,9 @@ _FILE = click.Path(path_type=Path)
 @max_tokens_option
 @temperature_option
 @best_of_option
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the first N rows.")
+@click.option(
+    "--limit", type=click.IntRange(1, sys.maxsize), metavar="N", help="Only the first N rows."
+)
 @engine_option
 @config_option
 def batch(
@@ -100,13 +103,26 @@ def batch(
         form = OpenAiFormat(source, output)
     job = Batch(source, output, form)
     if server:
-        remote = Server(api_base(server, "--server"), config.server.api_key, model)
+        remote = Server(
+            api_base(server, "--server"),
+            config.server.api_key,
+            config.server.timeout_seconds,
+            model,
+        )
         failed = job.run(lambda: contextlib.nullcontext(remote), model, limit)
     else:
-        name = config.server.model_id or name_of(identify(required_model(config)))
-        failed = job.run(lambda: _local_server(config), name, limit)
+        failed = job.run(lambda: _local_server(config), _weights(required_model(config)), limit)
     if failed:
         sys.exit(_SOME_ROWS_FAILED)
+
+
+def _weights(reference: str) -> str:
+    source = identify(reference)
+    return (
+        content_digest(obtain(reference).path)
+        if isinstance(source, Path)
+        else source.directory.name
+    )
 
 
 @contextlib.contextmanager
@@ -116,7 +132,7 @@ def _local_server(config: Config) -> Iterator["Server"]:
 
     box = OneBox.private(config)
     with box.in_background():
-        yield Server(f"{box.url}/v1", box.api_key)
+        yield Server(f"{box.url}/v1", box.api_key, config.server.timeout_seconds)
 
 
 def _check_files(source: Path, output: Path) -> None:
@@ -126,8 +142,8 @@ def _check_files(source: Path, output: Path) -> None:
         raise UserError(f"cannot read {source}: check its owner and permissions")
     if not output.parent.is_dir():
         raise UserError(f"there is no folder {output.parent} to write in: create it first")
-    if output.exists() and (output.is_dir() or output.samefile(source)):
-        raise UserError(f"{output} is a folder or the input itself: name another output")
+    if output.exists() and (not output.is_file() or output.samefile(source)):
+        raise UserError(f"{output} is the input itself, or not a plain file: name another output")
 
 
 def _read_schema(path: Path) -> dict[str, Any]:

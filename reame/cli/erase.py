@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 import secrets
 
+from msgspec.structs import replace
+
 from reame.arca_link import ArcaLink, ArcaUnavailableError
-from reame.config import Config
+from reame.config import Config, home
 from reame.erasure import erase_files, note_erasure
 from reame.errors import UserError
 from reame.fleet import ERASED_PATTERNS, ERASURE_KEY, WORKERS, Heartbeat
 from reame.presence import read_roster
-from reame_arca.database import DirectoryHeldError
+from reame_arca.database import DATABASE_FILE, DirectoryHeldError
 from reame_arca.service import running_arca
 
 # Long enough for a worker to finish a step, and for a dead one's heartbeat to expire.
@@ -20,7 +22,33 @@ _BATCH, _SCAN_TIMEOUT_S = 1000, 600
 
 
 async def erase_everywhere(config: Config) -> str:
-    arca, order = ArcaLink.configured(config), secrets.token_hex(8).encode()
+    local = replace(config, arca=replace(config.arca, remote=None))
+    arcas = [config] if config.arca.remote else []
+    arcas += [local] if (config.arca_directory / DATABASE_FILE).exists() else []
+    if not arcas:
+        raise UserError(
+            f"{home()} holds no ARCA, so nothing was erased: set REAME_HOME to the home that "
+            "Reame runs on, or name the fleet's ARCA with --arca"
+        )
+    order = secrets.token_hex(8).encode()
+    workers = {w.id: w for each in arcas for w in await _erase_through(each, order)}.values()
+    try:
+        erase_files(config)
+    except OSError as error:
+        raise UserError(f"cannot erase {error.filename}: {error.strerror}") from None
+    note_erasure(order.hex())
+    if silent := [worker.id for worker in workers if worker.erased != order.hex()]:
+        raise UserError(f"erased, but {', '.join(silent)} did not confirm it: see `reame status`")
+    return (
+        f"Erased the archive, the KV blocks, the stored answers, the sessions and the concierges: "
+        f"in {home()}, in ARCA, and on {len(workers)} running worker(s). "
+        "A stopped worker erases its own when it next starts."
+    )
+
+
+async def _erase_through(config: Config, order: bytes) -> list[Heartbeat]:
+    """Empties one ARCA, and returns the workers that were told through it."""
+    arca = ArcaLink.configured(config)
     async with contextlib.AsyncExitStack() as stack:
         if not config.arca.remote:
             with contextlib.suppress(DirectoryHeldError):
@@ -36,22 +64,18 @@ async def erase_everywhere(config: Config) -> str:
                 await client.set(ERASURE_KEY, order)
             workers = await _await_workers(arca, order.hex())
             await _delete_keys(arca)
+            await _scrub(arca)
         except ArcaUnavailableError as error:
             raise UserError(
                 f"cannot erase through ARCA at {arca.address} ({error}): check it, and try again"
             ) from None
-    try:
-        erase_files(config)
-    except OSError as error:
-        raise UserError(f"cannot erase {error.filename}: {error.strerror}") from None
-    note_erasure(order.hex())
-    if silent := [worker.id for worker in workers if worker.erased != order.hex()]:
-        raise UserError(f"erased, but {', '.join(silent)} did not confirm it: see `reame status`")
-    return (
-        f"Erased the archive, the KV blocks, the stored answers, the sessions and the concierges: "
-        f"here, in ARCA, and on {len(workers)} running worker(s). "
-        "A stopped worker erases its own when it next starts."
-    )
+    return workers
+
+
+async def _scrub(arca: ArcaLink) -> None:
+    async with arca.use(background=True, timeout_s=_SCAN_TIMEOUT_S) as client:
+        if (await client.info("server")).get("server_name") == "arca":
+            await client.execute_command("ARCA.SCRUB")  # type: ignore[no-untyped-call]
 
 
 async def _delete_keys(arca: ArcaLink) -> None:

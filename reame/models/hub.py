@@ -65,7 +65,7 @@ def _explained(repo: str) -> Iterator[None]:
         yield
     except hub_errors.GatedRepoError:
         raise UserError(f"{repo} is gated: accept its terms there, then set HF_TOKEN") from None
-    except hub_errors.RepositoryNotFoundError:
+    except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
         raise UserError(
             f"Hugging Face has no repo {repo}: check the name, or set HF_TOKEN if it is private"
         ) from None

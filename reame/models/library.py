@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import os
 import re
 import secrets
 import shutil
@@ -51,8 +52,9 @@ def identify(reference: str) -> Path | Remote:
     """Tells a catalog name, a path and a repo apart."""
     if entry := CATALOG.get(reference.lower()):
         return Remote(entry.name, entry.repo, entry.quant, entry)
-    path = Path(reference).expanduser()
-    if path.exists():
+    # Unlike pathlib's, these take an unknown user or an overlong name without raising.
+    path = Path(os.path.expanduser(reference))  # noqa: PTH111
+    if os.path.exists(path):  # noqa: PTH110
         return path.absolute()
     match = _REPO.fullmatch(reference)
     if match and path.suffix.lower() not in SUFFIXES:
@@ -97,6 +99,8 @@ def convert(reference: str, output: Path, quant: str | None) -> None:
     source = identify(reference)
     if isinstance(source, Path) and is_nuc(source):
         raise UserError("a .nuc file is not converted further: name the model that it came from")
+    if isinstance(source, Path) and output.exists() and output.samefile(source):
+        raise UserError(f"{output} is the model itself: name another output")
     (_convert_to_nuc if is_nuc(output) else _convert_to_gguf)(source, output, quant)
 
 

@@ -74,6 +74,17 @@ def test_watch(client):
         with pytest.raises(redis.WatchError):
             pipeline.set("k", "ours").execute()
     assert client.transaction(lambda p: (p.multi(), p.set("k", "ours")), "k") == [True]
+    with client.pipeline() as pipeline:
+        pipeline.watch("k")
+        assert not client.set("k", "refused", nx=True)
+        pipeline.multi()
+        assert pipeline.set("k", "ours again").execute() == [True]
+
+
+def test_trimming_takes_a_limit(client):
+    for _ in range(3):
+        client.xadd("limited", {"f": "v"}, maxlen=2, limit=5)
+    assert client.xtrim("limited", 1, limit=5) == 1
 
 
 def test_a_blocking_read_wakes_on_a_write_or_times_out(client):

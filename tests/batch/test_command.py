@@ -107,6 +107,15 @@ def test_a_limit_can_be_raised_but_nothing_else_may_change(api, folder):
     assert_one_line(reame(*command(api, *short)), "newer Reame")
 
 
+def test_a_higher_max_tokens_computes_only_what_was_cut_off(api, folder):
+    (folder / "in.csv").write_text("name\nq\n")
+    (folder / "schema.json").write_text('{"type": "string", "pattern": "^[0-9]{30}$"}')
+    before = api.counters()["requests"]
+    for limit, status, requests in ((3, 3, 1), (99, 0, 2), (200, 0, 2)):
+        done = reame(*command(api, "--schema", "schema.json", "--max-tokens", limit))
+        assert (done.returncode, api.counters()["requests"] - before) == (status, requests)
+
+
 def test_openais_batch_format_on_a_local_model(tiny, folder):
     def line(name, url="/v1/chat/completions", **body):
         body = {"model": "gpt-4o-mini", "max_tokens": 3, **body}
@@ -127,6 +136,10 @@ def test_openais_batch_format_on_a_local_model(tiny, folder):
     assert raw["response"]["body"]["object"] == "text_completion"
     assert broken["response"] is None and "Line 2" in broken["error"]["message"]
     assert empty["response"]["status_code"] == 400
+    (namesake := folder / tiny.name).write_bytes(tiny.read_bytes() + bytes(32))
+    assert_one_line(
+        reame("batch", "in.jsonl", "-o", "out.jsonl", "--model", namesake), "model changed"
+    )
 
 
 def test_mistakes_stop_it_before_any_work(api, folder):

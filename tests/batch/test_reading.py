@@ -59,6 +59,16 @@ def test_one_column_keeps_its_commas_and_a_pasted_row_its_accents(read):
     assert [record.cells["description"] for record in records] == ["red, round; é", "thé"]
 
 
+def test_a_row_that_starts_with_the_columns_name_is_no_header(read):
+    rows = ["first", "Description, call us", "last one", "ok, thanks"]
+    assert [r.cells["description"] for r in read("\n".join(["description", *rows]))] == rows
+
+
+def test_a_row_of_several_lines_with_a_cell_too_many_stays_one_row(read):
+    (record,) = read('a,a,a_2,description\n1,"one\ntwo\nthree",3,4,extra\n')
+    assert list(record.cells.values()) == ["1", "one\ntwo\nthree", "3", "4,extra"] and record.fault
+
+
 def test_a_broken_row_is_named_by_its_line_and_swallows_no_other(read):
     records = read('sku,description\n1,"never closed\n2,a,b\n\n3,"5" nails\n4,"fine, this"\n5\n')
     assert [(r.line, r.cells["description"], bool(r.fault)) for r in records] == [
@@ -106,5 +116,6 @@ def test_only_column_names_are_filled_in_and_only_once():
 def test_no_answer_becomes_a_formula_and_numbers_stay_numbers():
     for text in ("=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=x", "\r=x", "  =x", "＝x", "- a list"):
         assert inert(text) == f"'{text}"
-    for text in ("-5", "+3.2", "a=b", ""):
+    for text in ("-5", "+3.2", "a=b", "", "to do:\n- this;-5"):
         assert inert(text) == text
+    assert inert("ok;=1+1;-2+A1\n@x") == "ok;'=1+1;'-2+A1\n'@x"

@@ -1,8 +1,8 @@
 """`reame run`, as a person and a process manager use it."""
 
-import re
 import os
 import pty
+import re
 import select
 import signal
 import socket
@@ -100,13 +100,12 @@ def test_answers_and_prefixes_survive_a_restart_until_erased(smollm, home):
         assert api.chat("Which crate is empty?", DOCUMENT).cached > 350
         assert api.gauge("archive_tokens") > 40
         assert "ready" in reame("status").stdout
-    assert reame("erase").returncode == 0
-    assert [path.name for path in home.glob("[ac]*/*/*")] in ([], ["usage"])
-    assert not [
-        path
-        for path in home.glob("*/**/*")
-        if path.is_file() and first.text.encode() in path.read_bytes()
-    ]
+        (home / "archive" / ".DS_Store").touch()
+        assert reame("erase").returncode == 0
+        assert [path.name for path in home.glob("[ac]*/*/*")] in ([], ["usage"])
+        stored = [path.read_bytes() for path in home.glob("*/**/*") if path.is_file()]
+        assert not any(first.text.encode() in content for content in stored)
+    assert reame("erase").returncode == 0, "it needs no running server"
 
 
 def test_two_runs_share_a_home_and_the_survivor_takes_over_arca(smollm, tiny, home):
@@ -140,9 +139,12 @@ def test_a_bad_model_gets_one_line(tiny, tmp_path):
     assert_one_line(reame("run", tmp_path / "page.gguf", "hi"), "not a GGUF")
     assert_one_line(reame("run", tmp_path / "cut.gguf", "--serve", "--port", 0), "truncated")
     assert_one_line(reame("run", tiny, "word " * 2000), "maximum context length")
+    assert_one_line(reame("run", "Why? " * 80), "unknown model")
+    assert_one_line(reame("pull", "~nobody-here/m.gguf"), "no model file")
+    assert_one_line(reame("convert", tiny, "-o", tiny, "--quant", "Q4_0"), "the model itself")
 
 
-def test_a_bad_setting_gets_one_line(tiny):
+def test_a_bad_setting_gets_one_line(tiny, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert_one_line(reame("run", tiny, "--serve", "--port", taken.getsockname()[1]), "in use")
     assert_one_line(reame("run", tiny, "--serve", "--host", "0.0.0.0"), "server.api_key")
@@ -151,8 +153,12 @@ def test_a_bad_setting_gets_one_line(tiny):
     assert_one_line(reame("run", tiny), "nothing to answer")
     assert_one_line(reame("arca", "--host", "0.0.0.0"), "arca.password")
     assert_one_line(reame("gateway"), "--arca")
+    assert_one_line(reame("run", tiny, "--serve", server_trusted_proxies="::1"), "server.api_key")
     assert_one_line(reame("worker", tiny, "--arca", "http://x"), "host:port")
     assert_one_line(reame("status"), "no ARCA answers")
+    assert_one_line(reame("erase", home=tmp_path / "unused"), "nothing was erased")
+    assert_one_line(reame("status", "--arca", "redis://127.0.0.1:1?db=x"), "options")
+    assert_one_line(reame("status", "--arca", "redis://127.0.0.1:1?typo=1"), "options")
 
 
 def test_help_loads_no_service():
@@ -161,6 +167,8 @@ def test_help_loads_no_service():
 
 
 def test_best_of_prints_its_consensus_on_standard_error(smollm):
-    done = reame("run", smollm, "What is the capital of France?", "--best-of", 3, "--max-tokens", 12)
+    done = reame(
+        "run", smollm, "What is the capital of France?", "--best-of", 3, "--max-tokens", 12
+    )
     assert "Paris" in done.stdout and "CONCLAVE" not in done.stdout
     assert re.fullmatch(r"CONCLAVE consensus=[123]/3\n", done.stderr)

@@ -1,5 +1,6 @@
 """From a page, a list or a table to facts."""
 
+import csv
 import re
 
 import pytest
@@ -25,6 +26,8 @@ def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
         page = LexborHTMLParser(text)
         page.strip_tags(["script", "style"])
         text, spaced = page.body.text(), page.body.text(separator=" ")
+    elif exam.name.endswith(".csv"):
+        spaced = " ".join(cell for row in csv.reader(text.splitlines()) for cell in row)
     sheet, text = "\n".join(facts), " ".join(text.split()).replace("**", "")
     assert [fact for fact in facts if fact.partition(": ")[2] not in text] == []
     assert [each for each in re.findall(r"\d[\d.,:]*\d|\d", spaced) if each not in sheet] == []
@@ -67,8 +70,19 @@ def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
         ("Tea 4,50\nCake 6,00", ["Tea: 4,50", "Cake: 6,00"]),
         ("b: 2\n\n  a:  1 ", ["b: 2", "  a:  1 "]),
         ("<div>" * 3000 + "Deep: 1", ["Deep: 1"]),
+        (
+            "<p>Cut: €19<sup>99</sup><p>Dye: <b>$9</b><i>50</i><p>Wash: €4.<sup>50</sup>",
+            ["Cut: €19⁹⁹", "Dye: $9⁵⁰", "Wash: €4.50"],
+        ),
+        (
+            "<p hidden>Staff: €5</p><div style='display: none'><p hidden>Code: 4471</div>"
+            "<div role=tabpanel hidden>Cut: <i style='text-decoration:line-through'>€25</i> €20",
+            ["Cut: ~~€25~~ €20"],
+        ),
+        ("Pizza**: €8\nNewsletter: monthly", ["Pizza**: €8", "Newsletter: monthly"]),
+        ("a: 1\nb: 2\nWe love dogs.\nc: 3", ["a: 1", "b: 2", "We love dogs.", "c: 3"]),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_each_layout(source, facts):
     assert condense(source) == facts
@@ -99,7 +113,8 @@ def test_any_text_gives_labelled_lines_or_a_clear_error(parts):
         facts = condense("".join(parts))
     except UserError:
         return
-    assert all(": " in fact and "\n" not in fact for fact in facts)
+    source = "".join(parts).splitlines()
+    assert all((": " in fact or fact in source) and "\n" not in fact for fact in facts)
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,12 @@ def test_when_the_road_fails_the_first_answer_stands_and_is_not_stored(api, deep
     assert api.chat(request.node.callspec.id, max_tokens=30, **UNSURE).text == "Deep answer"
 
 
+def test_prose_does_not_replace_an_answer_in_json(api, deep):
+    form = {"type": "json_schema", "json_schema": {"schema": {"const": "I do not know"}}}
+    reply = api.chat("json", max_tokens=30, response_format=form)
+    assert (reply.text, reply.json["escalated"], len(deep.calls)) == ('"I do not know"', False, 1)
+
+
 def test_a_proxy_that_drops_headers_and_leads_back_here_is_no_loop(api, deep):
     def back(body):
         url, data = f"http://127.0.0.1:{api.port}/v1/chat/completions", body | {"model": "reame"}
@@ -101,7 +107,11 @@ def test_a_proxy_that_drops_headers_and_leads_back_here_is_no_loop(api, deep):
 
 def test_an_endpoint_that_is_no_reame_is_not_sent_a_text_to_warm(api, deep):
     assert api.send("/v1/warm", {"prompt": "private"}).status == 200
-    assert api.chat("after warming", max_tokens=30, **UNSURE).json["escalated"]
+    call = {"id": "1", "function": {"name": "f", "arguments": "{}"}}
+    history = [{"role": "user", "content": "a"}, {"role": "assistant", "tool_calls": [call]}]
+    assert api.send("/v1/warm", {"messages": history}).status == 200
+    assert api.chat("after warming", max_tokens=30, cache_salt="ours", **UNSURE).json["escalated"]
+    assert "cache_salt" not in deep.calls[0][2]
     assert [path for path, _, _ in deep.calls] == ["/v1/chat/completions"]
 
 

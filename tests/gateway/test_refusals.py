@@ -81,6 +81,8 @@ def test_malformed_json(api, body, words):
         ({"tool_choice": "required"}, "needs `tools`"),
         ({"tools": [tool("f")], "tool_choice": tool("g")}, "not in `tools`"),
         ({"functions": [{"name": "f"}]}, "use `tools`"),
+        ({"messages": [{"role": "assistant", "function_call": {"name": "f"}}]}, "use `tool_calls`"),
+        ({"audio": {"voice": "alloy"}}, "`audio`"),
         ({"modalities": ["audio"]}, "modalities"),
         ({"top_logprobs": 2}, "needs `logprobs`"),
         ({"response_format": {"type": "json_schema"}}, "is missing"),

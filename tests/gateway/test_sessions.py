@@ -104,3 +104,9 @@ def test_a_snapshot_loads_warm_on_another_box_and_waits_for_the_store(smollm, tm
         fleet.store.stop()
         assert api.chat("Hi", session_id=session).status == 503
         assert api.chat("Hi").status == 200
+
+
+def test_a_session_keeps_its_salt(api):
+    session = create(api, {"cache_salt": "a"})
+    assert api.chat("Hi", session_id=session, cache_salt="b").status == 400
+    assert api.chat("Hi", session_id=session, cache_salt="a").status == 200

@@ -159,3 +159,9 @@ def test_a_sliding_window_is_not_cut_back_to_cells_that_it_has_lost(tmp_path):
     backend.run([Span(0, range(10, 110), [])])
     assert backend.attach(1, 100, backend.export(0, 0, 100))
     assert backend.can_cut(0, 50) and backend.can_cut(1, 100) and not backend.can_cut(1, 50)
+
+
+def test_a_very_long_run_is_tokenized_in_parts_and_loses_nothing(smollm):
+    tokenizer, text = load(smollm)[1], "Read: " + "ACGT" * 3000 + " " * 5000 + "=" * 5000
+    tokens = tokenizer.encode(text, parse_control=False)
+    assert b"".join(map(tokenizer.piece, tokens)).decode() == text

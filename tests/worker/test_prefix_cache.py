@@ -56,7 +56,7 @@ def test_a_prompt_that_ends_on_a_block_boundary_still_gets_its_logits():
 
 def test_a_short_read_reaches_the_disk_only_when_used_twice_or_warmed(home):
     rig = Rig()
-    rig.ask("s" * 40 + "one")
+    rig.ask("s" * 40 + "one", 300)
     assert not blocks(home)
     rig.ask("s" * 40 + "two" * 20)
     assert len(blocks(home)) == 5

@@ -154,3 +154,11 @@ def test_an_answer_that_nobody_reads_along_comes_in_few_events():
     run = Rig(speculative=NO_DRAFTS).ask("go", 40, streamed=False)
     assert run.text == alone("go", 40)
     assert [len(event.text) for event in run.events[:-1]] == [1, 16, 16, 7]
+
+
+def test_more_answers_than_a_short_step_holds_leave_a_prompt_waiting():
+    rig = Rig(ScriptedBackend(parallel=24, slots=40), speculative=NO_DRAFTS)
+    rig.ask("a" * 20, 1)
+    runs = [*(rig.submit("a" * 20, 1) for _ in range(18)), rig.submit("b" * 15, 4)]
+    rig.finish()
+    assert runs[-1].text == alone("b" * 15, 4)

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 import uvloop
+from msgspec.structs import replace
 
 from reame.arca_link import ArcaLink
-from reame.config import Config, MemoryConfig
+from reame.config import Config
 from reame.lifecycle import run_service
 from reame.models.gguf_file import content_digest, shards
 from reame.models.gguf_header import read_header
@@ -25,7 +26,7 @@ from reame_workers.machine import usable_cores
 
 log = structlog.get_logger()
 
-_DRAFT_CONFIG = Config(memory=MemoryConfig(kv_mb=192))
+_DRAFT_KV_MB = 192
 
 
 def run_worker(
@@ -70,10 +71,17 @@ def _load_embedder(model: LocalModel, config: Config) -> Embedder:
     return Embedder(encoder, name, content_digest(model.path), config)
 
 
+def _for_drafting(config: Config) -> Config:
+    return Config(
+        model=replace(config.model, context_length=None),
+        memory=replace(config.memory, kv_mb=_DRAFT_KV_MB),
+    )
+
+
 def _load(model: LocalModel, drafter: LocalModel | None, config: Config) -> Worker:
     threads = config.model.threads or usable_cores()
     # First, so that the model's pool is sized from the memory that it leaves.
-    draft = load_model(drafter, _DRAFT_CONFIG, threads) if drafter else None
+    draft = load_model(drafter, _for_drafting(config), threads) if drafter else None
     backend, tokenizer, digest, reason = load_model(model, config, threads)
     if draft:
         check_vocabulary(draft.tokenizer, tokenizer)

@@ -144,6 +144,12 @@ def flushall(session: Session, *mode: bytes) -> Reply:
     return "OK"
 
 
+@command(Effect.SHRINKS, "arca.scrub", keys=NO_KEYS)
+def scrub(session: Session) -> Reply:
+    session.shared.store.database.scrub_wanted = True
+    return "OK"
+
+
 def _check_flush_mode(words: tuple[bytes, ...]) -> None:
     if b" ".join(words).upper() not in (b"", b"SYNC", b"ASYNC"):
         raise syntax_error()

@@ -113,6 +113,8 @@ def xadd(session: Session, key: bytes, one: bytes, two: bytes, three: bytes, *mo
     for word in words:
         if word.upper() in (b"MAXLEN", b"MINID"):
             trim = _parse_trim(word.upper(), words)
+        elif word.upper() == b"LIMIT":
+            integer(value_after(words))
         elif word.upper() == b"NOMKSTREAM":
             create = False
         else:
@@ -134,7 +136,7 @@ def xtrim(session: Session, key: bytes, strategy: bytes, threshold: bytes, *more
         raise syntax_error()
     words = iter((threshold, *more))
     trim = _parse_trim(strategy.upper(), words)
-    if list(words):
+    if (rest := list(words)) and (len(rest) != 2 or rest[0].upper() != b"LIMIT"):
         raise syntax_error()
     return _trim(session.db.collection(key, "stream"), trim)
 

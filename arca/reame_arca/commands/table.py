@@ -94,11 +94,13 @@ def run(session: Session, entry: Command, words: list[bytes]) -> Reply:
     shared.commands_run += 1
     if len(words) > entry.most:
         return wrong_arity(entry.name)
+    observed = entry.writes and shared.observers
+    changes = observed and shared.store.database.changes
     try:
         reply = entry.handler(session, *words[1:])
     except CommandError as error:
         return error
-    if shared.observers and entry.writes:
+    if observed and shared.store.database.changes != changes:
         for key in words[entry.keys]:
             shared.announce((session.db.number, key))
     return reply

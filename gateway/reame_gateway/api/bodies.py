@@ -39,6 +39,7 @@ class MessageBody(Struct):
     name: str | None = None
     tool_calls: list[ToolCallBody] | None = None
     tool_call_id: str | None = None
+    function_call: Any = None
 
 
 Messages = Annotated[list[MessageBody], Meta(min_length=1, max_length=_MAX_MESSAGES)]
@@ -153,6 +154,7 @@ class ChatBody(GenerationBody, kw_only=True):
     logprobs: bool | None = None
     top_logprobs: Likeliest | None = None
     functions: list[Any] | None = None
+    audio: Any = None
     modalities: list[Literal["text"]] | None = None
     web_search_options: Any = None
 

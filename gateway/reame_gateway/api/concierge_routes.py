@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MAX_QUESTION_CHARACTERS = 500
 _MAX_QUESTION_BODY_BYTES = 16 << 10
+_QUESTION_BODY_TIMEOUT_S = 10
 
 
 class ConciergeRoutes:
@@ -90,8 +91,14 @@ class ConciergeRoutes:
 async def _question(request: web.Request) -> str:
     """Anyone may send it, so little of it is ever read."""
     data = b""
-    while len(data) <= _MAX_QUESTION_BODY_BYTES and (piece := await request.content.readany()):
-        data += piece
+    try:
+        async with asyncio.timeout(_QUESTION_BODY_TIMEOUT_S):
+            while len(data) <= _MAX_QUESTION_BODY_BYTES and (
+                piece := await request.content.readany()
+            ):
+                data += piece
+    except TimeoutError:
+        raise web.HTTPRequestTimeout from None
     whole = len(data) <= _MAX_QUESTION_BODY_BYTES
     question = " ".join(parsing.decode_body(data, QuestionBody).question.split()) if whole else ""
     if not whole or len(question) > _MAX_QUESTION_CHARACTERS:

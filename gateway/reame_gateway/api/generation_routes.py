@@ -54,7 +54,9 @@ class GenerationRoutes:
             )
         session, new = await self._sessions.read(session_id), job.prompt
         assert isinstance(new, tuple)
-        salt = job.salt or session.setting.salt
+        salt = session.setting.salt or job.salt
+        if job.salt not in ("", salt):
+            raise bad_request("This session has another `cache_salt`.", "cache_salt")
         job = msgspec.structs.replace(job, prompt=(*session.messages, *new), salt=salt)
         body.model = body.model or session.setting.model
         # Out of the exact cache, where its text would outlive a DELETE.

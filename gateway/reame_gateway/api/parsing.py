@@ -48,7 +48,7 @@ def decode_body(data: bytes, shape: type[B]) -> B:
 def chat_job(body: ChatBody) -> Job:
     if body.functions:
         raise bad_request("`functions` is deprecated: use `tools`.", "functions", _UNSUPPORTED)
-    _refuse(web_search_options=body.web_search_options is not None)
+    _refuse(audio=body.audio, web_search_options=body.web_search_options is not None)
     if body.top_logprobs and not body.logprobs:
         raise bad_request("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
     return msgspec.structs.replace(
@@ -167,6 +167,10 @@ def _constraint(form: ResponseFormat | None) -> Constraint | None:
 
 
 def _message(body: MessageBody, param: str) -> Message:
+    if body.function_call:
+        raise bad_request(
+            f"`{param}.function_call` is deprecated: use `tool_calls`.", param, _UNSUPPORTED
+        )
     if body.content is None and body.role != "assistant":
         raise bad_request(f"`{param}` has no content.", f"{param}.content")
     return Message(

@@ -4,17 +4,21 @@ Similarity alone cannot tell that an answer is absent: the price of a roof repai
 of a crack repair. So most of this is about the question's words that a fact does not account for.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from reame_gateway.concierge.index import Fact, FactIndex, Floats, Query
-from reame_gateway.concierge.words import Word
+from reame_gateway.concierge.words import Word, folded, topic_words
 
 _CANDIDATES_EACH_WAY = 8
 # Word similarities between these count as a partial match, and never as much as a synonym.
 _UNRELATED, _ALIKE, _MOST_LIKENESS = 0.2, 0.6, 0.9
+# Standard deviations. In a large sheet some fact always stands further out, which means no more.
+_STANDING_OUT = 3.5
+_WHICH = re.compile(r"(?:\w+ )?(?:what|which|who|che|qual[ei]?|chi)\b(?! (?:if|happens|succede))")
 
 
 class Sense(NamedTuple):
@@ -41,10 +45,18 @@ class Evidence(NamedTuple):
     contradicted: float
     # How much more of the question another fact has, even one that gives no value of this kind.
     outdone: float
+    # The question has a number, and the fact's label has another: *class 5* for *class 4*.
+    other_number: float
+    # All that the fact lacks is one word, which qualifies a shared one and is in no other fact.
+    nearly_named: float
     asks_for_a_kind: float
-    similarity: float
-    # How far it is behind the most similar candidate.
-    similarity_gap: float
+    # No kind of value is asked for, and the fact is a statement rather than a value.
+    wants_a_statement: float
+    # *Which* or *who*, of something that the fact does not name: a brand, a colour, a name.
+    asks_for_a_property: float
+    # Its similarity, against that of the sheet's other facts, and against the next candidate's.
+    stands_out: float
+    leads: float
 
 
 def candidates(index: FactIndex, query: Query, sense: Sense | None) -> list[int]:
@@ -62,16 +74,22 @@ def candidates(index: FactIndex, query: Query, sense: Sense | None) -> list[int]
 
 def gather(index: FactIndex, query: Query, sense: Sense | None, numbers: Sequence[int]) -> Floats:
     """A row of Evidence for each of the facts."""
-    similarity = sense.similarity[numbers] if sense else np.zeros(len(numbers))
     shared = query.weights @ query.found / query.weights.sum()
+    similarity = sense.similarity if sense else np.zeros_like(shared)
+    usual, spread = similarity.mean(), _STANDING_OUT * similarity.std() + 1e-6
+
+    def lead(number: int) -> float:
+        rivals = (n for n in numbers if not _is_same_subject(index.facts[n], index.facts[number]))
+        return float(max(0, similarity[number] - max((similarity[n] for n in rivals), default=0)))
+
     rows = [
         _weigh(index.facts[number], query, query.found[:, number], sense)._replace(
             shared=shared[number],
             outdone=shared.max() - shared[number],
-            similarity=own,
-            similarity_gap=similarity.max() - own,
+            stands_out=min(1, (similarity[number] - usual) / spread),
+            leads=lead(number),
         )
-        for number, own in zip(numbers, similarity, strict=True)
+        for number in numbers
     ]
     return np.array(rows, np.float32).reshape(-1, len(Evidence._fields))
 
@@ -82,26 +100,43 @@ def named_share(fact: Fact, query: Query) -> float:
     return named / len(subject) if subject else 1.0
 
 
+def _is_same_subject(first: Fact, second: Fact) -> bool:
+    """Sentences under one heading have the same `thing`, and yet are about different ones."""
+    return first is second or (first.thing == second.thing and not first.line.endswith("."))
+
+
 def _weigh(fact: Fact, query: Query, found: Floats, sense: Sense | None) -> Evidence:
     weights = query.weights
     matched = np.maximum(found, _likeness(query.words, [*fact.words, *fact.neighbours], sense))
     missing = weights * (1 - matched)
     named, absent = named_share(fact, query), weights * (found == 0)
     is_exact = np.array([word.is_exact and not word.text.isdigit() for word in query.words])
+    qualifier = max((absent[a] * found[b] for a, b in query.adjoining), default=0)
+    label, _, value = fact.line.partition(": ")
+    is_statement = value.endswith((".", "!")) or not any(map(str.isdigit, value))
+    new_numbers = _numbers(query.words) - _numbers(fact.words)
     return Evidence(
         constant=1,
         shared=0,
         accounted=min(float(matched @ weights), 3),
         named=named,
         qualified_otherwise=max((missing[a] * found[b] for a, b in query.adjoining), default=0),
-        replaces=max((absent[a] * found[b] for a, b in query.adjoining), default=0)
-        * (0 < named < 1),
+        replaces=qualifier * (0 < named < 1),
         contradicted=(absent * is_exact).max(),
         outdone=0,
+        other_number=bool(new_numbers and _numbers(topic_words(label)) - _numbers(query.words)),
+        nearly_named=qualifier
+        * (np.count_nonzero(absent) == 1 and not query.found[absent > 0].any()),
         asks_for_a_kind=query.kind is not None,
-        similarity=0,
-        similarity_gap=0,
+        wants_a_statement=not query.kind and is_statement,
+        asks_for_a_property=not (query.kind or found[0]) and bool(_WHICH.match(folded(query.text))),
+        stands_out=0,
+        leads=0,
     )
+
+
+def _numbers(words: list[Word]) -> set[str]:
+    return {word.text for word in words if word.text[0].isdigit()}
 
 
 def _likeness(asked: list[Word], given: list[Word], sense: Sense | None) -> Floats:

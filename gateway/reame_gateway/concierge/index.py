@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from rapidfuzz.distance import OSA
 
 from reame_gateway.concierge.kinds import KINDS, kind_asked, kinds_given
 from reame_gateway.concierge.words import (
+    DAY_NAMES,
     NEGATIONS,
     WEEKDAY,
     Word,
@@ -29,6 +30,7 @@ Floats = NDArray[np.float32]
 SYNONYM, NEIGHBOUR = 0.9, 0.8
 _MOST_NEIGHBOURS, _BARE_VALUE_WORDS = 6, 6
 # Shorter words are one slip away from too many others.
+# With a letter less, only a swap or a gap counts.
 _TYPO_LETTERS, _TWO_TYPOS_LETTERS = 6, 10
 _MOST_WORDS = 24
 # "For my living room" says who asks, and not what for.
@@ -40,6 +42,7 @@ _COLUMN = re.compile(
     r"(?:price|cost|time|duration|description|notes?|prezzo|costo|tempo|durata|descrizione)\b"
 )
 _ASIDE = 0.4
+_DENIALS = NEGATIONS - {"without", "senza", "except", "tranne"}
 _COMPOUND = r"\b([^\W\d]+){}([^\W\d]{{1,3}})\b"
 
 
@@ -82,7 +85,7 @@ class FactIndex:
                 kinds_given(conditions) & {"duration", "number"}
             ):
                 self.gives[kind][number] = True
-            self._denies[number] = not NEGATIONS.isdisjoint(all_words(value)[:4])
+            self._denies[number] = not _DENIALS.isdisjoint(all_words(value)[:4])
             self.spellings |= {word.text: word for word in fact.words if not word.is_exact}
             for postings, words in ((self._own, fact.words), (self._nearby, fact.neighbours)):
                 for key in set[str | int]().union(*(word.stems | word.senses for word in words)):
@@ -90,6 +93,7 @@ class FactIndex:
 
     def read(self, question: str) -> Query:
         kind, topic = kind_asked(question)
+        topic = re.sub(r"[a-z]{6,}", _weekday_respelled, topic)
         topic = re.sub(_COMPOUND.format("[- ]"), self._joined, topic)
         codes = codes_in(question)  # Only the question as typed still has its capitals.
         spelled = {word.text.partition(" ")[2].lower() for word in codes}
@@ -138,13 +142,25 @@ class FactIndex:
 
     def _respelled(self, word: Word) -> Word:
         known = word.senses or any(stem in self._own for stem in word.stems)
-        if known or word.is_exact or len(word.text) < _TYPO_LETTERS:
+        if known or word.is_exact or len(word.text) < _TYPO_LETTERS - 1:
             return word
         slips = 1 + (len(word.text) >= _TWO_TYPOS_LETTERS)
         best = process.extractOne(
             word.text, self.spellings.keys(), scorer=OSA.distance, score_cutoff=slips
         )
-        return self.spellings[best[0]] if best and best[0][0] == word.text[0] else word
+        if not best or best[0][0] != word.text[0]:
+            return word
+        keeps_its_letters = not Counter(word.text) - Counter(best[0])
+        return (
+            self.spellings[best[0]]
+            if len(word.text) >= _TYPO_LETTERS or keeps_its_letters
+            else word
+        )
+
+
+def _weekday_respelled(word: re.Match[str]) -> str:
+    best = process.extractOne(word[0], DAY_NAMES, scorer=OSA.distance, score_cutoff=1)
+    return best[0] if best and best[0][-1] == word[0][-1] else word[0]
 
 
 def _adjoining(words: list[Word], text: str) -> list[tuple[int, int]]:

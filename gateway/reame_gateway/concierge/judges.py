@@ -25,7 +25,9 @@ _RIVAL_SHARE = 0.25
 _SHORTLIST = 8
 # A small model's Yes or No alone is right less often than the selector. Its log-odds, added to the
 # selector's with this weight, beat both.
-_MODEL_WEIGHT = 2.0
+_MODEL_WEIGHT = 1.7
+# It leans further to Yes on a near miss from its own sheet than on the controls.
+_MODEL_MARGIN = 0.5
 
 
 class Judges:
@@ -56,7 +58,7 @@ class Judges:
         judged = [line for line, odds in selection.odds.items() if odds >= least][:_MOST_JUDGED]
         bias = await self._bias(model)
         leanings = await self._leanings(model, [(line, question) for line in judged], no_store)
-        shifts = [_MODEL_WEIGHT * (leaning - bias) for leaning in leanings]
+        shifts = [_MODEL_WEIGHT * (leaning - bias - _MODEL_MARGIN) for leaning in leanings]
         # What was not judged does not overtake what was.
         padded = itertools.chain(shifts, itertools.repeat(min(0, *shifts)))
         return Selection.of({line: odds + next(padded) for line, odds in selection.odds.items()})

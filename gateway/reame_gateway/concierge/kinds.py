@@ -46,7 +46,7 @@ _KINDS = {
         rf"how many {_SPAN}|(?:in |per |con |entro )?quanto (?:tempo|dura\w*|ci (?:vuole|vorra|"
         r"mett\w+|impieg\w+)|(?:pre)?avviso|anticipo|prima|(?:si |devo |bisogna )?(?:aspett|"
         r"attend)\w+)|"
-        rf"quant[ie] {_SPAN}|durata|tempi|tempistiche",
+        rf"(?:dopo|tra|fra|entro) quanto|quant[ie] {_SPAN}|durata|tempi|tempistiche",
         rf"(?:\d|\b{_COUNT})[\s-]?(?:\w+ )?{_SPAN}\b(?! (?:old|of age|di eta|compiuti))|"
         r"\d'|\b(?:same|next)[ -]day\b|\bovernight\b|"
         r"\bin giornata\b",
@@ -64,7 +64,8 @@ _KINDS = {
         rf"{_CURRENCY}|price|cost|fee|rate|amount|prezz[oi]|cost[oi]|tariff[ae]|importo|listino",
     ),
     "email": _Kind(
-        r"e-?mail(?: address)?|(?:indirizzo )?(?:e-?mail|mail|di posta\w*)|write to you|"
+        r"e-?mail(?: address)?|(?:indirizzo )?(?:e-?mail|mail|(?:di )?posta elettronica|"
+        r"di posta)|write to you|"
         r"scriver[vt]i|vi scrivo",
         r"[\w.+-]@[\w-]+\.\w",
     ),
@@ -114,6 +115,11 @@ _KINDS = {
 }
 KINDS = tuple(_KINDS)
 _ASKED = {name: re.compile(rf"\b(?:{kind.asked})(?!\w)") for name, kind in _KINDS.items()}
+_CONTACTS = ("email", "phone", "address", "hours")
+_THE_BUSINESS = re.compile(
+    r"\b(?:shop|store|office|business|company|premises|practice|place|contact|negozio|studio|"
+    r"ufficio|azienda|ditta|sede|locale|contattar\w+)\b"
+)
 _TAX_NUMBER = re.compile(r"\b(?:vat|iva|company|registration|iban|fiscale|rea)\b")
 _GIVEN = {name: re.compile(kind.given) for name, kind in _KINDS.items()}
 _LABELLED = {name: re.compile(kind.labelled) for name, kind in _KINDS.items()}
@@ -124,7 +130,8 @@ def kind_asked(question: str) -> tuple[str | None, str]:
     text = folded(question).rstrip(" ?!.")
     for name, pattern in _ASKED.items():
         if pattern.search(text):
-            return name, pattern.sub(" ", text)
+            topic = pattern.sub(" ", text)
+            return name, _THE_BUSINESS.sub(" ", topic) if name in _CONTACTS else topic
     return None, text
 
 
@@ -135,9 +142,7 @@ def kinds_given(value: str, label: str = "") -> frozenset[str]:
         kinds |= {name for name, pattern in _LABELLED.items() if pattern.search(label)}
     if re.fullmatch(r"\d[\d.,' ]*[.,]\d\d", text):  # A price list often leaves its currency out.
         kinds.add("price")
-    if "price" in kinds and not _GIVEN["number"].search(
-        re.sub(_WHOLE_AMOUNT, "", f"{label} {text}")
-    ):
+    if not _GIVEN["number"].search(re.sub(rf"{_WHOLE_AMOUNT}|\d+:\d\d", "", f"{label} {text}")):
         kinds.discard("number")
     if _TAX_NUMBER.search(f"{label} {text}") and not _LABELLED["phone"].search(f"{label} {text}"):
         kinds.discard("phone")

@@ -38,8 +38,8 @@ class Meanings:
         """None while the sheet is being embedded, or has no worker to do it."""
         if self._space is not None:
             current = self._registry.fingerprints_of(self._model)
-            if not current or current & self._fingerprints:
-                return self._space if current else None
+            if current & self._fingerprints:
+                return self._space
             self._space = None  # Another model's vectors cannot be compared with these.
         now = time.monotonic()
         if (not self._work or self._work.done()) and now - self._started_at >= _RETRY_S:

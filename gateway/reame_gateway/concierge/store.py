@@ -37,12 +37,11 @@ class Store:
     def __init__(self, arca: ArcaLink) -> None:
         self._arca = arca
 
-    async def write(self, name: str, sheet: Sheet) -> bytes:
+    async def write(self, name: str, sheet: Sheet) -> None:
         data = msgspec.json.encode(sheet)
         revision = hashlib.sha256(data).hexdigest().encode()
         async with insisting(self._arca) as client:
             await client.hset(concierge_key(name), mapping={"revision": revision, "sheet": data})
-        return revision
 
     async def revision(self, name: str) -> bytes | None:
         """Raises ArcaUnavailableError, and quickly."""
@@ -63,8 +62,9 @@ class Store:
 
     async def delete(self, name: str) -> bool:
         async with insisting(self._arca) as client:
+            existed = await client.delete(concierge_key(name))
             await client.delete(unanswered_key(name))
-            return bool(await client.delete(concierge_key(name)))
+        return bool(existed)
 
     async def note_unanswered(self, name: str, question: str) -> None:
         key, entry = (
@@ -75,7 +75,9 @@ class Store:
             async with self._arca.use() as client, client.pipeline(transaction=False) as pipe:
                 pipe.lpush(key, entry)
                 pipe.ltrim(key, 0, _KEPT_QUESTIONS - 1)
-                await pipe.execute()
+                pipe.exists(concierge_key(name))
+                if not (await pipe.execute())[-1]:  # It was deleted while it thought.
+                    await client.delete(key)
 
     async def unanswered(self, name: str) -> Sequence[Unanswered]:
         """The most often asked first, and then the latest."""

@@ -36,7 +36,7 @@ questo qui sa salve sapere sara scusi se sei serve servono si sia siamo siete so
 sua sue sugli sui sul sull sulla sulle suo suoi te ti tipo tra tu tua tuo tutta tutte tutti tutto
 un una uno va vendete vi viene voglio voi volevo vorrei vostra vostre vostri vostro vuole servizio
 servizi effettuate eseguite proponete accettate bisogna occorre portare venire numero mettere
-andate riesce
+andate riesce lavoro lavori potreste anywhere somewhere ones itself instead
 """
 _NEGATIONS = """
 no not never none nor neither without cannot except don doesn didn isn aren won cant dont doesnt
@@ -61,6 +61,9 @@ _NUMBER_WORDS = {
     "cinquanta": "50",
 }
 
+_DAY_NAMES = """monday tuesday wednesday thursday friday saturday sunday
+lunedi martedi mercoledi giovedi venerdi sabato domenica"""
+DAY_NAMES = _DAY_NAMES.split()
 _DAYS = (
     "mon(?:days?)?|lun(?:edi)?",
     "tue(?:s|sdays?)?|mar(?:tedi)?",
@@ -68,7 +71,7 @@ _DAYS = (
     "thu(?:rs?|rsdays?)?|gio(?:vedi)?",
     "fri(?:days?)?|ven(?:erdi)?",
     "sat(?:urdays?)?|sab(?:at[oi])?",
-    "sun(?:days?)?|dom(?:enic(?:a|he))?",
+    "(?<!the )sun|sundays?|dom(?:enic(?:a|he))?",
 )
 _DAY_GROUPS = {
     "weekdays?|feriali|infrasettimanal[ei]": range(5),
@@ -81,7 +84,7 @@ _UNTIL = r"\s*(?:[-–—/]|to|through|al?|alla)\s*"
 _DAY_SPAN = re.compile(rf"\b({_ANY_DAY})\b\.?(?:{_UNTIL}({_ANY_DAY})\b)?|\b({_ANY_GROUP})\b")
 _WORD = re.compile(r"[a-z]\d+\b|\d+x\d+|\d+(?:[.,]\d+)*|[^\W\d_]+")
 # The B of `patente B` is a name, and the A of `A table` is not.
-_CODE = re.compile(r"(?<=[a-zà-ù] )(?!I\b|OK\b|UK\b|US\b|TV\b)[A-Z]{1,2}\b(?!['’&-])")
+_CODE = re.compile(r"(?<=[a-zà-ù] )(?!(?:I|ID|OK|UK|US|TV)\b)[A-Z]{1,2}\b(?!['’&-])")
 # A shorter stem is shared by unrelated words: `visa` and `visita`.
 _SHORTEST_STEM = 4
 _STEMMERS = {language: snowballstemmer.stemmer(language) for language in ("english", "italian")}

@@ -4,6 +4,7 @@ The request is written anew from the job, so none of the caller's headers can tr
 """
 
 import contextlib
+import hashlib
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -56,19 +57,25 @@ class EndpointRoad:
         path = "/completions" if isinstance(order.job.prompt, str) else "/chat/completions"
         data = await self._send(path, order)
         try:
-            return wire.read_reply(data, order.job.choices)
-        except ValueError:
+            return wire.read_reply(data, order.job)
+        except (ValueError, RecursionError):
             raise _failure("unreadable_reply") from None
 
     async def warm(self, order: Order) -> None:
         """Only a Reame can be warmed, and no other server gets to see the text."""
+        if await self._is_a_reame():
+            await self._send("/warm", order)
+
+    async def _is_a_reame(self) -> bool:
         with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
             models = msgspec.json.decode(await self._call("/models", None, {}), type=_Models)
-            if any(model.owned_by == "reame" for model in models.data):
-                await self._send("/warm", order)
+            return any(model.owned_by == "reame" for model in models.data)
+        return False
 
     async def _send(self, path: str, order: Order) -> bytes:
         body = wire.write_request(order.job) | {"model": self._model or "reame", "user": RELAY_USER}
+        if order.job.salt and await self._is_a_reame():
+            body["cache_salt"] = hashlib.sha256(order.job.salt.encode()).hexdigest()
         control = "no-store" if order.job.no_store else "" if order.reusable else "no-cache"
         return await self._call(path, body, {"Cache-Control": control} if control else {})
 

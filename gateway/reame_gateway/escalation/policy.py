@@ -13,6 +13,7 @@ from reame.config import Config, EscalationConfig
 from reame.errors import RequestError, UserError
 from reame.messages import Finished, Job, Text, TokenPrompt
 from reame.stats import GatewayCounters
+from reame_gateway.exact_cache import job_digest
 from reame_gateway.updates import Answer, Order, Source, Started, Update
 
 log = structlog.get_logger()
@@ -54,7 +55,7 @@ class Escalation:
         self._trigger = trigger
         self._request_timeout_s = config.server.timeout_seconds
         self._counters = counters
-        self._warming: dict[Order, asyncio.Task[None]] = {}
+        self._warming: dict[bytes, asyncio.Task[None]] = {}
 
     def covers(self, order: Order) -> bool:
         # Another model's token ids mean other text.
@@ -84,8 +85,9 @@ class Escalation:
 
     def warm(self, order: Order) -> None:
         """Has the bigger model read the prompt too, while nobody waits for it."""
-        if order not in self._warming and len(self._warming) < _MAX_WARMING:
-            self._warming[order] = asyncio.create_task(self._warm(order))
+        digest = job_digest(order.job, b"")
+        if digest not in self._warming and len(self._warming) < _MAX_WARMING:
+            self._warming[digest] = asyncio.create_task(self._warm(order, digest))
 
     async def aclose(self) -> None:
         for task in (tasks := list(self._warming.values())):
@@ -113,14 +115,14 @@ class Escalation:
         end = msgspec.structs.replace(end, escalated=True, vote=first.end.vote)
         return Answer(first.start, texts, end)
 
-    async def _warm(self, order: Order) -> None:
+    async def _warm(self, order: Order, digest: bytes) -> None:
         try:
             async with asyncio.timeout(self._request_timeout_s):
                 await self.road.warm(order)
         except (RequestError, TimeoutError) as error:
             log.warning("could not warm the escalation model", reason=_reason(error))
         finally:
-            del self._warming[order]
+            del self._warming[digest]
 
 
 def _portable(job: Job) -> Job:

@@ -29,7 +29,6 @@ def write_request(job: Job) -> Json:
         "n": job.choices if job.choices > 1 else None,
         "response_format": job.constraint and _response_format(job.constraint),
         "suffix": job.suffix or None,
-        "cache_salt": job.salt or None,
         "reasoning_effort": "none" if job.thinking is False else None,
     }
     if isinstance(job.prompt, tuple):
@@ -151,12 +150,17 @@ class _Reply(Struct):
     usage: _Usage | None = None
 
 
-def read_reply(data: bytes, choices: int) -> tuple[tuple[Text, ...], Finished]:
-    """Raises ValueError unless it holds as many answers as were asked for, and not all blank."""
+def read_reply(data: bytes, job: Job) -> tuple[tuple[Text, ...], Finished]:
+    """Raises ValueError unless it holds the answers that were asked for, and not all blank."""
     reply = msgspec.json.decode(data, type=_Reply)
     texts = tuple(_text(number, choice) for number, choice in enumerate(reply.choices))
-    if len(texts) != choices or not any(text.text.strip() or text.calls for text in texts):
+    if len(texts) != job.choices or not any(text.text.strip() or text.calls for text in texts):
         raise ValueError("no answer")
+    if any(choice.finish_reason == "content_filter" for choice in reply.choices):
+        raise ValueError("the answer was withheld")
+    if job.constraint and job.constraint.kind == "json_schema":
+        for text in (text for text in texts if not text.calls):
+            msgspec.json.decode(text.text, type=msgspec.Raw)
     usage = reply.usage or _Usage()
     return texts, Finished(
         tuple(map(_reason, reply.choices, texts)),

@@ -19,6 +19,7 @@ class Failover:
         self._registry = registry
         self._model = model
         self._losses = 0
+        self._redialled = False
         self.excluded: set[str] = set()
 
     async def may_retry(self, error: WorkerError) -> bool:
@@ -35,6 +36,9 @@ class Failover:
         if problem.code in (WORKER_LOST, UNREACHABLE):
             self._registry.suspect(worker)
             self._losses += problem.code == WORKER_LOST
+            if problem.code == UNREACHABLE and not (self._has_candidate() or self._redialled):
+                self._redialled = True  # It may only have closed an idle connection.
+                self.excluded.remove(worker.id)
             return self._losses < _MAX_LOSSES and await self._await_candidate()
         return self._has_candidate()
 

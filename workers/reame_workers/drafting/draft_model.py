@@ -44,6 +44,8 @@ class DraftModel:
         fits = len(context.tokens) < self._backend.traits.context_tokens
         if fits and context.tokens.max() < self._vocabulary_size:
             logits = self._next_logits(context.salt, array("i", context.tokens.tobytes()))
+            if logits is None:
+                return
             token = int(logits.argmax())
             confidence = 1 / float(np.exp(logits - logits[token]).sum())
             yield Proposal(token, 0.2 + 0.7 * confidence, str(int(confidence * 8)))
@@ -51,14 +53,15 @@ class DraftModel:
     def forget(self) -> None:
         self._resident.drop_idle()
 
-    def _next_logits(self, salt: str, tokens: Tokens) -> Logits:
+    def _next_logits(self, salt: str, tokens: Tokens) -> Logits | None:
+        """None while it catches up with a long prompt: a batch at a time, so no step stalls."""
         match = self._resident.match(salt, tokens)
         prefix = self._resident.open(salt, tokens, match.source, match.length)
         assert prefix, "nothing here pins a slot"
-        while chunk := tokens[prefix.length :][: self._backend.traits.max_rows]:
-            self._resident.reclaim(len(chunk))
-            prefix.length += len(chunk)
-            outputs = [len(chunk) - 1] if prefix.length == len(tokens) else []
-            logits = self._backend.run([Span(prefix.slot, chunk, outputs)])
+        chunk = tokens[prefix.length :][: self._backend.traits.max_rows]
+        self._resident.reclaim(len(chunk))
+        prefix.length += len(chunk)
+        outputs = [len(chunk) - 1] if prefix.length == len(tokens) else []
+        logits = self._backend.run([Span(prefix.slot, chunk, outputs)])
         self._resident.park(prefix)
-        return logits[0, : self._vocabulary_size]
+        return logits[0, : self._vocabulary_size] if outputs else None

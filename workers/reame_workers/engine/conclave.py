@@ -18,12 +18,13 @@ _TEMPERATURES = (0.5, 0.6, 0.7, 0.8)
 _LABEL_WORDS = 3
 # Two texts that share this much of their words say about the same.
 _ALIKE = 0.5
+_VERDICTS = ("yes", "no", "sì")
 
-_NUMBER = re.compile(r"(?<![\w.,])-?\d+(?:[.,]\d+)*(?:/\d+)?")
+_NUMBER = re.compile(r"(?<![\w.,])-?\d+(?:[.,:/]\d+|-\d+-\d+)*")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:(?:,\d{3})+(?:\.\d+)?|(?:\.\d{3})+,\d+|(?:\.\d{3}){2,})")
 _DECLARED = re.compile(r"(?:\\boxed\{|####|answer(?: is|:))[^\w-]*(?=-?\d)", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-_FENCED = re.compile(r"```\w*\s*(.*?)\s*```", re.DOTALL)
+_FENCED = re.compile(r"```\w*+(.*?)```", re.DOTALL)
 
 
 class Ballot(NamedTuple):
@@ -99,7 +100,9 @@ def _jaccard(first: Ballot, second: Ballot) -> float:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+[+#]*", unicodedata.normalize("NFKC", text).casefold())
+    return re.findall(
+        r"(?:(?<!\w)-(?=\d))?\w+[+#]*|[<>]", unicodedata.normalize("NFKC", text).casefold()
+    )
 
 
 def _structured_result(answer: Text) -> str | None:
@@ -133,7 +136,9 @@ def _numeric_result(text: str, words: list[str]) -> str | None:
         numbers = _NUMBER.findall(sentences[-1]) if sentences else []
         if len(numbers) > 1 and not any(word.isalpha() for word in words):
             return None  # A date, a time or a list.
-    return f"number {_normal_number(numbers[-1])}" if numbers else None
+    # "Yes, within 30 days" and "No, only within 30 days" do not agree.
+    verdict = words[0] if words and words[0] in _VERDICTS else ""
+    return f"number {_normal_number(numbers[-1])} {verdict}" if numbers else None
 
 
 def _normal_number(text: str) -> str:

@@ -91,7 +91,11 @@ def _constraint_source(constraint: Constraint) -> str:
 def _arguments_source(tool: Tool) -> str:
     schema = {"type": "object", **json.loads(tool.parameters)}
     # A small model that may invent arguments does so without end.
-    if "properties" in schema and not schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
+    listed, required = schema.get("properties"), schema.get("required")
+    lists_all = isinstance(listed, dict) and not (
+        isinstance(required, list) and any(str(name) not in listed for name in required)
+    )
+    if lists_all and not schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
         schema.setdefault("additionalProperties", False)
     # Frameworks write these schemas, with formats that no grammar knows.
     style: Any = _JSON_STYLE | {"lenient": not tool.strict}

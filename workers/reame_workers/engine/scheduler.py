@@ -114,7 +114,7 @@ class Scheduler:
         single = [work for work in ready if work.rows == 1]
         longer = [work for work in ready if work.rows > 1]
         budget = self._step_rows(sum(work.rows for work in ready), len(single))
-        return single + _share_out(longer, budget - len(single))
+        return single + _share_out(longer, max(0, budget - len(single)))
 
     def _step_rows(self, wanted: int, single: int) -> int:
         most, efficient = self._backend.traits.max_rows, self._backend.traits.efficient_rows

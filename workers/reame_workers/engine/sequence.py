@@ -50,7 +50,9 @@ class Sequence:
         self.guide = guide and guide.copy()
         self.tokens = prompt.tokens[:]
         self.prompt_length = len(prompt.tokens)
-        self.reader = Reader(self.tokens, job.salt, prompt.branch_points, job.warm, job.no_store)
+        self.reader = Reader(
+            self.tokens, self.prompt_length, job.salt, prompt.branch_points, job.warm, job.no_store
+        )
         # Its KV, while it is in the batch.
         self.lease: Lease | None = None
         # The request's other candidates, until this one has read the prompt for them all.

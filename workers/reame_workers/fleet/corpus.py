@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 from collections import deque
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from reame.arca_link import ArcaLink, ArcaUnavailableError
@@ -26,8 +27,10 @@ class CorpusLink:
         self._unsent: deque[Record] = deque(maxlen=_MAX_UNSENT)
         archive.on_record = self._unsent.append
 
-    async def follow(self) -> None:
+    async def follow(self, obey_erasure: Callable[[], Awaitable[None]]) -> None:
         while True:
+            if self._unsent:  # They may be from before an erasure that an outage kept from us.
+                await obey_erasure()
             await self._send()
             with contextlib.suppress(ArcaUnavailableError):
                 while await self._receive():

@@ -19,6 +19,7 @@ class ErasureWatch:
     def __init__(self, arca: ArcaLink, erase: Callable[[], Awaitable[None]]) -> None:
         self._arca = arca
         self._erase = erase
+        self._obeying = asyncio.Lock()
         # The id of the last order carried out.
         self.obeyed = self._attempted = last_erasure()
 
@@ -28,11 +29,13 @@ class ErasureWatch:
             await self.check()
 
     async def check(self) -> None:
+        """Returns once the latest order has been carried out, whoever began it."""
         with contextlib.suppress(ArcaUnavailableError):
             async with self._arca.use() as client:
                 stored = await client.get(ERASURE_KEY)
-            if isinstance(stored, bytes) and stored.hex() != self._attempted:
-                await self._obey(stored.hex())
+            async with self._obeying:
+                if isinstance(stored, bytes) and stored.hex() != self._attempted:
+                    await self._obey(stored.hex())
 
     async def _obey(self, order: str) -> None:
         self._attempted = order

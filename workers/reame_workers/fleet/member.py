@@ -49,7 +49,7 @@ class Member:
             await self._erasure.check()
             await stack.enter_async_context(background(self._erasure.follow()))
             if self._sharing:
-                await self._sharing.start(stack)
+                await self._sharing.start(stack, self._erasure)
             async with serving(self._face.app, listener), presence.kept():
                 log.info("worker ready", worker=self._id, url=self._url)
                 on_ready()

@@ -10,6 +10,7 @@ from reame.lifecycle import background
 from reame_workers.assembly import Worker
 from reame_workers.fleet.block_index import BlockIndex
 from reame_workers.fleet.corpus import CorpusLink
+from reame_workers.fleet.erasure import ErasureWatch
 from reame_workers.fleet.experience import Experience
 from reame_workers.fleet.peers import Peers
 
@@ -22,9 +23,9 @@ class Sharing:
         self._corpus = worker.archive and CorpusLink(arca, worker.archive, worker.corpus)
         self.shelf_id: str | None = None
 
-    async def start(self, stack: contextlib.AsyncExitStack) -> None:
+    async def start(self, stack: contextlib.AsyncExitStack, erasure: ErasureWatch) -> None:
         await self._share_blocks(stack)
-        await self._share_drafts(stack)
+        await self._share_drafts(stack, erasure)
 
     def forget(self) -> None:
         if self._corpus:
@@ -40,7 +41,7 @@ class Sharing:
             self.shelf_id = index.shelf_id
             await stack.enter_async_context(background(index.publish()))
 
-    async def _share_drafts(self, stack: contextlib.AsyncExitStack) -> None:
+    async def _share_drafts(self, stack: contextlib.AsyncExitStack, erasure: ErasureWatch) -> None:
         worker = self._worker
         experience = Experience(self._arca, worker.drafter.guesser.acceptance, worker.card().digest)
         await experience.adopt()
@@ -49,4 +50,4 @@ class Sharing:
         await stack.enter_async_context(background(experience.keep_sharing()))
         if self._corpus:
             stack.push_async_callback(self._corpus.flush)
-            await stack.enter_async_context(background(self._corpus.follow()))
+            await stack.enter_async_context(background(self._corpus.follow(erasure.check)))

@@ -84,7 +84,7 @@ class PrefixCache:
         if not self._enabled or lease.reader.no_store or length == 0:
             self._resident.release(lease.prefix)
             return
-        long_read = length - lease.known >= LONG_READ_TOKENS
+        long_read = min(length, lease.reader.prompt_length) - lease.known >= LONG_READ_TOKENS
         holder = self._resident.park(lease.prefix)
         if self._cuttable and lease.reader.warm:
             self._save(holder, length, exact=True)

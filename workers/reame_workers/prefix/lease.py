@@ -11,6 +11,7 @@ from reame_workers.tokens import Tokens
 class Reader(NamedTuple):
     # The sequence's own array, which grows with its answer.
     tokens: Tokens
+    prompt_length: int
     salt: str = ""
     branch_points: tuple[int, ...] = ()
     warm: bool = False

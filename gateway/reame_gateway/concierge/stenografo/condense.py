@@ -14,8 +14,11 @@ from reame_gateway.concierge.words import is_italian
 MAX_SOURCE_BYTES = 4 << 20
 MAX_FACTS = 50_000
 _MAX_FACT_CHARACTERS = 4000
+_UNLABELLED_SHARE = 0.25
 
 _FACT = re.compile(r"(?![-*+>|]\s|#)[^\t]*?\S: +\S.*")
+_SENTENCE = re.compile(r"[^\W\d][^\t]*\w\.")
+_BOLD = re.compile(r"(?<![\w*])\*\*\w[^*\n]*\*\*")
 _HTML = re.compile(
     r"<(?:!doctype html|html|body|div|p|h[1-6]|table|ul|ol|dl|section|main|article)[\s>]",
     re.IGNORECASE,
@@ -36,12 +39,7 @@ def condense(source: str, suffix: str = "") -> list[str]:
     ):
         raise UserError("the source is not text: give HTML, Markdown, plain text or CSV")
     lines = [line for line in re.split(r"\r\n|\r|\n", source) if line.strip()]
-    is_marked_up = _HTML.search(source) or "**" in source
-    if (
-        all(map(_FACT.fullmatch, lines))
-        and not is_marked_up
-        and suffix.lower() not in (".csv", ".tsv")
-    ):
+    if suffix.lower() not in (".csv", ".tsv") and _is_a_sheet(source, lines):
         facts = lines
     else:
         facts = write_sheet(*_read(source, suffix.lower()), italian=is_italian(source))
@@ -55,6 +53,14 @@ def condense(source: str, suffix: str = "") -> list[str]:
             "break it into lines"
         )
     return facts
+
+
+def _is_a_sheet(source: str, lines: list[str]) -> bool:
+    """An owner who edits one may add a sentence without a label, but no heading."""
+    if _HTML.search(source) or _BOLD.search(source):
+        return False
+    others = [line.strip() for line in lines if not _FACT.fullmatch(line)]
+    return len(others) <= _UNLABELLED_SHARE * len(lines) and all(map(_SENTENCE.fullmatch, others))
 
 
 def _read(source: str, suffix: str) -> tuple[list[Block], str]:

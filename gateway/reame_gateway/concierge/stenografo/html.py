@@ -24,6 +24,10 @@ _INLINE = frozenset(_INLINE_TAGS.split())
 _SECTIONS = frozenset(["section", "article", "aside", "details", "dl", "figure", "fieldset"])
 _TITLES = frozenset(["dt", "summary", "legend", "caption"])
 _STRUCK = frozenset(["del", "s", "strike"])
+_HIDING = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
+# What a script shows when its tab or its question is clicked.
+_UNFOLDS = re.compile("tab|panel|accordion|collaps|faq|answer|toggle")
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _CHROME = re.compile(
     r"(?:^|[\s_-])(?:nav|navbar|navigation|breadcrumbs?|social|share|newsletter|pagination)(?:$|[\s_-])"
 )
@@ -38,6 +42,10 @@ def read_html(source: str) -> tuple[list[Block], str]:
     page = LexborHTMLParser(source)
     title = page.css_first("title")
     page.strip_tags(_UNSEEN)
+    # Last first, so that none is inside one that has gone.
+    for node in reversed(page.css("body [hidden], body [style]")):
+        if _is_hidden(node):
+            node.decompose()
     return (_children(page.body, 0) if page.body else []), tidy(title.text()) if title else ""
 
 
@@ -57,7 +65,7 @@ def _children(parent: LexborNode, depth: int) -> list[Block]:
 
 def _element(node: LexborNode, depth: int, *, is_card: bool) -> list[Block]:
     tag, names = node.tag or "", _names(node)
-    if depth > _MAX_DEPTH:
+    if depth > _MAX_DEPTH or (_is_struck(node) and _text(node)):
         return [Paragraph(_text(node))]
     if _CONSENT.search(names) and wording.is_cookie_notice(_text(node)):
         return []
@@ -115,13 +123,32 @@ def _inline_text(nodes: list[LexborNode], depth: int = 0) -> str:
             text += node.text() or ""
         elif node.is_element_node:
             inner = _inline_text(list(node.iter(include_text=True)), depth + 1)
-            if node.tag == "sup" and inner in ("2", "3"):
-                inner = "²" if inner == "2" else "³"
-            elif node.tag in _STRUCK:  # An old price must not pass for today's.
-                inner = f"~~{inner.strip()}~~ "
-            joined = text[-1:].isalnum() and (inner[:1].isupper() or wording.has_amount(inner))
-            text += f" {inner} " if node.tag not in _INLINE else f" {inner}" if joined else inner
+            text += _as_shown(node, inner, text)
     return text
+
+
+def _as_shown(node: LexborNode, inner: str, before: str) -> str:
+    """An element's text, set off from what precedes it as far as the page's look sets it off."""
+    if _is_struck(node) and inner.strip():  # An old price must not pass for today's.
+        return f"~~{inner.strip()}~~ "
+    if node.tag not in _INLINE:
+        return f" {inner} "
+    # Raised cents, or a footnote's number, must not become more digits of a price.
+    follows_digit = before[-1:].isdigit()
+    if inner.isdigit() and (node.tag == "sup" or follows_digit):
+        return inner if before[-1:] in (".", ",") else inner.translate(_RAISED)
+    starts_anew = inner[:1].isupper() or wording.has_amount(inner)
+    touches = follows_digit and inner[:1].isdigit()
+    return f" {inner}" if touches or (before[-1:].isalnum() and starts_anew) else inner
+
+
+def _is_struck(node: LexborNode) -> bool:
+    return node.tag in _STRUCK or "line-through" in (node.attributes.get("style") or "")
+
+
+def _is_hidden(node: LexborNode) -> bool:
+    hides = "hidden" in node.attributes or _HIDING.search(node.attributes.get("style") or "")
+    return bool(hides) and not _UNFOLDS.search(_names(node))
 
 
 def _table(node: LexborNode) -> Table:

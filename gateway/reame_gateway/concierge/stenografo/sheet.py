@@ -122,7 +122,7 @@ class _Writer:
 
     @property
     def _in_chatter(self) -> bool:
-        headings = (each.heading.text for each in self._open)
+        headings = (each.heading.text for each in self._open if each.heading.level > 1)
         return self._chatter_depth > 0 or any(map(wording.opens_chatter, headings))
 
     def _statement(self, text: str) -> None:
@@ -133,7 +133,7 @@ class _Writer:
         )
         pair = _LABELLED.fullmatch(text) or (None if is_sentence else _PRICED.fullmatch(text))
         if pair and len(pair[1].split()) <= 10 and not wording.is_bare_value(text):
-            if not wording.is_filler(text):
+            if not wording.is_filler(text) or wording.is_terse(pair[1], pair[2]):
                 self._add([pair[1]], pair[2])
         elif not wording.is_filler(text):
             kinds = kinds_given(text)

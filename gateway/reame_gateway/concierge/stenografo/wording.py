@@ -16,6 +16,10 @@ _CONDITION = _any_of(r"""
     per_person unless valid\b solo\b soltanto su_appuntamento su_prenotazione su_richiesta previo
     previa esclus inclus compres tranne salvo minim[oa]\b iva\b obbligatori a_persona valid[oa]\b
 """)
+_SUBJECT = re.compile(
+    r"(?:the|an?|we|our|il|lo|la|i|gli|le)\b|l'|"
+    r"(?!price|prezz|booking|prenotazion|vat|iva|this|it )\S+ (?:is|are|sono) "
+)
 _GOES_ON = _any_of(r"""
     it\b its\b this\b that\b these\b they\b but\b however otherwise after_that only\b except ma\b
     pero\b tuttavia altrimenti oltre\b quest[oaie]\b solo\b tranne salvo
@@ -42,7 +46,7 @@ _SUBSTANCE = _any_of(r"""
 _DENIAL = _any_of(r"""we_do_not we_don't we_cannot we_are_not non_\w+iamo""")
 _CHATTER = _any_of(r"""
     about(?:_us)?$ our_(?:story|values|mission|philosophy) why_(?:us|choose|\w+_\w+\?) testimonial
-    review kind_words what_.*_say blog latest_news hero chi_siamo la_nostra_storia
+    reviews\b ^review$ kind_words what_.*_say blog\b latest_news hero\b chi_siamo la_nostra_storia
     perche_(?:noi|scegl) dicono recension opinioni
 """)
 _NOTICE = _any_of(r"""
@@ -98,7 +102,7 @@ def is_condition(text: str) -> bool:
     words = folded(text).strip("( *")
     found = _CONDITION.search(words)
     near_start = found is not None and len(words[: found.start()].split()) <= 2
-    has_subject = re.match(r"(?:the|an?|we|our|il|lo|la|i|gli|le)\b|l'", words)
+    has_subject = _SUBJECT.match(words)
     return (
         near_start
         and not has_subject
@@ -119,6 +123,11 @@ def is_filler(text: str) -> bool:
     )
 
 
+def is_terse(label: str, value: str) -> bool:
+    """A fact, even in the words of praise: `Cuisine: traditional Tuscan`."""
+    return len(label.split()) <= 2 and len(value.split()) <= 4 and not is_filler(label)
+
+
 def opens_chatter(heading: str) -> bool:
     """Whether what follows is the business praising itself, others praising it, or its blog."""
     return _CHATTER.search(folded(heading)) is not None
@@ -129,7 +138,8 @@ def has_substance(text: str) -> bool:
     words = folded(text)
     is_quoted = text.startswith(("“", "«", '"'))
     stated = _SUBSTANCE.search(words) or _CONDITION.search(words) or _DENIAL.search(words)
-    return has_digit(text) or "@" in text or (bool(stated) and not is_quoted)
+    counted = any(map(str.isdigit, all_words(text))) and not is_quoted
+    return has_digit(text) or "@" in text or counted or (bool(stated) and not is_quoted)
 
 
 def is_cookie_notice(text: str) -> bool:

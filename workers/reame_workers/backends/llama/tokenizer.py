@@ -1,9 +1,11 @@
 """A GGUF's tokenizer and chat template, through llama.cpp."""
 
 import ctypes
+import itertools
 import os
+import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import llama_cpp
 
@@ -13,10 +15,28 @@ from reame_workers.backends.protocol import ControlToken
 from reame_workers.text.markup import TAGS
 
 _CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+# For some BPE vocabularies llama.cpp finds words with std::regex, which recurses for each character
+# and overflows the stack on a run of some 30,000 of one kind.
+_LONGEST_RUN = 4096
+_RUN = re.compile(r"[^\W_]+|\s+|(?:[^\w\s]|_)++")
 
 
 def tokenize(
     vocab: llama_cpp.llama_vocab_p, text: str, *, add_ends: bool, parse_control: bool
+) -> list[int]:
+    is_bpe = llama_cpp.llama_vocab_type(vocab) == llama_cpp.LLAMA_VOCAB_TYPE_BPE
+    parts = _with_runs_cut(text) if is_bpe and len(text) > _LONGEST_RUN else [text]
+    return [token for part in parts for token in _tokenize(vocab, part, add_ends, parse_control)]
+
+
+def _with_runs_cut(text: str) -> Iterator[str]:
+    runs = (run.span() for run in _RUN.finditer(text))
+    cuts = (at for start, end in runs for at in range(start + _LONGEST_RUN, end, _LONGEST_RUN))
+    return (text[start:end] for start, end in itertools.pairwise([0, *cuts, len(text)]))
+
+
+def _tokenize(
+    vocab: llama_cpp.llama_vocab_p, text: str, add_ends: bool, parse_control: bool
 ) -> list[int]:
     data = text.encode()
     room = len(data) // 2 + 8

@@ -16,14 +16,16 @@ from reame_workers.backends.nucleo.binding import PAGE_TOKENS
 from reame_workers.backends.nucleo.pages import PagePool
 from reame_workers.backends.protocol import Logits, Payload, Span, Traits
 
+# Cells are counted by the page, so a span may take two pages more than its rows suggest: one to
+# copy a shared page to, and one for a page that it only begins.
+SPARE_PAGES_PER_SPAN = 2
+
 
 class NucleoBackend:
     def __init__(self, file: NucFile, traits: Traits, kernels: str, threads: int) -> None:
         self.traits = traits
         self._vocabulary = file.manifest.shape.vocabulary
-        # Cells are counted by the page, so a span may take two pages more than its rows suggest:
-        # one to copy a shared page to, and one for a page that it only begins.
-        self._spare_pages = 2 * traits.parallel
+        self._spare_pages = SPARE_PAGES_PER_SPAN * traits.parallel
         pages = traits.pool_cells // PAGE_TOKENS + self._spare_pages
         self._pool = PagePool(file.manifest.shape, pages, traits.slots)
         self._logits = np.zeros((traits.max_rows, padded_rows(self._vocabulary)), np.float32)

@@ -13,7 +13,6 @@ from reame.models.nuc.file import NucFile
 from reame.models.nuc.manifest import LAYOUTS, padded_rows
 
 PAGE_TOKENS = 32
-REFERENCE_KERNELS = "reference"
 
 _LAYER_NORMS = ("attn_norm", "ffn_norm", "attn_q_norm", "attn_k_norm")
 _LAYER_MATRICES = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")

@@ -10,7 +10,7 @@ from reame.config import Config
 from reame.errors import UserError
 from reame.models.nuc.file import NucFile
 from reame_workers.backends.llama.tokenizer import LlamaTokenizer, load_tokenizer
-from reame_workers.backends.nucleo.backend import NucleoBackend
+from reame_workers.backends.nucleo.backend import SPARE_PAGES_PER_SPAN, NucleoBackend
 from reame_workers.backends.nucleo.binding import PAGE_TOKENS, kernel_families
 from reame_workers.backends.nucleo.pages import token_bytes
 from reame_workers.backends.protocol import Traits
@@ -46,7 +46,8 @@ def load_nucleo(
     tokenizer = load_tokenizer(file.body[: file.manifest.tokenizer_bytes])
     if tokenizer.size != shape.vocabulary:
         raise UserError("this model's tokenizer does not match its weights: convert it again")
-    footprint = Footprint(shape.context, len(file.body), token_bytes(shape))
+    spare_bytes = SPARE_PAGES_PER_SPAN * config.server.parallel * PAGE_TOKENS * token_bytes(shape)
+    footprint = Footprint(shape.context, len(file.body) + spare_bytes, token_bytes(shape))
     f16 = replace(config, memory=replace(config.memory, kv_cache_type="f16"))
     plan = plan_pool(footprint, available_bytes(), f16)
     traits = Traits(
