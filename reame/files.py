@@ -31,14 +31,17 @@ def decode_argument(text: str, origin: str) -> str:
 
 
 def read_text(path: Path, what: str, most_bytes: int = 256 << 20) -> str:
+    data = bytearray()
     try:
         with path.open("rb") as file:
-            data = file.read(most_bytes + 1)
+            # One read of `most_bytes` would set that much aside, for a file of any size.
+            while len(data) <= most_bytes and (piece := file.read(1 << 20)):
+                data += piece
     except OSError as error:
         raise UserError(f"cannot read the {what} {path}: {error.strerror}") from None
     if len(data) > most_bytes:
         raise UserError(f"the {what} {path} is too large: it is over {most_bytes >> 20} MB")
-    return decode_text(data, str(path))
+    return decode_text(bytes(data), str(path))
 
 
 @contextlib.contextmanager
@@ -61,7 +64,7 @@ def _encoding_of(start: bytes, origin: str) -> str:
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     for encoding, high, low in (("utf-16-le", 1, 0), ("utf-16-be", 0, 1)):
-        if start[high::2].count(0) > len(start) / 4 and 0 not in start[low::2][:16]:
+        if start[high::2].count(0) > max(1, len(start) / 4) and 0 not in start[low::2][:16]:
             return encoding
     if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise UserError(f"{origin} is a workbook or a document, not text: save it as CSV or text")

@@ -139,7 +139,7 @@ def test_a_bad_model_gets_one_line(tiny, tmp_path):
     assert_one_line(reame("run", tmp_path / "page.gguf", "hi"), "not a GGUF")
     assert_one_line(reame("run", tmp_path / "cut.gguf", "--serve", "--port", 0), "truncated")
     assert_one_line(reame("run", tiny, "word " * 2000), "maximum context length")
-    assert_one_line(reame("run", "Why? " * 80), "unknown model")
+    assert_one_line(reame("pull", "Why? " * 80), "unknown model")
     assert_one_line(reame("pull", "~nobody-here/m.gguf"), "no model file")
     assert_one_line(reame("convert", tiny, "-o", tiny, "--quant", "Q4_0"), "the model itself")
 

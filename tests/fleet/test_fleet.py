@@ -162,7 +162,7 @@ def test_stale_and_damaged_peer_blocks_are_a_miss_and_heal(fleet, fault):
     api = fleet.gateway()
     see(api, fleet.workers("a", server_model_id="a") | fleet.workers("b", server_model_id="b"))
     expected = api.chat("Well?", document("Tea"), model="a").text
-    wait_until(lambda: not api.gauge("pending_saves"), "the blocks")
+    wait_until(lambda: any(fleet.directory.glob("a/cache/blocks/256-*")), "the blocks")
     (block,) = fleet.directory.glob("a/cache/blocks/96-*")
     key, shelf = f"reame:block:{block.name}", (block.parent / "id").read_text()
     wait_until(lambda: fleet.store.client.sismember(key, shelf), "the index")

@@ -141,6 +141,7 @@ def test_a_model_of_the_fleet_answers_and_is_never_the_default(tiny, tmp_path):
         assert (reply["model"], reply["escalated"]) == ("tiny", True)
         assert "escalated" not in api.chat("a", model="big", max_tokens=30, **UNSURE).json
         big.stop()
+        wait_until(lambda: api.send("/health").json["workers"] == 1, "the gateway to notice")
         assert api.chat("b", max_tokens=30, **UNSURE).json["escalated"] is False
 
 

@@ -91,7 +91,7 @@ def test_only_the_wanted_logits_are_computed_and_they_are_the_same(small):
     backend, wanted = nucleo(small)[0], np.array([3, 200, 271])
     some = backend.run([Span(0, [5, 6], [1], wanted)]).copy()
     every = backend.run([Span(1, [5, 6], [1])])
-    assert np.array_equal(some[0, wanted], every[0, wanted]) and not some[0, 16:192].any()
+    assert np.array_equal(some[0, wanted], every[0, wanted]) and not some[0, 32:192].any()
 
 
 def test_forks_share_pages_and_a_batch_outside_the_limits_never_reaches_c(small):

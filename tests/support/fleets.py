@@ -109,7 +109,7 @@ def make_certificate(directory):
 class Fleet(Boxes):
     def __init__(self, kind, directory, model):
         self.store = Store(kind, directory)
-        super().__init__(directory, self.store.url, model, **SMALL, model_threads=1)
+        super().__init__(directory, self.store.url, model, **SMALL)
         self.callback(self.store.stop)
 
     def gateway(self, **settings):

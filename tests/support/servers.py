@@ -16,8 +16,9 @@ from bench.arms import read_counters
 from bench.client import Client
 from bench.processes import REAME, Process, free_port
 
-# A pool of 4,352 tokens for SmolLM2-135M, which starts quickly.
-SMALL = {"memory_kv_mb": 96, "model_context_length": 2048}
+# A pool of 4,352 tokens for SmolLM2-135M, which starts quickly; and a thread, since tests run two
+# at a time.
+SMALL = {"memory_kv_mb": 96, "model_context_length": 2048, "model_threads": 1}
 DOCUMENT = " ".join(f"Crate {n} holds {n * 37 % 91} jars of honey." for n in range(30))
 
 

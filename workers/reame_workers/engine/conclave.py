@@ -91,7 +91,8 @@ def elect(ballots: Sequence[Ballot], candidates: int) -> Verdict:
     ranking = list(dict.fromkeys([*(ballot.candidate for ballot in ranked), *range(candidates)]))
     if by_likeness:
         return Verdict(ranking, sum(_jaccard(ranked[0], other) >= _ALIKE for other in ballots))
-    return Verdict(ranking, max(tally.values(), default=0))
+    # With no ballot at all, the request as asked stands on its own vote.
+    return Verdict(ranking, max(tally.values(), default=1))
 
 
 def _jaccard(first: Ballot, second: Ballot) -> float:
