@@ -129,13 +129,21 @@ def _repeat(server: Server, _data: Data) -> list[Figure]:
     return timings(server.client.ask_all(jobs.prose(1) * 4))
 
 
+def _alone_and_best_of_5(server: Server, body: Json) -> list[Answer]:
+    """Under two salts, so that neither helps the other."""
+    return [server.client.ask({**body, "best_of": n, "cache_salt": str(n)}) for n in (1, 5)]
+
+
+def _conclave_of_one_length(server: Server, _data: Data) -> list[Figure]:
+    """Essays, which every candidate writes up to the limit."""
+    pairs = [_alone_and_best_of_5(server, body) for body in jobs.prose(4)]
+    alone_s, five_s = (sum(each.seconds for each in side) for side in zip(*pairs, strict=True))
+    return [Figure("best of 5 takes", five_s / alone_s, "times")]
+
+
 def _conclave(server: Server, data: Data, problems: int) -> list[Figure]:
-    """Each problem alone and then as best of 5, under two salts so that neither helps the other."""
     tasks, figures, totals_s = jobs.sums(data, problems), [], []
-    pairs = [
-        [server.client.ask({**task.body, "best_of": n, "cache_salt": str(n)}) for n in (1, 5)]
-        for task in tasks
-    ]
+    pairs = [_alone_and_best_of_5(server, task.body) for task in tasks]
     for name, answers in zip(("one answer", "best of 5"), zip(*pairs, strict=True), strict=True):
         right = statistics.mean(t.score(a.text) for t, a in zip(tasks, answers, strict=True))
         totals_s.append(sum(answer.seconds for answer in answers))
@@ -219,6 +227,7 @@ WORKLOADS = {
     "conclave": Workload(
         lambda server, data: _conclave(server, data, data.rows or 50), reame_only=True
     ),
+    "conclave-equal": Workload(_conclave_of_one_length, reame_only=True),
     "session": Workload(_session, ("disk",), reame_only=True),
     "batch": Workload(lambda server, data: _overnight(server, data, None), _GRAMMAR),
     "batch-serial": Workload(lambda server, data: _overnight(server, data, 1), _GRAMMAR),

@@ -2,10 +2,12 @@
 
 import json
 import struct
+import time
 
 import pytest
 
 from bench.processes import wait_until
+from reame.fleet import HEARTBEAT_INTERVAL_S
 from tests.support.fleets import Fleet
 from tests.support.servers import Api, endless, reame
 from tests.support.tiny_models import write_gguf_model
@@ -55,6 +57,8 @@ def test_what_one_box_has_computed_no_box_computes_again(fleet):
     wait_until(
         lambda: len(list(fleet.store.client.scan_iter("reame:block:*"))) >= 16, "the block index"
     )
+    # A worker that another gateway is believed to keep busy may rightly be passed over.
+    time.sleep(2 * HEARTBEAT_INTERVAL_S)
 
     for topic in ("Rum", "Rum", "Tea"):
         reply = second.chat("What is dear?", document(topic), FRESH, max_tokens=2)

@@ -4,11 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reame.fleet import Pace
+from reame.messages import Job, Message
 from reame_workers.drafting.controller import Offer, quote, select
 from reame_workers.drafting.forms import Forms
-from reame_workers.drafting.matching import vote
+from reame_workers.drafting.matching import vote, votes
 from reame_workers.drafting.palimpsest.index import SuffixIndex
 from reame_workers.drafting.palimpsest.log import NO_TENANT, ArchiveLog, Record, decode_file
+from reame_workers.drafting.quoting import Quoting
 from reame_workers.drafting.source import Context
 from reame_workers.drafting.step_cost import Shape, StepCost
 from tests.support.scripted import ByteTokenizer
@@ -127,3 +129,13 @@ def test_a_guess_is_sent_when_it_should_save_more_than_its_row_costs(chances, ta
     # The step is already rich in forced tokens, which must not raise the bar.
     batch = Shape().joined(8, 1, 500)
     assert len(select(cost, quote(cost, [500]), batch, offers, room=4)) == taken
+
+
+def test_a_value_that_the_input_mentions_is_proposed_beside_the_commoner_one():
+    job = Job((Message("system", "English food"), Message("user", "It is a Chinese place.")))
+    context = Context(text(), b'{"food": "', "", text(), Quoting(job, ByteTokenizer()))
+    english, chinese, end = (ByteTokenizer().encode_fragment(each)[0] for each in 'EC"')
+    matches = [(9, english), (9, english), (9, chinese), (9, end)]
+    assert [each.token for each in votes(matches, context)] == [english, chinese]
+    assert [context.quotes(token) for token in (english, chinese, end)] == [False, True, None]
+    assert context._replace(answer=b"Chi").quotes(chinese) is False

@@ -9,6 +9,7 @@ from reame.errors import bad_request
 from reame.messages import Job, TokenPrompt
 from reame_workers.backends.protocol import Tokenizer, Traits
 from reame_workers.drafting.matching import WINDOW
+from reame_workers.drafting.quoting import Quoting
 from reame_workers.drafting.source import Text
 from reame_workers.engine.grammar import Grammars
 from reame_workers.engine.grammar_source import Form
@@ -38,7 +39,8 @@ class Briefing:
         limit = min(
             self._context_tokens, len(prompt.tokens) + (job.max_tokens or self._context_tokens)
         )
-        return Brief(job, prompt, guide, self._prediction(job, prompt), limit)
+        quoting = Quoting(job, self._tokenizer)
+        return Brief(job, prompt, guide, self._prediction(job, prompt), quoting, limit)
 
     def _check(self, job: Job) -> None:
         if job.warm and not self._config.cache.enabled:

@@ -61,7 +61,8 @@ class Drafter:
 
     def timed(self, seconds: float) -> None:
         """Notes how long the batch that was last drafted took."""
-        self._cost.observe(self._shape, seconds)
+        if self.guesser.source_names:
+            self._cost.observe(self._shape, seconds)
 
     def check(self, draft: Draft, position: int, actual: int) -> list[int]:
         """Returns the guess's rows if they were sent and are right. Unsent guesses are scored too:
@@ -84,6 +85,7 @@ class Drafter:
             sequence.answer_tail,
             sequence.job.salt,
             sequence.prediction,
+            sequence.quoting,
         )
         guide = sequence.guide and sequence.guide.copy()
         sampled = sequence.sampling.temperature > 0

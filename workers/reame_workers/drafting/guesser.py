@@ -17,6 +17,8 @@ from reame_workers.engine.grammar import Guide
 # A source that costs more than it brings is still asked this rarely, to notice a change.
 _PROBE_SHARE = 0.01
 _SMOOTHING = 0.05
+# What is left of the prior of a word that the input lacks, if it has a rival's.
+_OUTQUOTED_SHARE = 0.3
 
 
 class Candidate(NamedTuple):
@@ -121,12 +123,23 @@ class Guesser:
         proposals = [(source.name, each) for source in sources for each in source.propose(context)]
         backers = Counter(proposal.token for _, proposal in proposals)
         allowed = {token for token in backers if not guide or guide.allows(token)}
+        quotes = {token: context.quotes(token) for token in allowed}
         candidates = []
         for name, (token, prior, kind) in proposals:
             if token in allowed:
                 company = (
                     "backed" if backers[token] > 1 else "alone" if len(allowed) == 1 else "opposed"
                 )
-                key = f"{name} {kind} {company} {'sampled' if sampled else 'greedy'}"
+                standing, prior = _by_the_input(prior, quotes[token], any(quotes.values()))
+                key = f"{name} {kind} {company} {standing} {'sampled' if sampled else 'greedy'}"
                 candidates.append(Candidate(token, name, key, self.acceptance.chance(key, prior)))
         return candidates
+
+
+def _by_the_input(prior: float, quotes: bool | None, any_quotes: bool) -> tuple[str, float]:
+    """How a proposal stands to the input, and its prior in that light."""
+    if quotes is None:
+        return "punctuation", prior
+    if quotes:
+        return "quoted", prior
+    return ("outquoted", _OUTQUOTED_SHARE * prior) if any_quotes else ("unquoted", prior)

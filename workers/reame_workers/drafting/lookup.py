@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reame_workers.drafting.matching import Match, matches_at, vote
+from reame_workers.drafting.matching import Match, matches_at, vote, votes
 from reame_workers.drafting.source import Context, Proposal, Text
 
 _PLACES = 32
@@ -25,10 +25,10 @@ class PromptLookup:
 
     def propose(self, context: Context) -> Iterator[Proposal]:
         if matches := _matches_in(context.tokens, context.tokens):
-            yield (best := vote(matches))
+            yield from (found := list(votes(matches, context)))
             # When examples precede the real input, the longest match is in an example, and the
             # latest is in the input.
-            if matches[0][1] != best.token:
+            if all(each.token != matches[0][1] for each in found):
                 yield vote(matches[:1], "latest")
 
 

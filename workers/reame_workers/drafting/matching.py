@@ -1,9 +1,11 @@
 """Predicts a token from the places where a text has ended as the context does."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
-from reame_workers.drafting.source import Proposal, Text
+from reame_workers.drafting.source import Context, Proposal, Text
 
 # A longer match says no more about what follows.
 WINDOW = 32
@@ -37,3 +39,12 @@ def vote(matches: list[Match], kind: str = "vote") -> Proposal:
     trust = (votes - 1 + 2 * longest / (longest + 3)) / (votes + 1)
     prior = trust * weights[winner] / sum(weights.values())
     return Proposal(winner, prior, f"{kind} {longest.bit_length()} {int(prior * 8)}")
+
+
+def votes(matches: list[Match], context: Context) -> Iterator[Proposal]:
+    """The winner; and if the input has no such word, also the winner among those that it has."""
+    yield (best := vote(matches))
+    if context.quotes(best.token) is False:
+        quoted = set(filter(context.quotes, {token for _, token in matches}))
+        if quoted:
+            yield vote([match for match in matches if match[1] in quoted], "quoted")

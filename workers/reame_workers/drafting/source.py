@@ -1,6 +1,6 @@
 """What a draft source is. It only proposes: the ordinary step verifies."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +18,11 @@ class Context(NamedTuple):
     salt: str
     # The end of the prompt, then the answer that the client predicted. Empty without one.
     prediction: Text
+    quoting: Callable[[bytes, int], bool | None] = lambda _answer, _token: None
+
+    def quotes(self, token: int) -> bool | None:
+        """Whether the token would go on with a word of the input. None if it is no word."""
+        return self.quoting(self.answer, token)
 
 
 class Proposal(NamedTuple):

@@ -46,7 +46,7 @@ class StepCost:
         self._efficient_rows = efficient_rows
         self._unit_s = pace.answer_token_s
         row = min(1, pace.prompt_token_s / pace.answer_token_s)
-        self._prior = np.zeros(6 + _TILE_ROWS)
+        self._prior = np.zeros(7 + _TILE_ROWS)
         self._prior[:2] = 1 - row, row
         self._weights = self._prior
         self._ridge = _RIDGE * np.eye(len(self._prior))
@@ -77,4 +77,8 @@ class StepCost:
         remainder = [0.0] * _TILE_ROWS
         remainder[shape.rows % _TILE_ROWS] = 1
         # Logits are a small part of a row, and scaled to match, or they would share its cost.
-        return [1, shape.rows, shape.outputs / 8, shape.depth / _DEPTH_UNIT, *by_kernel, *remainder]
+        outputs, depth = shape.outputs / 8, shape.depth / _DEPTH_UNIT
+        # While a step waits for memory, its first rows are almost free. Scaled down, so
+        # that a general rise in the price of rows is not put down to this.
+        spare_rows = max(0, _TILE_ROWS - shape.rows) / 4
+        return [1, shape.rows, spare_rows, outputs, depth, *by_kernel, *remainder]

@@ -8,6 +8,7 @@ import msgspec
 from reame.errors import Problem
 from reame.messages import Event, Failed, Finished, FinishReason, Job, Sampling, TokenLogprob
 from reame_workers.backends.protocol import Logits, Tokenizer
+from reame_workers.drafting.quoting import Quoting
 from reame_workers.drafting.source import Text as TokenText
 from reame_workers.engine.grammar import Guide
 from reame_workers.engine.logprobs import log_softmax, logprob_of
@@ -28,6 +29,7 @@ class Brief(NamedTuple):
     prompt: Prompt
     guide: Guide | None
     prediction: TokenText
+    quoting: Quoting
     # The most tokens that prompt and answer may have together.
     limit: int
 
@@ -43,7 +45,7 @@ class Sequence:
         candidate: int,
         sampling: Sampling,
     ) -> None:
-        job, prompt, guide, self.prediction, self._limit = brief
+        job, prompt, guide, self.prediction, self.quoting, self._limit = brief
         self.job, self.candidate, self.sampling = job, candidate, sampling
         wanted = len(prompt.tokens) + (job.max_tokens or self._limit)
         self._context_limit = self._limit if wanted > self._limit else None

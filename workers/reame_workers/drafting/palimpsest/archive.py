@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from reame.fleet import CORPUS_ENTRIES
-from reame_workers.drafting.matching import vote
+from reame_workers.drafting.matching import votes
 from reame_workers.drafting.palimpsest.index import SuffixIndex
 from reame_workers.drafting.palimpsest.log import NO_TENANT, ArchiveLog, Record
 from reame_workers.drafting.source import Context, Proposal
@@ -43,7 +43,7 @@ class Palimpsest:
 
     def propose(self, context: Context) -> Iterator[Proposal]:
         if matches := self.index.matches(self._mask(_tenant_of(context.salt)), context.tokens):
-            yield vote(matches)
+            yield from votes(matches, context)
 
     def remember(self, salt: str, tokens: Tokens, answer_start: int) -> None:
         for start in range(answer_start, len(tokens), _RECORD_TOKENS):

@@ -1,0 +1,27 @@
+"""Whether a token would quote the request's last message.
+
+An extracted value is mostly copied from there. So where earlier answers disagree, as on a field's
+value, the one that this input mentions is the better guess.
+"""
+
+import re
+
+from reame.messages import Job
+from reame_workers.backends.protocol import Tokenizer
+
+_INPUT_CHARACTERS, _WORD_BYTES = 4096, 24
+_NOT_WORD = re.compile(rb"[^a-z0-9\x80-\xff]+")
+
+
+class Quoting:
+    def __init__(self, job: Job, tokenizer: Tokenizer) -> None:
+        text = job.prompt[-1].content if isinstance(job.prompt, tuple) else job.prompt_text
+        self._words = b" " + _NOT_WORD.sub(b" ", text[-_INPUT_CHARACTERS:].encode().lower())
+        self._tokenizer = tokenizer
+
+    def __call__(self, answer: bytes, token: int) -> bool | None:
+        """Whether a word of the input starts as the answer's last would. None for punctuation."""
+        piece = self._tokenizer.piece(token).lower()
+        if not (letters := piece.removeprefix(b" ")) or _NOT_WORD.search(letters):
+            return None
+        return b" " + _NOT_WORD.split(answer[-_WORD_BYTES:].lower() + piece)[-1] in self._words
