@@ -20,6 +20,9 @@ FACTS = [
     "Info: We do not do perms.",
     "Telefono: 0521 000 111",
     "Colorazione completa: 45,00 €",
+    "Haircut – Notes: Wash included; over-16s only",
+    "Shave with towel: £15",
+    "Shave without towel: £11",
 ]
 INDEX = FactIndex(FACTS)
 
@@ -41,6 +44,8 @@ def select(question):
         ("How much is a perm?", [6]),
         ("What's your phone number?", [7]),
         ("QUANTO COSTA LA COLORAZIONE", [8]),
+        ("How much is a shave without a towel?", [11]),
+        ("How much is a shave with a towel?", [10]),
         ("How long does a beard trim take?", []),
         ("How much is a manicure?", []),
         ("What is your email?", []),

@@ -141,13 +141,7 @@ def test_the_real_model_answers_the_same_with_every_mechanism_on(smollm_nuc):
         return [run.whole() for run in runs]
 
     one_by_one = nucleo(smollm_nuc, 1, server={"parallel": 1})
-    expected = submit(
-        Rig(
-            *one_by_one,
-            cache={"enabled": False},
-            speculative={"corpus": False, "lookup": False, "forms": False},
-        )
-    )
+    expected = submit(plain_rig(*one_by_one))
     warm = Rig(*nucleo(smollm_nuc))
     assert submit(warm) == submit(warm) == expected
     restarted = Rig(*nucleo(smollm_nuc, 3))

@@ -38,6 +38,8 @@ _ABOUT_THE_ASKER = re.compile(
     r"\b(?:for|in|of|at|from|per|nel|nella|di|del|della) "
     r"(?:my|our|(?:il |la |i |le )?(?:mi[oae]|miei|nostr[oaie])) (\w+(?: \w+)?)"
 )
+# "That smooth floor" describes something that the asker has seen, and names no other product.
+_POINTED_AT = re.compile(r"\b(?:that|those|quel|quell[aeio]|quei|quegli|quell)[ '](\w+ \w+)")
 _COLUMN = re.compile(
     r"(?:price|cost|time|duration|description|notes?|prezzo|costo|tempo|durata|descrizione)\b"
 )
@@ -67,6 +69,8 @@ class Query(NamedTuple):
     found: Floats
     # The places of words that stand side by side, so that one may qualify the other; both ways.
     adjoining: list[tuple[int, int]]
+    # The places of the words that describe something that the asker has seen.
+    pointed_at: list[int]
 
 
 class FactIndex:
@@ -100,9 +104,12 @@ class FactIndex:
         typed = [*(w for w in topic_words(topic) if w.text not in spelled), *codes][:_MOST_WORDS]
         words = list(map(self._respelled, typed))
         found = np.array([self._find(word) for word in words], np.float32)
-        asides = set(all_words(" ".join(_ABOUT_THE_ASKER.findall(topic))))
+        pointed_at = all_words(" ".join(_POINTED_AT.findall(topic)))
+        loose = [*pointed_at, *all_words(" ".join(_ABOUT_THE_ASKER.findall(topic)))]
+        unknown = {word.text for word, row in zip(words, found, strict=True) if not row.any()}
+        asides = unknown.intersection(loose)
         weights = [
-            _ASIDE if not row.any() and word.text in asides else self._weight(row)
+            _ASIDE if word.text in asides else self._weight(row)
             for word, row in zip(words, found, strict=True)
         ]
         return Query(
@@ -111,7 +118,8 @@ class FactIndex:
             words,
             np.array(weights, np.float32),
             found.reshape(-1, len(self.facts)),
-            _adjoining(typed, topic),
+            _adjoining(typed, topic, asides),
+            [place for place, word in enumerate(words) if word.text in pointed_at],
         )
 
     def may_answer(self, query: Query) -> NDArray[np.bool_]:
@@ -163,8 +171,8 @@ def _weekday_respelled(word: re.Match[str]) -> str:
     return best[0] if best and best[0][-1] == word[0][-1] else word[0]
 
 
-def _adjoining(words: list[Word], text: str) -> list[tuple[int, int]]:
-    places = {word.text: place for place, word in enumerate(words)}
+def _adjoining(words: list[Word], text: str, asides: set[str]) -> list[tuple[int, int]]:
+    places = {word.text: place for place, word in enumerate(words) if word.text not in asides}
     run = [places.get(word) for word in all_words(text) if word not in ("di", "in", "da", "of")]
     pairs = [(a, b) for a, b in itertools.pairwise(run) if a is not None and b is not None]
     return [*pairs, *((b, a) for a, b in pairs)]

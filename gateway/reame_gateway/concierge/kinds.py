@@ -149,3 +149,8 @@ def kinds_given(value: str, label: str = "") -> frozenset[str]:
     if re.search(WEEKDAY, label):
         kinds |= {"hours", "time"}
     return frozenset(kinds)
+
+
+def states_an_amount(value: str) -> bool:
+    """With its currency, or as a bare number."""
+    return re.search(rf"{AMOUNT}|^[\d.,' ]+$", folded(value)) is not None

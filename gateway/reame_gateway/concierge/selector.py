@@ -7,43 +7,49 @@ import numpy as np
 
 from reame_gateway.concierge.evidence import Evidence, Sense, candidates, gather, named_share
 from reame_gateway.concierge.index import SYNONYM, Fact, FactIndex, Query
+from reame_gateway.concierge.kinds import states_an_amount
+from reame_gateway.concierge.words import all_words
 
 # The log-odds that a fact answers, against none doing so, are the sum of its evidence times these.
 # `python -m bench.parts concierge-fit` works them out from the tuning exams.
 WITH_EMBEDDINGS = Evidence(
-    constant=-6.15,
-    shared=1.66,
-    accounted=1.17,
-    named=1.85,
-    qualified_otherwise=-1.41,
+    constant=-6.14,
+    shared=1.67,
+    accounted=1.15,
+    named=1.86,
+    qualified_otherwise=-1.42,
     replaces=-0.44,
     contradicted=-2.58,
     outdone=-3.05,
-    other_number=-0.96,
+    other_number=-0.95,
     nearly_named=-1.84,
-    asks_for_a_kind=2.09,
+    asks_for_a_kind=2.08,
     wants_a_statement=1.9,
-    asks_for_a_property=-2.98,
-    stands_out=2.76,
-    leads=4.04,
+    asks_for_a_property=-2.97,
+    stands_out=2.77,
+    leads=4.05,
 )
 WORDS_ALONE = Evidence(
-    constant=-4.81,
-    shared=3.64,
-    accounted=0.36,
-    named=2.33,
-    qualified_otherwise=-0.69,
-    replaces=-0.29,
+    constant=-4.8,
+    shared=3.62,
+    accounted=0.37,
+    named=2.32,
+    qualified_otherwise=-0.84,
+    replaces=-0.19,
     contradicted=-2.08,
-    outdone=-4.67,
-    other_number=-2.24,
-    nearly_named=-1.31,
-    asks_for_a_kind=1.86,
+    outdone=-4.59,
+    other_number=-2.17,
+    nearly_named=-1.26,
+    asks_for_a_kind=1.85,
     wants_a_statement=2.44,
-    asks_for_a_property=-2.72,
+    asks_for_a_property=-2.73,
     stands_out=0.0,
     leads=0.0,
 )
+
+# Whoever asks about "that floor" has seen one, so an absence is less likely. The exams have too few
+# such questions to fit this.
+_POINTED_AT_ODDS = 1.5
 
 MOST_OFFERED = 7
 # A fact this likely, beside the likeliest, is offered too.
@@ -93,9 +99,12 @@ def by_words(index: FactIndex, query: Query) -> list[str] | None:
         facts, lambda fact: sum(any(map(word.is_like, fact.subject)) for word in query.words)
     )
     if query.kind == "price":  # An amount before `included`.
-        facts = _those_with_most(
-            facts, lambda fact: any(map(str.isdigit, fact.line.partition(": ")[2]))
-        )
+        facts = _those_with_most(facts, lambda fact: states_an_amount(fact.line.partition(": ")[2]))
+    # `With parts` and `without parts` differ only in words that are not searched.
+    wants_without = _lacks_something(query.text)
+    facts = _those_with_most(
+        facts, lambda fact: _lacks_something(fact.line.partition(": ")[0]) == wants_without
+    )
     # Of `Extraction` and `Wisdom tooth extraction`, the one that says no more than was asked.
     facts = _those_with_most(facts, lambda fact: named_share(fact, query) == 1)
     if not query.kind and _differ_only_in_value(facts, query):
@@ -108,6 +117,7 @@ def by_evidence(index: FactIndex, query: Query, sense: Sense | None) -> Selectio
         return Selection({})
     weights = np.array(WITH_EMBEDDINGS if sense else WORDS_ALONE)
     odds = gather(index, query, sense, numbers) @ weights
+    odds += _POINTED_AT_ODDS * query.found[query.pointed_at][:, numbers].any(axis=0)
     return Selection.of(
         {index.facts[n].line: float(each) for n, each in zip(numbers, odds, strict=True)}
     )
@@ -117,6 +127,10 @@ def _those_with_most(facts: list[Fact], measure: Callable[[Fact], int]) -> list[
     measures = list(map(measure, facts))
     most = max(measures, default=0)
     return [fact for fact, own in zip(facts, measures, strict=True) if own == most]
+
+
+def _lacks_something(text: str) -> bool:
+    return not {"without", "senza"}.isdisjoint(all_words(text))
 
 
 def _differ_only_in_value(facts: list[Fact], query: Query) -> bool:

@@ -1,7 +1,5 @@
 """The client's side of OpenAI's API: a job as a request, and the reply as an answer."""
 
-from typing import Any
-
 import msgspec
 from msgspec import Struct
 
@@ -11,13 +9,11 @@ from reame.messages import (
     Finished,
     FinishReason,
     Job,
-    Message,
     Text,
     TokenLogprob,
     Toolbox,
 )
-
-Json = dict[str, Any]
+from reame_gateway.message_json import Json, present, write_message
 
 
 def write_request(job: Job) -> Json:
@@ -37,23 +33,7 @@ def write_request(job: Job) -> Json:
             body |= {"logprobs": True, "top_logprobs": job.logprobs}
     else:
         body |= {"prompt": job.prompt, "logprobs": job.logprobs}
-    return _present(body | (_tools(job.toolbox) if job.toolbox else {}))
-
-
-def write_message(message: Message) -> Json:
-    def text(arguments: object) -> str:
-        return arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
-
-    calls = [
-        {
-            "id": call.id,
-            "type": "function",
-            "function": {"name": call.name, "arguments": text(call.arguments)},
-        }
-        for call in message.tool_calls
-    ]
-    fields = {"role": message.role, "content": message.content, "name": message.name}
-    return _present({**fields, "tool_calls": calls or None, "tool_call_id": message.tool_call_id})
+    return present(body | (_tools(job.toolbox) if job.toolbox else {}))
 
 
 def _response_format(constraint: Constraint) -> Json:
@@ -77,10 +57,6 @@ def _tools(toolbox: Toolbox) -> Json:
         "tool_choice": "required" if toolbox.required else None,
         "parallel_tool_calls": None if toolbox.several else False,
     }
-
-
-def _present(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 class _Function(Struct):
