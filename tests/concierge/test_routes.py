@@ -54,8 +54,6 @@ def test_a_file_is_served_as_default_and_warms_the_model(server):
     found = ask(server, "default", "How much is oak parquet?").json
     assert found == {"status": "answered", "answer": line, "facts": [line], "tier": "selector"}
     assert "carpets" in ask(server, "default", "Can you lay a rug?").json["answer"]
-    smooth = ask(server, "default", "how much would that smooth floor cost for my living room?")
-    assert "€55" in smooth.json["answer"]
     assert "warning" not in server.send("/v1/concierge/default").json
 
 

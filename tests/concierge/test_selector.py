@@ -46,6 +46,8 @@ def select(question):
         ("QUANTO COSTA LA COLORAZIONE", [8]),
         ("How much is a shave without a towel?", [11]),
         ("How much is a shave with a towel?", [10]),
+        ("How much is that neat trim?", [3]),
+        ("How much is a nose trim?", []),
         ("How long does a beard trim take?", []),
         ("How much is a manicure?", []),
         ("What is your email?", []),
