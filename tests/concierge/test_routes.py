@@ -50,7 +50,7 @@ def ask(api, name, question, **headers):
 def test_a_file_is_served_as_default_and_warms_the_model(server):
     assert server.send("/v1/concierge/default/warm", b"").json["warm"]
     assert server.counters()["prefill_tokens"] > 300
-    line = "Prices – Oak parquet – Price: €80 per m²"
+    line = "Oak parquet: €80 per m²"
     found = ask(server, "default", "How much is oak parquet?").json
     assert found == {"status": "answered", "answer": line, "facts": [line], "tier": "selector"}
     assert "carpets" in ask(server, "default", "Can you lay a rug?").json["answer"]

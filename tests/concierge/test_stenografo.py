@@ -15,7 +15,7 @@ from reame_gateway.concierge.stenografo.condense import condense
 from tests.support.servers import assert_one_line, reame
 
 EXAMS = businesses("tuning")
-PRICES = ["Café table – Price: 1.234,50 €", "Chair – Price: 45,00 €"]
+PRICES = ["Café table: 1.234,50 €", "Chair: 45,00 €"]
 CSV = "Item;Price\nCafé table;1.234,50 €\nChair;45,00 €\n"
 
 
@@ -61,7 +61,7 @@ def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
         (
             "<table><tr><th>Room<th>Season<th>Price<tr><td rowspan=2>Double<td>Low<td>€60<tr><td>"
             "High<td>€90</table>",
-            ["Double – Low – Price: €60", "Double – High – Price: €90"],
+            ["Double – Low: €60", "Double – High: €90"],
         ),
         (
             "price,sku,name\n4.50,A1,Tea\n6.00,A2,Cake",

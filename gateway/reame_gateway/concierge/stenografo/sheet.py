@@ -153,6 +153,10 @@ class _Writer:
             headings = self._open[-1:]
         inherited = [condition for each in self._open for condition in each.conditions]
         path = [*(each.heading.text for each in headings), *labels]
+        if any(labels) and (wording.has_amount(value) or "duration" in kinds_given(value)):
+            path = [
+                part for part in path if part and not wording.only_announces_prices(part)
+            ] or path
         fact = _Fact(path if any(path) else [self._title], value, [*(conditions or ()), *inherited])
         self.facts.append(fact)
         for each in headings:

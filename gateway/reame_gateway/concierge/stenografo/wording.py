@@ -53,6 +53,10 @@ _NOTICE = _any_of(r"""
     consent accept policy privacy browser browsing site\b website experience analytic preferences
     accett consenso sito\b navigazion esperienza profilazion preferenze
 """)
+_PRICE_LIST = re.compile(
+    r"(?:(?:our|the|and|list|services|treatments|i|il|le|nostr[ioe]|e|servizi|trattamenti|"
+    r"prices?|pricing|costs?|fees?|rates|prezz[oi]|cost[oi]|tariff[ae]|listino)\b[ &]*)+"
+)
 _NOT_AN_END = re.compile(
     r"(?:\b(?:\w|tel|mr|mrs|ms|dr|st|no|nr|min|max|approx|incl|excl|vs|dott|ssa|sig|ing|avv|art|"
     r"ca|es|cad|cell|loc|ecc)|\.\w{1,2})\.$",
@@ -126,6 +130,11 @@ def is_filler(text: str) -> bool:
 def is_terse(label: str, value: str) -> bool:
     """A fact, even in the words of praise: `Cuisine: traditional Tuscan`."""
     return len(label.split()) <= 2 and len(value.split()) <= 4 and not is_filler(label)
+
+
+def only_announces_prices(label: str) -> bool:
+    """Such as `Our prices`, which beside an amount says nothing."""
+    return _PRICE_LIST.fullmatch(folded(label).strip(": ")) is not None
 
 
 def opens_chatter(heading: str) -> bool:
