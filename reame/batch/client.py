@@ -12,6 +12,7 @@ import msgspec
 from reame.batch.rows import Call, Result
 from reame.errors import UserError
 from reame.fleet import ModelKind, Pace
+from reame.messages import WORKER_LOST
 
 _PATIENCE_S = 300.0
 # At the start, a server that does not answer at all is more likely a wrong address than a restart.
@@ -95,7 +96,7 @@ class Client:
             error = str(reply.result.body)
             is_queued_out = "queue_full" in error or reply.result.status == 429
             others_succeed = self._succeeded_at > sent_at and not is_queued_out
-            own_failures += others_succeed or "worker_lost" in error
+            own_failures += others_succeed or WORKER_LOST in error
             if own_failures == _MAX_OWN_FAILURES:
                 return reply
             patience_s = _PATIENCE_S if self._has_answered else _START_PATIENCE_S

@@ -124,13 +124,14 @@ class Guesser:
         backers = Counter(proposal.token for _, proposal in proposals)
         allowed = {token for token in backers if not guide or guide.allows(token)}
         quotes = {token: context.quotes(token) for token in allowed}
+        any_quotes = any(quotes.values())
         candidates = []
         for name, (token, prior, kind) in proposals:
             if token in allowed:
                 company = (
                     "backed" if backers[token] > 1 else "alone" if len(allowed) == 1 else "opposed"
                 )
-                standing, prior = _by_the_input(prior, quotes[token], any(quotes.values()))
+                standing, prior = _by_the_input(prior, quotes[token], any_quotes)
                 key = f"{name} {kind} {company} {standing} {'sampled' if sampled else 'greedy'}"
                 candidates.append(Candidate(token, name, key, self.acceptance.chance(key, prior)))
         return candidates

@@ -147,8 +147,8 @@ def has_substance(text: str) -> bool:
     words = folded(text)
     is_quoted = text.startswith(("“", "«", '"'))
     stated = _SUBSTANCE.search(words) or _CONDITION.search(words) or _DENIAL.search(words)
-    counted = any(map(str.isdigit, all_words(text))) and not is_quoted
-    return has_digit(text) or "@" in text or counted or (bool(stated) and not is_quoted)
+    counted = any(map(str.isdigit, all_words(text)))
+    return has_digit(text) or "@" in text or (bool(stated or counted) and not is_quoted)
 
 
 def is_cookie_notice(text: str) -> bool:
