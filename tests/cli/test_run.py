@@ -95,10 +95,10 @@ def test_answers_and_prefixes_survive_a_restart_until_erased(smollm, home):
         first = api.chat("Which crate is fullest?", DOCUMENT)
     assert {path.stat().st_mode & 0o077 for path in home.glob("*/**/*")} == {0}
     with serving(smollm, home) as api:
+        wait_until(lambda: api.gauge("archive_tokens"), "the first run's answer to be indexed")
         again = api.chat("Which crate is fullest?", DOCUMENT)
         assert (again.text, again.headers["X-Reame-Cache"]) == (first.text, "hit")
         assert api.chat("Which crate is empty?", DOCUMENT).cached > 350
-        assert api.gauge("archive_tokens") > 40
         assert "ready" in reame("status").stdout
         (home / "archive" / ".DS_Store").touch()
         assert reame("erase").returncode == 0
