@@ -44,6 +44,11 @@ def unavailable(code: str, message: str) -> RequestError:
     return RequestError(Problem(503, code, message))
 
 
+def timed_out(seconds: float) -> RequestError:
+    message = f"No answer in {seconds} seconds (server.timeout_seconds)."
+    return RequestError(Problem(504, "timeout", message))
+
+
 def context_exceeded(context_tokens: int, details: str) -> RequestError:
     """LiteLLM recognises it by these first words."""
     message = f"This model's maximum context length is {context_tokens} tokens. {details}"

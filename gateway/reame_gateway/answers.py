@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from reame.errors import Problem, RequestError
+from reame.errors import timed_out
 from reame.messages import Accepted, Finished, Text
 from reame.stats import GatewayCounters
 from reame_gateway.escalation.policy import Escalation
@@ -74,8 +74,7 @@ class Answers:
             async with asyncio.timeout_at(deadline):
                 return await anext(updates, None)
         except TimeoutError:
-            message = f"No answer in {self._timeout_s} seconds (server.timeout_seconds)."
-            raise RequestError(Problem(504, "timeout", message)) from None
+            raise timed_out(self._timeout_s) from None
 
     def _attempt(self, order: Order, excluded: Set[str]) -> Source:
         if self._cache and order.reusable and order.job.sampling.deterministic:

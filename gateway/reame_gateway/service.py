@@ -102,7 +102,7 @@ async def running_gateway(
         )
         app.add_routes(GenerationRoutes(answers, registry, sessions).table())
         app.add_routes(SessionRoutes(sessions, answers, registry).table())
-        app.add_routes(EmbeddingRoutes(embeddings, registry).table())
+        app.add_routes(EmbeddingRoutes(embeddings, registry, server.timeout_seconds).table())
         app.add_routes(ConciergeRoutes(desks).table())
         app.add_routes(StatusRoutes(registry, metrics, arca).table())
         app.add_routes(page_routes())

@@ -1,12 +1,17 @@
 """Embeddings: the real models against an independent forward pass, and the route."""
 
+import contextlib
+
 import numpy as np
 import openai
+import psutil
 import pytest
 
+from bench.processes import wait_until
 from reame.config import Config
 from reame_workers.backends.llama.encoder import LlamaEncoder
 from tests.support import numpy_model
+from tests.support.servers import serving
 
 TEXTS = [
     "How much is a resin floor?",
@@ -60,3 +65,16 @@ def test_each_kind_of_model_serves_its_own_route(api):
     assert api.send("/v1/embeddings", {"input": "a", "model": "smollm"}).status == 404
     assert api.chat("Hi", model="minilm-multilingual").status == 404
     assert api.chat("Hi").json["model"] == "smollm"
+
+
+def test_a_worker_that_hangs_costs_a_504_after_the_servers_timeout(embedders, tiny, home):
+    settings = {"server_timeout_seconds": 1, "concierge_embedding_model": embedders["minilm"][1]}
+    with serving(tiny, home, model_context_length=512, **settings) as api:
+        wait_until(lambda: api.send("/v1/embeddings", {"input": "a"}).status == 200, "the worker")
+        workers = psutil.Process(api.process.child.pid).children()
+        with contextlib.ExitStack() as hung:
+            for worker in workers:
+                worker.suspend()
+                hung.callback(worker.resume)
+            reply = api.send("/v1/embeddings", {"input": "b"})
+        assert reply.status == 504 and "timeout_seconds" in reply.json["error"]["message"]

@@ -10,8 +10,9 @@ from reame_gateway.api import parsing
 from reame_gateway.api.bodies import ConciergeBody, QuestionBody
 from reame_gateway.api.exchange import CacheControl
 from reame_gateway.api.middleware import LOG_FIELDS
-from reame_gateway.api.replies import Json, json_response
+from reame_gateway.api.replies import json_response
 from reame_gateway.concierge.desks import Desks
+from reame_gateway.message_json import Json
 
 if TYPE_CHECKING:
     from reame_gateway.concierge.desk import Desk

@@ -1,11 +1,12 @@
 """The route that runs an embedding model."""
 
+import asyncio
 import base64
 import struct
 
 from aiohttp import web
 
-from reame.errors import bad_request
+from reame.errors import bad_request, timed_out
 from reame_gateway.api import parsing
 from reame_gateway.api.bodies import EmbeddingBody
 from reame_gateway.api.exchange import CacheControl, label
@@ -18,9 +19,10 @@ _FLOAT_BYTES = 4
 
 
 class EmbeddingRoutes:
-    def __init__(self, embeddings: Embeddings, registry: Registry) -> None:
+    def __init__(self, embeddings: Embeddings, registry: Registry, timeout_s: float) -> None:
         self._embeddings = embeddings
         self._registry = registry
+        self._timeout_s = timeout_s
 
     def table(self) -> list[web.RouteDef]:
         return [web.post("/v1/embeddings", self._embed)]
@@ -31,7 +33,11 @@ class EmbeddingRoutes:
         model = request[LOG_FIELDS]["model"] = await self._registry.resolve(body.model, "embedding")
         reusable, salt = CacheControl.of(request).reusable, body.cache_salt or ""
         order = EmbeddingOrder(model, texts, bool(body.truncate), salt, reusable)
-        embeddings, start = await self._embeddings.embed(order)
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                embeddings, start = await self._embeddings.embed(order)
+        except TimeoutError:
+            raise timed_out(self._timeout_s) from None
         size = len(embeddings[0].vector) // _FLOAT_BYTES
         if body.dimensions not in (None, size):
             raise bad_request(f"This model's embeddings have {size} dimensions.", "dimensions")

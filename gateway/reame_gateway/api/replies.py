@@ -4,7 +4,6 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 import orjson
@@ -12,9 +11,8 @@ from aiohttp import web
 
 from reame.errors import Problem
 from reame.messages import CallPiece, Finished, FinishReason, Text, TokenLogprob
+from reame_gateway.message_json import Json
 from reame_gateway.updates import Answer, Order
-
-Json = dict[str, Any]
 
 _NOTHING = Text("")
 

@@ -10,8 +10,8 @@ from reame_gateway.answers import Answers
 from reame_gateway.api import parsing
 from reame_gateway.api.bodies import SessionBody
 from reame_gateway.api.exchange import label, log_end
-from reame_gateway.api.replies import Json, json_response, usage
-from reame_gateway.message_json import write_message
+from reame_gateway.api.replies import json_response, usage
+from reame_gateway.message_json import Json, write_message
 from reame_gateway.routing.registry import Registry
 from reame_gateway.sessions import Session, Sessions, Setting
 from reame_gateway.updates import Answer, Order, collect

@@ -5,7 +5,8 @@ from aiohttp import web
 
 from reame.arca_link import ArcaLink
 from reame.fleet import Heartbeat
-from reame_gateway.api.replies import Json, json_response
+from reame_gateway.api.replies import json_response
+from reame_gateway.message_json import Json
 from reame_gateway.metrics import Metrics
 from reame_gateway.routing.registry import Registry
 

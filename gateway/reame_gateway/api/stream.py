@@ -9,7 +9,8 @@ from aiohttp import web
 from reame.errors import Problem, RequestError
 from reame.lifecycle import background
 from reame.messages import Finished, Text
-from reame_gateway.api.replies import Dialect, Json, error_body
+from reame_gateway.api.replies import Dialect, error_body
+from reame_gateway.message_json import Json
 from reame_gateway.updates import Update
 
 # Proxies and Node drop a silent stream. Comments would do, but they break some Go clients.
