@@ -1,6 +1,8 @@
 """A batch in OpenAI's own format: a request on each line, and a response on each line."""
 
+import contextlib
 import hashlib
+import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, TextIO
@@ -40,12 +42,15 @@ class OpenAiFormat:
         return None
 
     def plan(self) -> Iterator[tuple[Record, Json | None]]:
-        for number, cells, fault in read_json_lines(self._source):
+        for number, cells, fault in _with_repeats_marked(read_json_lines(self._source)):
             record = Record(number, {"custom_id": cells.get("custom_id")}, fault)
             try:
                 line = msgspec.convert(cells, _Line)
             except msgspec.ValidationError as error:
                 yield record._replace(fault=fault or f"it is not a request: {error}"), None
+                continue
+            if fault:
+                yield record, None
                 continue
             body = {k: v for k, v in line.body.items() if k not in ("stream", "stream_options")}
             # The ledger sorts by these bytes, and the prompt first brings like prompts together.
@@ -80,3 +85,17 @@ class OpenAiFormat:
                 msgspec.json.encode(line | {"error": error if record.fault else None}).decode()
                 + "\n"
             )
+
+
+def _with_repeats_marked(records: Iterable[Record]) -> Iterator[Record]:
+    """Callers find their answers by `custom_id`. The ids seen go to a temporary file, not RAM."""
+    with contextlib.closing(sqlite3.connect("")) as seen:
+        seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, line INTEGER)")
+        for record in records:
+            if isinstance(name := record.cells.get("custom_id"), str):
+                seen.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", (name, record.line))
+                (first,) = seen.execute("SELECT line FROM ids WHERE id = ?", (name,)).fetchone()
+                if first != record.line:
+                    yield record._replace(fault=f"line {first} has the same custom_id")
+                    continue
+            yield record

@@ -126,16 +126,20 @@ def test_openais_batch_format_on_a_local_model(tiny, folder):
         "{broken",
         line("a", "/v1/completions", prompt="the"),
         line("m", messages=[]),
+        line("a", "/v1/completions", prompt="another"),
     ]
     (folder / "in.jsonl").write_text("\n".join(lines))
     done = reame("batch", "in.jsonl", "-o", "out.jsonl", "--model", tiny)
-    chat, broken, raw, empty = map(json.loads, (folder / "out.jsonl").read_text().splitlines())
+    chat, broken, raw, empty, twin = map(
+        json.loads, (folder / "out.jsonl").read_text().splitlines()
+    )
     assert done.returncode == 3 and "no model 'gpt-4o-mini'" in done.stderr
     assert (chat["custom_id"], chat["error"], chat["response"]["status_code"]) == ("z", None, 200)
     assert chat["response"]["body"]["object"] == "chat.completion"
     assert raw["response"]["body"]["object"] == "text_completion"
     assert broken["response"] is None and "Line 2" in broken["error"]["message"]
     assert empty["response"]["status_code"] == 400
+    assert twin["response"] is None and "line 3 has the same custom_id" in twin["error"]["message"]
     (namesake := folder / tiny.name).write_bytes(tiny.read_bytes() + bytes(32))
     assert_one_line(
         reame("batch", "in.jsonl", "-o", "out.jsonl", "--model", namesake), "model changed"
