@@ -27,6 +27,12 @@ for name in [name for name in os.environ if name.startswith("REAME_")]:
 os.environ |= {"GOMP_SPINCOUNT": "1000", "OPENBLAS_NUM_THREADS": "1"}
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_home(tmp_path_factory):
+    """For fixtures that outlive a test, which would otherwise write in the user's own."""
+    os.environ["REAME_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("REAME_HOME", str(tmp_path / "home"))

@@ -15,7 +15,7 @@ _FREE_BYTES = 3_500_000_000
 # Runs the command line with the worker told that only so much is free. It still sizes itself.
 _SMALL_BOX = (
     "import sys, reame_workers.backends.nucleo.loading as loading, reame.cli.main as cli;"
-    f"loading.available_bytes = lambda: {_FREE_BYTES}; del sys.argv[1:4]; cli.main()"
+    f"loading.unclaimed_bytes = lambda: {_FREE_BYTES}; del sys.argv[1:4]; cli.main()"
 )
 
 

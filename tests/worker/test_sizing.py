@@ -1,11 +1,15 @@
 """Threads and memory follow the machine."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
 from reame.errors import UserError
 from reame_workers import machine
+from reame_workers.backends import claims
+from reame_workers.backends.nucleo.binding import PAGE_TOKENS
+from reame_workers.backends.nucleo.pages import PagePool
 from reame_workers.backends.sizing import Footprint, plan_pool
 from tests.support.rig import configured
 
@@ -87,3 +91,16 @@ def test_the_context_is_per_request_whatever_parallel_is():
 def test_what_cannot_fit_is_refused_with_advice(free_gb, sections, words):
     with pytest.raises(UserError, match=words):
         plan_pool(SMOLLM_1_7B, free_gb * GB, configured(**sections))
+
+
+def test_a_pool_that_is_not_yet_filled_is_not_free_for_the_next_worker(monkeypatch, home):
+    monkeypatch.setattr(claims, "available_bytes", lambda: GB)
+    pool = PagePool(SimpleNamespace(layers=4, kv_heads=4, head_size=64), pages=100, slots=1)
+    whole = GB - claims.unclaimed_bytes()
+    assert whole >= 100 * PAGE_TOKENS * 4096
+    for _ in range(2):  # The same pages again.
+        pool.extend(0, 25 * PAGE_TOKENS)
+        pool.truncate(0, 0)
+    assert GB - claims.unclaimed_bytes() == whole * 3 / 4
+    del pool
+    assert claims.unclaimed_bytes() == GB and not list(home.glob("claims/*"))

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from reame.config import Config
 from reame.errors import UserError
 from reame.models.nuc.file import NucFile
+from reame_workers.backends.claims import unclaimed_bytes
 from reame_workers.backends.llama.tokenizer import LlamaTokenizer, load_tokenizer
 from reame_workers.backends.nucleo.backend import SPARE_PAGES_PER_SPAN, NucleoBackend
 from reame_workers.backends.nucleo.binding import PAGE_TOKENS, kernel_families
 from reame_workers.backends.nucleo.pages import token_bytes
 from reame_workers.backends.protocol import Traits
 from reame_workers.backends.sizing import Footprint, plan_pool
-from reame_workers.machine import available_bytes
 
 log = structlog.get_logger()
 
@@ -49,7 +49,7 @@ def load_nucleo(
     spare_bytes = SPARE_PAGES_PER_SPAN * config.server.parallel * PAGE_TOKENS * token_bytes(shape)
     footprint = Footprint(shape.context, len(file.body) + spare_bytes, token_bytes(shape))
     f16 = replace(config, memory=replace(config.memory, kv_cache_type="f16"))
-    plan = plan_pool(footprint, available_bytes(), f16)
+    plan = plan_pool(footprint, unclaimed_bytes(), f16)
     traits = Traits(
         # Families round differently, and so may answer differently.
         engine=f"nucleo/{_VERSION} {kernels}",

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.models.nuc.manifest import Shape
+from reame_workers.backends.claims import Claim
 from reame_workers.backends.nucleo.binding import PAGE_TOKENS, Kv
 from reame_workers.backends.protocol import Payload
 
@@ -31,6 +32,7 @@ class PagePool:
         self._stride = values + _PAGE_GAP_VALUES
         # The system commits a page only when it is first written.
         memory = mmap.mmap(-1, 2 * pages * self._stride, flags=mmap.MAP_PRIVATE)
+        self._claim, self._touched_pages = Claim(len(memory)), 0
         with contextlib.suppress(AttributeError, OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)
         self._pages = np.frombuffer(memory, np.uint16).reshape(pages, -1)[:, :values]
@@ -93,6 +95,9 @@ class PagePool:
 
     def _take(self) -> int:
         self._holders[page := self._free.pop()] = 1
+        if page == self._touched_pages:
+            self._touched_pages += 1
+            self._claim.redeem(2 * self._stride)
         return page
 
     def _pair(
