@@ -182,6 +182,7 @@ class Worker:
         return Drafter(guesser, cost, settings.draft_tokens)
 
     def _remember(self, sequence: Sequence) -> None:
-        # The other candidates stray on purpose, and would be poor guides.
-        if self.archive and not sequence.job.no_store and sequence.candidate == 0:
+        # The other candidates stray on purpose, and would be poor guides. So would a dictation.
+        is_typical = sequence.candidate == 0 and not sequence.job.dictation
+        if self.archive and is_typical and not sequence.job.no_store:
             self.archive.remember(sequence.job.salt, sequence.tokens, sequence.prompt_length)

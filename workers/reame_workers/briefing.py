@@ -36,11 +36,11 @@ class Briefing:
         form = Form(job.constraint, job.toolbox, prompt.markup.thought)
         guided = (job.constraint or job.toolbox) and not job.warm
         guide = self._grammars.guide(form, shortcuts) if guided else None
-        limit = min(
-            self._context_tokens, len(prompt.tokens) + (job.max_tokens or self._context_tokens)
-        )
+        dictation = self._tokenizer.encode_fragment(job.dictation) if job.dictation else []
+        longest = len(dictation) or job.max_tokens or self._context_tokens
+        limit = min(self._context_tokens, len(prompt.tokens) + longest)
         quoting = Quoting(job, self._tokenizer)
-        return Brief(job, prompt, guide, self._prediction(job, prompt), quoting, limit)
+        return Brief(job, prompt, guide, self._prediction(job, prompt), quoting, limit, dictation)
 
     def _check(self, job: Job) -> None:
         if job.warm and not self._config.cache.enabled:

@@ -24,6 +24,14 @@ class Draft:
     guesses: list[Guess] = field(default_factory=list)
     # How many of them go into the batch.
     sent: int = 0
+    # In their place, tokens that are known to come next.
+    dictated: list[int] = field(default_factory=list)
+
+    @property
+    def rows(self) -> list[list[int]]:
+        """What is sent for each position. Only the last row of each needs logits."""
+        guessed = [guess.tokens for guess in self.guesses[: self.sent]]
+        return guessed or [[token] for token in self.dictated]
 
 
 class Drafter:
@@ -40,9 +48,15 @@ class Drafter:
     def draft(self, batch: SequenceOf[Work], room: int) -> list[Draft]:
         """A draft for each work, taking at most `room` rows together."""
         drafts, shape = [Draft() for _ in batch], Shape()
-        for work in batch:
-            shape = shape.joined(work.rows, work.samples, work.lease.length)
-        depths = {n: len(work.sequence.tokens) for n, work in enumerate(batch) if work.samples}
+        depths = {}
+        for number, (sequence, lease, rows, samples) in enumerate(batch):
+            shape = shape.joined(rows, samples, lease.length)
+            if samples and sequence.job.dictation:
+                known = drafts[number].dictated = sequence.dictated[:-1][: max(0, room)]
+                shape = shape.extended(len(known), len(known), len(sequence.tokens))
+                room -= len(known)
+            elif samples:
+                depths[number] = len(sequence.tokens)
         taken: list[Offer] = []
         if depths and self.guesser.source_names:
             self.prices = quote(self._cost, list(depths.values()))
@@ -67,8 +81,8 @@ class Drafter:
     def check(self, draft: Draft, position: int, actual: int) -> list[int]:
         """Returns the guess's rows if they were sent and are right. Unsent guesses are scored too:
         it is free, and it is how drafting comes back after it has stopped paying."""
-        if position == len(draft.guesses):
-            return []
+        if position >= len(draft.guesses):
+            return draft.dictated[position : position + 1]
         guess = draft.guesses[position]
         self.guesser.score(guess, actual)
         right, counters = guess.best.token == actual, self.counters[guess.best.source]

@@ -84,14 +84,14 @@ class Engine:
 
     def _span(self, work: Work, draft: Draft) -> Span:
         sequence, lease, rows, _ = work
-        tokens, guesses = sequence.tokens[lease.length :][:rows], draft.guesses[: draft.sent]
+        tokens, ahead = sequence.tokens[lease.length :][:rows], draft.rows
         outputs = [rows - 1] if work.samples else []
-        for guess in guesses:
-            tokens.extend(guess.tokens)
+        for position in ahead:
+            tokens.extend(position)
             outputs.append(len(tokens) - 1)
         few, wanted = self._backend.traits.few_tokens, None
         if few and work.samples and sequence.guide and sequence.job.logprobs is None:
-            wanted = sequence.guide.allowed_along([guess.tokens[0] for guess in guesses], few)
+            wanted = sequence.guide.allowed_along([position[0] for position in ahead], few)
         return Span(lease.slot, tokens, outputs, wanted)
 
     def _run(self, spans: list[Span]) -> Logits:

@@ -32,6 +32,7 @@ class Brief(NamedTuple):
     quoting: Quoting
     # The most tokens that prompt and answer may have together.
     limit: int
+    dictation: list[int]
 
 
 class Sequence:
@@ -45,7 +46,7 @@ class Sequence:
         candidate: int,
         sampling: Sampling,
     ) -> None:
-        job, prompt, guide, self.prediction, self.quoting, self._limit = brief
+        job, prompt, guide, self.prediction, self.quoting, self._limit, self._dictation = brief
         self.job, self.candidate, self.sampling = job, candidate, sampling
         wanted = len(prompt.tokens) + (job.max_tokens or self._limit)
         self._context_limit = self._limit if wanted > self._limit else None
@@ -90,6 +91,11 @@ class Sequence:
     def tokens_left(self) -> int:
         return self._limit - len(self.tokens)
 
+    @property
+    def dictated(self) -> list[int]:
+        """What is left of the job's dictation."""
+        return self._dictation[self.generated : self._limit - self.prompt_length]
+
     def shorten(self, max_tokens: int) -> None:
         self._limit = min(self._limit, self.prompt_length + max_tokens)
 
@@ -97,8 +103,7 @@ class Sequence:
         """Samples the next token, adds it and those that it forces, and returns it."""
         top = self.job.logprobs
         logprobs = None if top is None else log_softmax(logits)  # Before sampling changes them.
-        allowed = self.guide.allowed() if self.guide else None
-        token = self._sampler.sample(logits, len(self.tokens), allowed)
+        token = self._dictation[self.generated] if self._dictation else self._sample(logits)
         ends = token in self._end_tokens
         if logprobs is not None and not ends and not self._reply.thinking:
             self._unsent_logprobs.append(logprob_of(token, logprobs, top or 0, self._tokenizer))
@@ -124,6 +129,10 @@ class Sequence:
             counts = self.prompt_length, max(0, self.prompt_length - self.prefilled), self.generated
             cut = self.outcome == "length" and len(self.tokens) == self._context_limit
             self._listener(Finished((self.outcome,), *counts, self._reasoning_tokens, cut))
+
+    def _sample(self, logits: Logits) -> int:
+        allowed = self.guide.allowed() if self.guide else None
+        return self._sampler.sample(logits, len(self.tokens), allowed)
 
     def _extend(self, tokens: list[int], sampled: int) -> None:
         for number, token in enumerate(tokens, 1):

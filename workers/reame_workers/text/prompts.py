@@ -38,7 +38,7 @@ class PromptBuilder:
         if isinstance(job.prompt, tuple):
             tokens, points, markup = self._chat(job, job.prompt)
         else:
-            tokens, markup = self._raw(job.prompt, job.suffix), Markup()
+            tokens, markup = self._raw(job, job.prompt), Markup()
             # The last token may merge with what follows, and a repeat must read it anyway.
             points = (len(tokens) - 1,)
         if not tokens:
@@ -47,8 +47,10 @@ class PromptBuilder:
             raise self._too_long(str(len(tokens)))
         return Prompt(tokens, tuple(point for point in points if 0 < point < len(tokens)), markup)
 
-    def _raw(self, prompt: str | TokenPrompt, suffix: str) -> Tokens:
-        if not suffix:
+    def _raw(self, job: Job, prompt: str | TokenPrompt) -> Tokens:
+        if job.dictation and isinstance(prompt, str):
+            return self._led(self._encode_source(prompt))
+        if not job.suffix:
             return self._encode(prompt) if isinstance(prompt, str) else array("i", prompt.ids)
         if not self._tokenizer.infill_tokens:
             raise bad_request(
@@ -59,7 +61,7 @@ class PromptBuilder:
             )
         before, after, middle = self._tokenizer.infill_tokens
         start = self._encode_source(prompt) if isinstance(prompt, str) else prompt.ids
-        return self._led([before, *start, after, *self._encode_source(suffix), middle])
+        return self._led([before, *start, after, *self._encode_source(job.suffix), middle])
 
     def _chat(self, job: Job, given: Sequence[Message]) -> Prompt:
         if not (template := self._template):
@@ -97,7 +99,7 @@ class PromptBuilder:
         return self._led(self._control.encode(text))
 
     def _encode_source(self, text: str) -> list[int]:
-        """A file's text stays text, even where it spells a control token."""
+        """Text that stays text, even where it spells a control token."""
         self._check_size(text)
         return self._tokenizer.encode_fragment(text)
 
