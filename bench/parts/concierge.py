@@ -77,10 +77,14 @@ def many_facts(setting: Setting) -> Comparison:
     return comparison
 
 
-def condensing(setting: Setting) -> Comparison:
-    """The model answers direct questions from a held-out page's text, and from its sheet."""
-    comparison = Comparison("condensing")
-    pages = [each for each in exam.businesses("held-out") if each.name.endswith(".html")]
+def condensing(setting: Setting) -> str:
+    return "\n\n".join(str(_condensed(setting, split)) for split in ("cluttered", "held-out"))
+
+
+def _condensed(setting: Setting, split: str) -> Comparison:
+    """The model answers direct questions from each page's text, and from its sheet."""
+    comparison = Comparison(f"condensing: {split}")
+    pages = [each for each in exam.businesses(split) if each.name.endswith(".html")]
     with serve(setting) as server:
         client = Client(server.port)
         for name, reading in (("sheet", _sheet), ("visible text", _visible_text)):

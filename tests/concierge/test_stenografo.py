@@ -16,6 +16,7 @@ from tests.support.servers import assert_one_line, reame
 
 EXAMS = businesses("tuning")
 PRICES = ["Café table: 1.234,50 €", "Chair: 45,00 €"]
+PLACES = ["mill", "church", "quarry", "orchard", "castle", "forest", "station", "meadow"]
 CSV = "Item;Price\nCafé table;1.234,50 €\nChair;45,00 €\n"
 
 
@@ -86,6 +87,29 @@ def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
 )
 def test_each_layout(source, facts):
     assert condense(source) == facts
+
+
+LAKE = [f"The {place} lies beyond the lake." for place in PLACES]
+ADVERTISEMENT = f"""<h2>Find your pace</h2><h3>Canoes</h3><p>{" ".join(LAKE)} We love it here!
+    Life jackets are provided for all ages. We were young. We lend you a dry bag. Discover more!
+    <ul><li>Old shoes work best.</ul>
+    <div class=c><p>“The best day of our holiday. We will be back.”<p>A happy family</div>
+    <div class=c><p>“It was worth all 40 miles. Do go.”<p>A visitor</div>
+    <footer><form><h4>Fancy some news?</h4><p>Letters from the bank.</form><p>01632 960 111"""
+
+
+def test_in_an_advertisement_a_sentence_must_state_something_or_be_listed():
+    assert condense(ADVERTISEMENT) == [
+        "Canoes: Life jackets are provided for all ages.",
+        "Canoes: We lend you a dry bag.",
+        "Canoes: Old shoes work best.",
+        "Find your pace – Canoes: “It was worth all 40 miles. Do go.”",
+        "Phone: 01632 960 111",
+    ]
+
+
+def test_a_plain_description_keeps_every_sentence():
+    assert condense(f"<h2>Walks</h2><p>{' '.join(LAKE)}") == [f"Walks: {each}" for each in LAKE]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ class Heading(NamedTuple):
 
 class Paragraph(NamedTuple):
     text: str
+    # An item of a list, which is there for a reason even if it has none of a fact's words.
+    is_listed: bool = False
 
 
 class Table(NamedTuple):

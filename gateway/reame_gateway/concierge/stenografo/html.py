@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from reame_gateway.concierge.stenografo import wording
+from reame_gateway.concierge.stenografo import filler, wording
 from reame_gateway.concierge.stenografo.blocks import (
     MINOR_LEVEL,
     Block,
@@ -29,9 +29,13 @@ _HIDING = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)"
 _UNFOLDS = re.compile("tab|panel|accordion|collaps|faq|answer|toggle")
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _CHROME = re.compile(
-    r"(?:^|[\s_-])(?:nav|navbar|navigation|breadcrumbs?|social|share|newsletter|pagination)(?:$|[\s_-])"
+    r"(?:^|[\s_-])(?:nav|navbar|navigation|breadcrumbs?|social|share|newsletter|pagination|"
+    r"form-done|form-fail)(?:$|[\s_-])"
 )
 _CONSENT = re.compile("cookie|consent|gdpr|iubenda|onetrust")
+_TEASER = re.compile(r"(?:^|[\s_-])(?:post|summary-item|quote)(?:$|[\s_-])")
+# A form, a customer's praise or the start of a blog's post is no longer than this.
+_MOST_ASIDE_BLOCKS = 6
 # Deeper elements are read as plain text, which keeps the recursion bounded.
 _MAX_DEPTH = 100
 _MAX_SPAN = 50
@@ -67,7 +71,7 @@ def _element(node: LexborNode, depth: int, *, is_card: bool) -> list[Block]:
     tag, names = node.tag or "", _names(node)
     if depth > _MAX_DEPTH or (_is_struck(node) and _text(node)):
         return [Paragraph(_text(node))]
-    if _CONSENT.search(names) and wording.is_cookie_notice(_text(node)):
+    if _CONSENT.search(names) and filler.is_cookie_notice(_text(node)):
         return []
     if tag in ("nav", "button", "select") or _CHROME.search(names):
         return [Section(list(_hard_facts(_children(node, depth))), apart=tag == "nav")]
@@ -77,14 +81,32 @@ def _element(node: LexborNode, depth: int, *, is_card: bool) -> list[Block]:
         return [
             Section([*(Heading(MINOR_LEVEL, _text(c)) for c in node.css("caption")), _table(node)])
         ]
-    blocks = _children(node, depth)
-    if tag == "blockquote" or wording.opens_chatter(names.replace("-", " ").strip()):
+    return _grouped(_children(node, depth), node, is_card=is_card)
+
+
+def _grouped(blocks: list[Block], node: LexborNode, *, is_card: bool) -> list[Block]:
+    """An element's blocks, as a section where the element is one."""
+    tag, names = node.tag, _names(node)
+    if tag == "form" and len(blocks) <= _MOST_ASIDE_BLOCKS:  # Some sites put all in one form.
+        return [Section(blocks, apart=True, is_chatter=True)]
+    if tag == "blockquote" or _is_chatter(blocks, names, is_card=is_card):
         return [Section(blocks, is_chatter=True)]
     if tag == "footer" or (tag == "div" and "footer" in names):
         return [Section(blocks, apart=True)]
     if (is_card or tag == "li") and len(blocks) > 1:
         return [Section(_titled(blocks, node))]
+    if tag in ("li", "dd") and blocks and isinstance(blocks[0], Paragraph):
+        blocks[0] = blocks[0]._replace(is_listed=True)
     return [Section(blocks)] if tag in _SECTIONS else blocks
+
+
+def _is_chatter(blocks: list[Block], names: str, *, is_card: bool) -> bool:
+    if filler.opens_chatter(names.replace("-", " ").strip()):
+        return True
+    if not (is_card and 1 < len(blocks) <= _MOST_ASIDE_BLOCKS):
+        return False
+    quotes = (filler.is_quotation(b.text) for b in blocks if isinstance(b, Heading | Paragraph))
+    return bool(_TEASER.search(names)) or any(quotes)
 
 
 def _titled(blocks: list[Block], card: LexborNode) -> list[Block]:

@@ -60,9 +60,10 @@ def read_plain(text: str) -> list[Block]:
         lines = _unwrapped(stanza.splitlines())
         if not lines:
             continue
-        first, is_heading = lines[0], _is_heading(lines[0], alone=len(lines) == 1)
+        first = lines[0].text
+        is_heading = _is_heading(first, alone=len(lines) == 1)
         body: list[Block] = [
-            Heading(4, line) if line.endswith(":") or _shouts(line) else Paragraph(line)
+            Heading(4, line.text) if line.text.endswith(":") or _shouts(line.text) else line
             for line in lines[is_heading:]
         ]
         if is_heading and not body:
@@ -84,14 +85,18 @@ def _shouts(line: str) -> bool:
     return line.isupper() and wording.is_name(line) and not wording.has_digit(line)
 
 
-def _unwrapped(lines: list[str]) -> list[str]:
+def _unwrapped(lines: list[str]) -> list[Paragraph]:
     """Joins the lines that a fixed width has broken, and drops the rules under titles."""
-    joined: list[str] = []
+    joined: list[Paragraph] = []
     for raw in lines:
-        line = tidy(_BULLET.sub("", raw).replace("\t", " ... "))
-        broken = joined and len(joined[-1]) > 55 and not joined[-1].endswith((".", "!", "?", ":"))
-        if broken and not _BULLET.match(raw) and ": " not in line and not line[:1].isupper():
-            joined[-1] += f" {line}"
+        line, is_listed = (
+            tidy(_BULLET.sub("", raw).replace("\t", " ... ")),
+            bool(_BULLET.match(raw)),
+        )
+        last = joined[-1].text if joined else ""
+        broken = len(last) > 55 and not last.endswith((".", "!", "?", ":"))
+        if broken and not is_listed and ": " not in line and not line[:1].isupper():
+            joined[-1] = joined[-1]._replace(text=f"{last} {line}")
         elif any(map(str.isalnum, line)):
-            joined.append(line)
+            joined.append(Paragraph(line, is_listed))
     return joined

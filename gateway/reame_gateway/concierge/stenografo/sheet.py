@@ -5,11 +5,10 @@ import re
 from dataclasses import dataclass, field
 
 from reame_gateway.concierge.kinds import kinds_given
-from reame_gateway.concierge.stenografo import wording
+from reame_gateway.concierge.stenografo import filler, wording
 from reame_gateway.concierge.stenografo.blocks import Block, Heading, Paragraph, Section, Table
 from reame_gateway.concierge.stenografo.tables import cells_of
 
-_LABELLED = re.compile(r"(.{1,80}?)(?::\s+|:(?=[€$£])|\s*(?:\.{3,}|…+|_{3,})\s*)(\S.*)")
 _PRICED = re.compile(
     r"([^€$£]{2,80}?)(?:\s+[-–—]\s+|,?\s+)((?:from |da |a partire da )?(?:[€$£]\s?\d|"
     r"\d[\d.,]*\s?(?:€|euro)|\d+[.,]\d\d$).*)",
@@ -23,7 +22,6 @@ _CONTACT_LABELS = {
     "address": ("Address", "Indirizzo"),
     "phone": ("Phone", "Telefono"),
 }
-_HEADINGS_IN_A_LABEL = 2
 
 
 @dataclass(eq=False)
@@ -52,9 +50,10 @@ class _Open:
 
 
 class _Writer:
-    def __init__(self, title: str, italian: bool) -> None:
+    def __init__(self, title: str, *, italian: bool, advertises: bool) -> None:
         self._title = title
         self._italian = italian
+        self._advertises = advertises
         self._open: list[_Open] = []
         self._pending_name: _Fact | None = None
         self._chatter_depth = 0
@@ -66,12 +65,15 @@ class _Writer:
             match block:
                 case Heading(level, text) if wording.is_bare_value(text):
                     self._paragraph(text)  # A price in large type.
+                case Heading(level, text) if filler.is_quotation(text):
+                    self._close(floor, level)
+                    self._paragraph(text)
                 case Heading(level, text) if text:
                     self._close(floor, level)
                     self._open.append(_Open(block))
-                case Paragraph(text):
-                    for part in itertools.filterfalse(wording.is_cookie_notice, _parts(text)):
-                        self._paragraph(part)
+                case Paragraph(text, is_listed):
+                    for part in itertools.filterfalse(filler.is_cookie_notice, _parts(text)):
+                        self._paragraph(part, is_listed=is_listed)
                 case Table():
                     for labels, value, conditions in cells_of(block):
                         self._add(labels, value, conditions) if any(labels) else self._paragraph(
@@ -105,11 +107,14 @@ class _Writer:
             ):
                 self._statement(text)
 
-    def _paragraph(self, text: str) -> None:
+    def _paragraph(self, text: str, *, is_listed: bool = False) -> None:
         name, self._pending_name = self._pending_name, None
         if (note := _FOOTNOTE.fullmatch(text)) and self._attach_footnote(note[1], note[2]):
             return
-        if name and wording.is_bare_value(text):
+        if filler.is_quotation(text):
+            if wording.has_digit(text):  # Whole, so that it does not pass for the owner's word.
+                self._add([], text)
+        elif name and wording.is_bare_value(text) and not _is_another_fact(name.value, text):
             self.facts.pop()
             self._add([name.value], text)
         elif wording.is_condition(text) and self._attach_condition(text):
@@ -117,25 +122,33 @@ class _Writer:
         elif self._open and self._open[-1].heading.text.endswith("?") and not self._in_chatter:
             self._add([], text)
         else:
-            for sentence in wording.sentences(text):
-                self._statement(sentence)
+            is_suspect = self._advertises and not is_listed
+            for sentence in wording.sentences(text, filler.is_filler):
+                if not (is_suspect and wording.is_prose(sentence) and filler.is_idle(sentence)):
+                    self._statement(sentence)
 
     @property
     def _in_chatter(self) -> bool:
         headings = (each.heading.text for each in self._open if each.heading.level > 1)
-        return self._chatter_depth > 0 or any(map(wording.opens_chatter, headings))
+        return self._chatter_depth > 0 or any(map(filler.opens_chatter, headings))
 
     def _statement(self, text: str) -> None:
-        if self._in_chatter and not wording.has_substance(text):
+        if self._in_chatter and not (filler.has_substance(text) or filler.states_terms(text)):
             return
         is_sentence = (
-            text.endswith((".", "!")) and len(text.split()) > 3 and not _LABELLED.match(text)
+            text.endswith((".", "!")) and len(text.split()) > 3 and not wording.LABELLED.match(text)
         )
-        pair = _LABELLED.fullmatch(text) or (None if is_sentence else _PRICED.fullmatch(text))
-        if pair and len(pair[1].split()) <= 10 and not wording.is_bare_value(text):
-            if not wording.is_filler(text) or wording.is_terse(pair[1], pair[2]):
+        pair = wording.LABELLED.fullmatch(text) or (
+            None if is_sentence else _PRICED.fullmatch(text)
+        )
+        is_praise = all(map(filler.is_filler, text.split(": ")))
+        if self._advertises and wording.is_prose(text) and not is_praise:
+            # The headings above its own are slogans, as a rule.
+            self._add([], text, most_headings=1)
+        elif pair and len(pair[1].split()) <= 10 and not wording.is_bare_value(text):
+            if not filler.is_filler(text) or filler.is_terse(pair[1], pair[2]):
                 self._add([pair[1]], pair[2])
-        elif not wording.is_filler(text):
+        elif not filler.is_filler(text):
             kinds = kinds_given(text)
             contact = next(
                 (names for kind, names in _CONTACT_LABELS.items() if kind in kinds), None
@@ -144,9 +157,15 @@ class _Writer:
             if wording.is_name(text) and not contact:
                 self._pending_name = self.facts[-1]
 
-    def _add(self, labels: list[str], value: str, conditions: list[str] | None = None) -> None:
+    def _add(
+        self,
+        labels: list[str],
+        value: str,
+        conditions: list[str] | None = None,
+        most_headings: int = 2,
+    ) -> None:
         # The page's own name says nothing about one of its facts.
-        headings = [each for each in self._open if each.heading.level > 1][-_HEADINGS_IN_A_LABEL:]
+        headings = [each for each in self._open if each.heading.level > 1][-most_headings:]
         if headings and headings[-1].heading.text.endswith("?"):  # Nor does `FAQ` about a question.
             del headings[:-1]
         if not headings and not any(labels):
@@ -218,7 +237,13 @@ def _parts(text: str) -> list[str]:
     )
 
 
+def _is_another_fact(first: str, second: str) -> bool:
+    """Opening hours are no label for the phone number below them."""
+    return "phone" in kinds_given(second) and wording.is_hard_fact(first)
+
+
 def write_sheet(blocks: list[Block], title: str, *, italian: bool) -> list[str]:
-    writer = _Writer(re.split(r"\s+[-–—|:]\s+", title)[0] or "Info", italian)
+    name = re.split(r"\s+[-–—|:]\s+", title)[0] or "Info"
+    writer = _Writer(name, italian=italian, advertises=filler.is_advertisement(blocks))
     writer.write(blocks)
     return list(dict.fromkeys(map(str, writer.facts)))
