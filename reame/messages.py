@@ -101,8 +101,9 @@ class Job(Struct, frozen=True, omit_defaults=True):
     candidates: int = 1
     # How many of the likeliest tokens to report at each position, beside the one chosen.
     logprobs: int | None = None
-    # The answer, given instead of sampled, for the sake of its logprobs. A prompt of text is then
-    # read as plain text too.
+    # Whether a prompt of text stays text where it spells a control token.
+    literal: bool = False
+    # The answer, given instead of sampled, for the sake of its logprobs.
     dictation: str = ""
     # Text that the answer is expected to resemble. It changes only the speed.
     prediction: str = ""

@@ -11,14 +11,15 @@ from bench.parts import (
     arca,
     archive,
     concierge,
-    embedded,
     engine,
+    fitting,
     fleet,
     gateway,
     memory,
     partition,
     quality,
     scale,
+    semantic,
 )
 from bench.parts.setting import Setting
 
@@ -40,8 +41,9 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
     "concierge": (concierge.exams, "smollm2-1.7b"),
     "concierge-large": (concierge.many_facts, "smollm2-135m"),
     "condensing": (concierge.condensing, "smollm2-1.7b"),
-    "concierge-fit": (embedded.fit_selector, "minilm-multilingual"),
-    "semantic": (embedded.semantic_hits, "minilm-multilingual"),
+    "concierge-fit": (fitting.selector, "minilm-multilingual"),
+    "concierge-fit-model": (fitting.model, "smollm2-1.7b"),
+    "semantic": (semantic.hits, "minilm-multilingual"),
 }
 
 

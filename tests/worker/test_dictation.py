@@ -27,7 +27,9 @@ TEXTS = st.lists(st.sampled_from(["ab", "é", "</s>", " "]), min_size=1, max_siz
 def test_each_token_is_scored_whatever_is_cached_batched_or_preempted(pairs, cuttable, tight):
     rig = Rig(ScriptedBackend(counting, cuttable=cuttable, cells=128 if tight else 4096))
     for _ in range(2):
-        runs = [rig.submit(prompt, dictation=text, logprobs=0) for prompt, text in pairs]
+        runs = [
+            rig.submit(prompt, literal=True, dictation=text, logprobs=0) for prompt, text in pairs
+        ]
         rig.finish()
         for run, (prompt, text) in zip(runs, pairs, strict=True):
             scored = [each.logprob for each in run.whole().logprobs]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reame_gateway.concierge.index import Fact, FactIndex, Floats, Query
+from reame_gateway.concierge.kinds import is_unit
 from reame_gateway.concierge.words import Word, folded, topic_words
 
 _CANDIDATES_EACH_WAY = 8
@@ -33,6 +34,8 @@ class Evidence(NamedTuple):
     constant: float
     # The share of the question's words that the fact has, by their weight.
     shared: float
+    # The same, of the question's last clause. Those before it often only tell a story.
+    shared_at_the_end: float
     # The weight of those that it has or is akin to, up to that of three rare words.
     accounted: float
     # The share of the fact's own subject that the question names.
@@ -95,7 +98,7 @@ def gather(index: FactIndex, query: Query, sense: Sense | None, numbers: Sequenc
 
 
 def named_share(fact: Fact, query: Query) -> float:
-    subject = [word for word in fact.subject if not word.text.isdigit()] or fact.subject
+    subject = [w for w in fact.subject if not (w.text.isdigit() or is_unit(w.text))] or fact.subject
     named = sum(any(map(word.is_like, query.words)) for word in subject)
     return named / len(subject) if subject else 1.0
 
@@ -114,10 +117,12 @@ def _weigh(fact: Fact, query: Query, found: Floats, sense: Sense | None) -> Evid
     qualifier = max((absent[a] * found[b] for a, b in query.adjoining), default=0)
     label, _, value = fact.line.partition(": ")
     is_statement = value.endswith((".", "!")) or not any(map(str.isdigit, value))
+    at_the_end = weights * query.in_last_clause
     new_numbers = _numbers(query.words) - _numbers(fact.words)
     return Evidence(
         constant=1,
         shared=0,
+        shared_at_the_end=float(found @ at_the_end) / max(float(at_the_end.sum()), 1e-6),
         accounted=min(float(matched @ weights), 3),
         named=named,
         qualified_otherwise=max((missing[a] * found[b] for a, b in query.adjoining), default=0),

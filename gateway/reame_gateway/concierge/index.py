@@ -40,6 +40,7 @@ _ABOUT_THE_ASKER = re.compile(
 )
 # "That smooth floor" describes something that the asker has seen, and names no other product.
 _POINTED_AT = re.compile(r"\b(?:that|those|quel|quell[aeio]|quei|quegli|quell)[ '](\w+ \w+)")
+_CLAUSE_END = re.compile(r"[,.;:!?] (?!please|thank|grazie|per favore)")
 _COLUMN = re.compile(
     r"(?:price|cost|time|duration|description|notes?|prezzo|costo|tempo|durata|descrizione)\b"
 )
@@ -71,6 +72,7 @@ class Query(NamedTuple):
     adjoining: list[tuple[int, int]]
     # The places of the words that describe something that the asker has seen.
     pointed_at: list[int]
+    in_last_clause: list[bool]
 
 
 class FactIndex:
@@ -112,6 +114,7 @@ class FactIndex:
             _ASIDE if word.text in asides else self._weight(row)
             for word, row in zip(words, found, strict=True)
         ]
+        last_clause = {word.text for word in topic_words(_CLAUSE_END.split(topic)[-1])}
         return Query(
             question,
             kind,
@@ -120,6 +123,7 @@ class FactIndex:
             found.reshape(-1, len(self.facts)),
             _adjoining(typed, topic, asides),
             [place for place, word in enumerate(words) if word.text in pointed_at],
+            [word.text in last_clause or word in codes for word in typed],
         )
 
     def may_answer(self, query: Query) -> NDArray[np.bool_]:

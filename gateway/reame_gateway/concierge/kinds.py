@@ -13,7 +13,7 @@ AMOUNT = (
 _WHOLE_AMOUNT = rf"(?:{_CURRENCY})\s?[\d.,]+|[\d.,]+\s?(?:{_CURRENCY})|\bm2\b"
 _SPAN = (
     r"(?:min(?:s|ut\w+)?|h|hrs?|hours?|days?|nights?|weeks?|months?|years?|seconds?|"
-    r"or[ae]|giorn[oi]|gg|nott[ei]|settiman[ae]|mes[ei]|ann[oi]|secondi)"
+    r"or[ae]|giorn[oi]|giornat[ae]|gg|nott[ei]|settiman[ae]|mes[ei]|ann[oi]|secondi)"
 )
 _COUNT = (
     r"(?:an?|one|two|three|four|five|six|seven|eight|nine|ten|twelve|twenty|thirty|half|few|"
@@ -53,9 +53,9 @@ _KINDS = {
         r"duration|length|time|minutes|hours|days|durata|temp[oi]|minuti|giorni",
     ),
     "price": _Kind(
-        r"how much|prices?|priced|pricing|costs?|charges?|fees?|"
+        r"how much|prices?|priced|pricing|costs?|(?<!\bone )charges?|fees?|amount|importo|"
         r"(?<!\ba )(?<!\ble )(?<!\bin )rates?|expensive|set me back|"
-        r"what (?:\w+ ){1,2}pay|(?:che|quale) cifra|quanto (?:\w+ ){0,2}?(?:cost\w+|v[ie]+n\w+|"
+        r"what (?:\w+ ){1,3}pay(?:ing)?|(?:che|quale) cifra|quanto (?:\w+ ){0,2}?(?:cost\w+|v[ie]+n\w+|"
         r"verr\w+|spend\w+|pag\w+|"
         r"chied\w+|prend\w+|vo\w+|ammonta)|quant'e|prezz[oi]|cost[oia]|costano|tariff[ae]|spesa",
         rf"{AMOUNT}|\d\s?%|\b(?:free|included|complimentary|no charge|on request|quot(?:e|ed|"
@@ -84,24 +84,27 @@ _KINDS = {
         r"your) \w+$|location|"
         r"directions|get to you|(?:which|what) street|indirizzo|dove (?:siete|(?:vi|si) trov\w+|"
         r"avete)|"
-        r"dov'e (?:il|la|lo|l')\s?\w+$|(?:che|quale) via|raggiunger\w+",
+        r"dov'e (?:il|la|lo|l')\s?(?:vostr[oa] )?\w+$|(?:che|quale) via|raggiunger\w+",
         r"\d\w?,? (?:[\w'.]+ ){1,3}(?:street|st|road|rd|avenue|ave|lane|drive|way|square|place|"
-        r"row|quay|"
+        r"row|quay|wharf|yard|crescent|gardens|hill|highway|"
         r"boulevard|blvd|close|court|terrace|parade)\b|\b(?:via|viale|corso|piazza|piazzale|largo|"
         r"vicolo|"
         r"strada|contrada|localita|lungomare) (?:[\w'.]+ ){0,3}[\w'.]+,? (?:n\. ?)?\d+\w?(?:[,/]|"
         r" [-–]| a | \d{5}|\.?$)",
         r"address|location|find us|indirizzo|\bsede\b|dove siamo",
     ),
+    "day": _Kind(
+        r"(?:what|which) days?(?: of the week)?|(?:che|qual[ei]) giorn[oi](?: della settimana)?",
+        rf"{WEEKDAY}|\b{_MONTH}\b|\b\d\d?/\d\d?\b",
+    ),
     "hours": _Kind(
-        r"(?:what|which) (?:time|days)|(?:che|quali) giorni|"
-        r"opening (?:hours|times?)|hours|how (?:late|early)|"
+        r"(?:what|which) time|opening (?:hours|times?)|hours|how (?:late|early)|"
         r"(?:fino a|entro|da|a) che ora|orari[oa]?",
         rf"{_CLOCK}|{WEEKDAY}|\b\d\d?\s?[-–]\s?\d\d?$",
         r"hours|open|orari|apert",
     ),
     "time": _Kind(
-        r"(?:what|which) (?:days?|year|date|month)|when|quando|(?:che|quali) giorn[oi]",
+        r"(?:what|which) (?:year|date|month)|when(?! (?:i|we|my)\b)|quando",
         rf"{_CLOCK}|{WEEKDAY}|\b{_MONTH}\b|\b(?:1\d|20)\d\d\b|\d\s?(?:\w+ )?{_SPAN}\b|"
         r"\b\d\d?/\d\d?\b|"
         r"\b(?:daily|every|before|after|ogni|prima|dopo)\b",
@@ -115,13 +118,18 @@ _KINDS = {
 }
 KINDS = tuple(_KINDS)
 _ASKED = {name: re.compile(rf"\b(?:{kind.asked})(?!\w)") for name, kind in _KINDS.items()}
-_CONTACTS = ("email", "phone", "address", "hours")
+_CONTACTS = ("email", "phone", "address", "day", "hours")
 _THE_BUSINESS = re.compile(
     r"\b(?:shop|store|office|business|company|premises|practice|place|contact|negozio|studio|"
     r"ufficio|azienda|ditta|sede|locale|contattar\w+)\b"
 )
 _TAX_NUMBER = re.compile(r"\b(?:vat|iva|company|registration|iban|fiscale|rea)\b")
 _GIVEN = {name: re.compile(kind.given) for name, kind in _KINDS.items()}
+_SPELLED_OUT = {
+    "price": rf"{AMOUNT}|^[\d.,' ]+$",
+    "hours": rf"{_CLOCK}|\d|clos|chius",
+    "address": _KINDS["address"].given,
+}
 _LABELLED = {name: re.compile(kind.labelled) for name, kind in _KINDS.items()}
 
 
@@ -147,10 +155,14 @@ def kinds_given(value: str, label: str = "") -> frozenset[str]:
     if _TAX_NUMBER.search(f"{label} {text}") and not _LABELLED["phone"].search(f"{label} {text}"):
         kinds.discard("phone")
     if re.search(WEEKDAY, label):
-        kinds |= {"hours", "time"}
+        kinds |= {"day", "hours", "time"}
     return frozenset(kinds)
 
 
-def states_an_amount(value: str) -> bool:
-    """With its currency, or as a bare number."""
-    return re.search(rf"{AMOUNT}|^[\d.,' ]+$", folded(value)) is not None
+def spells_out(value: str, kind: str | None) -> bool:
+    """An amount rather than `included`, a time rather than a day, a street rather than a town."""
+    return re.search(_SPELLED_OUT.get(kind or "", ""), folded(value)) is not None
+
+
+def is_unit(word: str) -> bool:
+    return re.fullmatch(f"{_SPAN}|{_CURRENCY}", word) is not None

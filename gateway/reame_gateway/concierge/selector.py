@@ -7,42 +7,44 @@ import numpy as np
 
 from reame_gateway.concierge.evidence import Evidence, Sense, candidates, gather, named_share
 from reame_gateway.concierge.index import SYNONYM, Fact, FactIndex, Query
-from reame_gateway.concierge.kinds import states_an_amount
+from reame_gateway.concierge.kinds import spells_out
 from reame_gateway.concierge.words import all_words
 
 # The log-odds that a fact answers, against none doing so, are the sum of its evidence times these.
 # `python -m bench.parts concierge-fit` works them out from the tuning exams.
 WITH_EMBEDDINGS = Evidence(
-    constant=-6.14,
-    shared=1.67,
-    accounted=1.15,
-    named=1.86,
-    qualified_otherwise=-1.42,
-    replaces=-0.44,
-    contradicted=-2.58,
-    outdone=-3.05,
-    other_number=-0.95,
-    nearly_named=-1.84,
-    asks_for_a_kind=2.08,
-    wants_a_statement=1.9,
-    asks_for_a_property=-2.97,
-    stands_out=2.77,
-    leads=4.05,
+    constant=-6.75,
+    shared=3.03,
+    shared_at_the_end=0.31,
+    accounted=0.84,
+    named=0.85,
+    qualified_otherwise=-1.26,
+    replaces=-0.18,
+    contradicted=-1.96,
+    outdone=-2.37,
+    other_number=-0.6,
+    nearly_named=-1.34,
+    asks_for_a_kind=2.33,
+    wants_a_statement=2.08,
+    asks_for_a_property=-2.14,
+    stands_out=2.96,
+    leads=5.62,
 )
 WORDS_ALONE = Evidence(
-    constant=-4.8,
-    shared=3.62,
-    accounted=0.37,
-    named=2.32,
-    qualified_otherwise=-0.84,
-    replaces=-0.19,
-    contradicted=-2.08,
-    outdone=-4.59,
-    other_number=-2.17,
-    nearly_named=-1.26,
-    asks_for_a_kind=1.85,
-    wants_a_statement=2.44,
-    asks_for_a_property=-2.73,
+    constant=-6.03,
+    shared=4.27,
+    shared_at_the_end=1.09,
+    accounted=0.5,
+    named=1.84,
+    qualified_otherwise=-0.58,
+    replaces=0.12,
+    contradicted=-1.58,
+    outdone=-4.7,
+    other_number=-2.54,
+    nearly_named=-1.3,
+    asks_for_a_kind=2.2,
+    wants_a_statement=2.57,
+    asks_for_a_property=-3.02,
     stands_out=0.0,
     leads=0.0,
 )
@@ -64,6 +66,9 @@ class Selection(NamedTuple):
     @classmethod
     def of(cls, odds: dict[str, float]) -> "Selection":
         return cls(dict(sorted(odds.items(), key=lambda item: -item[1])))
+
+    def first(self, count: int) -> "Selection":
+        return Selection(dict(list(self.odds.items())[:count]))
 
     @property
     def chance(self) -> float:
@@ -96,10 +101,11 @@ def by_words(index: FactIndex, query: Query) -> list[str] | None:
         fitting = fitting[closeness >= closeness.max() - 1e-6]
     facts = [index.facts[number] for number in fitting[: 50 * MOST_OFFERED]]
     facts = _those_with_most(
+        facts, lambda fact: spells_out(fact.line.partition(": ")[2], query.kind)
+    )
+    facts = _those_with_most(
         facts, lambda fact: sum(any(map(word.is_like, fact.subject)) for word in query.words)
     )
-    if query.kind == "price":  # An amount before `included`.
-        facts = _those_with_most(facts, lambda fact: states_an_amount(fact.line.partition(": ")[2]))
     # `With parts` and `without parts` differ only in words that are not searched.
     wants_without = _lacks_something(query.text)
     facts = _those_with_most(

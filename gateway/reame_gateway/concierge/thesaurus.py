@@ -69,7 +69,7 @@ breakfast colazione
 smoke smoking fumare fumo sigaretta
 insurance insured assicurazione assicurato
 invoice receipt fattura ricevuta
-vat iva partita
+vat iva
 group groups party gruppo gruppi comitiva
 private individual privato individuale
 age old eta

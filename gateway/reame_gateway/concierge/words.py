@@ -36,7 +36,8 @@ questo qui sa salve sapere sara scusi se sei serve servono si sia siamo siete so
 sua sue sugli sui sul sull sulla sulle suo suoi te ti tipo tra tu tua tuo tutta tutte tutti tutto
 un una uno va vendete vi viene voglio voi volevo vorrei vostra vostre vostri vostro vuole servizio
 servizi effettuate eseguite proponete accettate bisogna occorre portare venire numero mettere
-andate riesce lavoro lavori potreste anywhere somewhere ones itself instead
+andate riesce lavoro lavori potreste anywhere somewhere ones itself instead went scusate
+scusa veniamo vengo vado andiamo dice dite dirci gentilmente cortesemente sorry actually
 """
 _NEGATIONS = """
 no not never none nor neither without cannot except don doesn didn isn aren won cant dont doesnt
@@ -123,11 +124,15 @@ def all_words(text: str) -> list[str]:
     return [_NUMBER_WORDS.get(word, word) for word in _WORD.findall(folded(text))]
 
 
+def stems_in(text: str) -> frozenset[str]:
+    return frozenset(stem for word in all_words(text) for stem in _word(word).stems)
+
+
 def topic_words(text: str) -> list[Word]:
     """Each once. `Mon-Fri` stands for every day in it."""
     codes, text = [f"code {code}" for code in _CODE.findall(text)], folded(_CODE.sub(" ", text))
     days = [f"day {day}" for span in _DAY_SPAN.finditer(text) for day in _days_of(span)]
-    words = all_words(_DAY_SPAN.sub(" ", text))
+    words = all_words(_DAY_SPAN.sub(" ", text.replace("partita iva", "iva")))
     kept = [word for word in words if word not in EMPTY_WORDS and word not in NEGATIONS]
     return [_word(each) for each in dict.fromkeys([*kept, *codes, *days])]
 
@@ -153,7 +158,7 @@ def _stems(text: str) -> frozenset[str]:
     with _STEMMING:
         stems = {name: stemmer.stemWord(text[:40]) for name, stemmer in _STEMMERS.items()}
     if len(stems["italian"]) < _SHORTEST_STEM:
-        stems["italian"] = text[:-1] if text[-1] in "aeio" else text
+        stems["italian"] = re.sub(r"(?<=...)(?:iamo|ate|are)$|[aeio]$", "", text)
     return frozenset(map(" ".join, stems.items()))
 
 

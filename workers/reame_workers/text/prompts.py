@@ -48,7 +48,7 @@ class PromptBuilder:
         return Prompt(tokens, tuple(point for point in points if 0 < point < len(tokens)), markup)
 
     def _raw(self, job: Job, prompt: str | TokenPrompt) -> Tokens:
-        if job.dictation and isinstance(prompt, str):
+        if job.literal and isinstance(prompt, str):
             return self._led(self._encode_source(prompt))
         if not job.suffix:
             return self._encode(prompt) if isinstance(prompt, str) else array("i", prompt.ids)

@@ -1,0 +1,28 @@
+"""How often the semantic cache hits, and how often wrongly."""
+
+import numpy as np
+
+from bench.parts.embedding import embedder
+from bench.parts.setting import Setting
+from reame.terminal import format_table
+from reame_gateway.semantic_cache import is_vetoed
+
+_MESSAGES, _THRESHOLDS = 1000, (0.8, 0.85, 0.9, 0.93, 0.95, 0.97)
+
+
+def hits(setting: Setting) -> str:
+    """Each message looks among those before it. A hit from another queue is false."""
+    texts, queues = zip(*setting.data.tickets()[:_MESSAGES], strict=True)
+    vectors, found = embedder(setting.model)(texts), []
+    for number in range(1, len(texts)):
+        scores = vectors[:number] @ vectors[number]
+        near = (n for n in np.argsort(-scores) if scores[n] >= _THRESHOLDS[0])
+        if (
+            best := next((n for n in near if not is_vetoed(texts[number], texts[n])), None)
+        ) is not None:
+            found.append((scores[best], queues[best] != queues[number]))
+    rows = [["threshold", f"hits of {len(texts)}", "false hits"]]
+    for threshold in _THRESHOLDS:
+        wrong = [is_false for score, is_false in found if score >= threshold]
+        rows.append([str(threshold), str(len(wrong)), str(sum(wrong))])
+    return format_table(rows)
