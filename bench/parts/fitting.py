@@ -1,6 +1,5 @@
 """Works out the concierge's weights from the tuning exams: the selector's, and the model's."""
 
-import functools
 import queue
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

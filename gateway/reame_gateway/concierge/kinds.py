@@ -55,9 +55,9 @@ _KINDS = {
     "price": _Kind(
         r"how much|prices?|priced|pricing|costs?|(?<!\bone )charges?|fees?|amount|importo|"
         r"(?<!\ba )(?<!\ble )(?<!\bin )rates?|expensive|set me back|"
-        r"what (?:\w+ ){1,3}pay(?:ing)?|(?:che|quale) cifra|quanto (?:\w+ ){0,2}?(?:cost\w+|v[ie]+n\w+|"
-        r"verr\w+|spend\w+|pag\w+|"
-        r"chied\w+|prend\w+|vo\w+|ammonta)|quant'e|prezz[oi]|cost[oia]|costano|tariff[ae]|spesa",
+        r"what (?:\w+ ){1,3}pay(?:ing)?|(?:che|quale) cifra|quanto (?:\w+ ){0,2}?"
+        r"(?:cost\w+|v[ie]+n\w+|verr\w+|spend\w+|pag\w+|chied\w+|prend\w+|vo\w+|ammonta)|"
+        r"quant'e|prezz[oi]|cost[oia]|costano|tariff[ae]|spesa",
         rf"{AMOUNT}|\d\s?%|\b(?:free|included|complimentary|no charge|on request|quot(?:e|ed|"
         r"ation)|"
         r"gratis|gratuit\w+|inclus[oaie]|compres[oaie]|su richiesta|preventivo)\b",
