@@ -32,7 +32,7 @@ Case = tuple[Floats, list[bool]]
 
 class Reading(NamedTuple):
     question: exam.Question
-    index: FactIndex
+    sheet: FactIndex
     query: Query
     sense: Sense | None
 

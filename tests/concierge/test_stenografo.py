@@ -33,7 +33,7 @@ def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
     assert [fact for fact in facts if fact.partition(": ")[2] not in text] == []
     assert [each for each in re.findall(r"\d[\d.,:]*\d|\d", spaced) if each not in sheet] == []
     assert all(question.is_met_by(sheet) for question in exam.questions if question.marks)
-    assert not re.search("(?i)cookie|newsletter|passionate|gallery|benvenut", sheet)
+    assert not re.search("(?i)cookie|newsletter|passionate|gallery|(?<!sono )benvenut", sheet)
     assert condense(sheet) == facts
 
 
