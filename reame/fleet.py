@@ -112,6 +112,7 @@ class ModelCard(Struct, frozen=True):
     # How many requests fill a worker's batch.
     parallel: int = 1
     kind: ModelKind = "text"
+    parameters: int = 0
 
 
 class Pace(Struct, frozen=True):

@@ -54,7 +54,7 @@ def model(setting: Setting) -> str:
     readings = _readings(embedder(obtain(ConciergeConfig().embedding_model).path))
     cases = [case for each in readings if (case := _model_case(each, worker))]
     worker.stop()
-    return f"WEIGHTS = {likelihood.Opinion(*_fit(cases))}"
+    return str(likelihood.Opinion(*_fit(cases)))
 
 
 def _readings(embed: Embed | None) -> Iterator[Reading]:

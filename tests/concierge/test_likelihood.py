@@ -1,5 +1,7 @@
 """The small model's opinion, from logprobs that are given."""
 
+import pytest
+
 from reame.messages import Text, TokenLogprob
 from reame_gateway.concierge import likelihood
 from reame_gateway.concierge.likelihood import Opinion
@@ -28,11 +30,24 @@ def test_a_word_that_the_fact_has_counts_apart_from_one_that_it_suggests():
         Opinion(1, 0.5, fresh=0, copied=0.7, lead=-0.2),
         Opinion(1, -1, fresh=0.9, copied=0, lead=0.2),
     ]
-    assert likelihood.reviewed(judged, replies).facts == [FIREWOOD]
+    assert likelihood.reviewed(judged, replies, likelihood.WEIGHTS).facts == [FIREWOOD]
 
 
-def test_a_fact_that_predicts_nothing_is_refused():
-    assert likelihood.reviewed(Selection({FIREWOOD: 0.0}), [NO_FACT, NO_FACT]).facts == []
+@pytest.mark.parametrize(
+    ("parameters", "sheet", "gain", "is_answered"),
+    [
+        (2e9, [FIREWOOD], 0, False),
+        (2e8, [FIREWOOD], 0, True),
+        (2e9, [FIREWOOD], 2, True),
+        (2e9, [], 2, False),
+    ],
+)
+def test_a_gain_counts_by_the_models_size_and_by_what_it_has_read(
+    parameters, sheet, gain, is_answered
+):
+    judged, replies = Selection({FIREWOOD: 1.0}), [NO_FACT, reply(-2, gain - 12, -2, -9, -1, -1)]
+    facts = likelihood.reviewed(judged, replies, likelihood.weights_for(parameters, sheet)).facts
+    assert facts == [FIREWOOD] * is_answered
 
 
 def test_replies_that_a_small_context_cut_are_compared_as_far_as_all_go():

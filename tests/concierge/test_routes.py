@@ -53,6 +53,8 @@ def test_a_file_is_served_as_default_and_warms_the_model(server):
     line = "Oak parquet: €80 per m²"
     found = ask(server, "default", "How much is oak parquet?").json
     assert found == {"status": "answered", "answer": line, "facts": [line], "tier": "selector"}
+    smooth = ask(server, "default", "how much would that smooth floor cost for my living room?")
+    assert smooth.json["answer"] == "Self-levelling resin floor: €55 per m²"
     assert "carpets" in ask(server, "default", "Can you lay a rug?").json["answer"]
     assert "warning" not in server.send("/v1/concierge/default").json
 

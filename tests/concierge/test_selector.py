@@ -23,6 +23,9 @@ FACTS = [
     "Haircut – Notes: Wash included; over-16s only",
     "Shave with towel: £15",
     "Shave without towel: £11",
+    "Pulizia del viso: 48 €",
+    "Pagamenti: Accettiamo il bancomat.",
+    "P. IVA: 00000000417",
 ]
 INDEX = FactIndex(FACTS)
 
@@ -47,6 +50,8 @@ def select(question):
         ("How much is a shave without a towel?", [11]),
         ("How much is a shave with a towel?", [10]),
         ("How much is that neat trim?", [3]),
+        ("Avete il POS?", [13]),
+        ("Qual è la vostra partita IVA?", [14]),
         ("How much is a nose trim?", []),
         ("How long does a beard trim take?", []),
         ("How much is a manicure?", []),

@@ -88,6 +88,7 @@ class ScriptedBackend:
     ):
         self.traits = Traits(
             engine="scripted/1",
+            parameters=0,
             kv_type="f16",
             state_format="1",
             token_bytes=16,

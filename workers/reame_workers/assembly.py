@@ -133,6 +133,7 @@ class Worker:
             fingerprint,
             self.corpus,
             traits.parallel,
+            parameters=traits.parameters,
         )
 
     @functools.cached_property

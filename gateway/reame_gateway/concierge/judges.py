@@ -7,6 +7,7 @@ import msgspec
 import structlog
 
 from reame.errors import RequestError
+from reame.fleet import ModelCard
 from reame.messages import Job
 from reame_gateway.answers import Answers
 from reame_gateway.concierge import consulting, likelihood
@@ -27,9 +28,9 @@ class Judges:
 
     async def warm(self) -> bool:
         try:
-            model = await self._registry.resolve(None)
-            job = likelihood.warming_job(self._background(model))
-            await collect(self._answers.updates(Order(model, job, relayed=True)))
+            model, sheet = await self._model_and_sheet()
+            order = Order(model.name, likelihood.warming_job(sheet), relayed=True)
+            await collect(self._answers.updates(order))
         except RequestError as error:
             log.warning("could not warm a concierge", reason=error.problem.code)
             return False
@@ -37,13 +38,14 @@ class Judges:
 
     async def review(self, selection: Selection, question: str, no_store: bool) -> Selection:
         """The selector's odds, with the small model's opinion of the likeliest few."""
-        model = await self._registry.resolve(None)
-        sheet, judged = self._background(model), selection.first(likelihood.MOST_JUDGED)
+        model, sheet = await self._model_and_sheet()
+        judged = selection.first(likelihood.MOST_JUDGED)
         jobs = likelihood.scoring_jobs(sheet, list(judged.odds), question)
         answers = await asyncio.gather(
-            *(collect(self._answers.updates(_order(model, job, no_store))) for job in jobs)
+            *(collect(self._answers.updates(_order(model.name, job, no_store))) for job in jobs)
         )
-        return likelihood.reviewed(judged, [answer.texts[0] for answer in answers])
+        replies = [answer.texts[0] for answer in answers]
+        return likelihood.reviewed(judged, replies, likelihood.weights_for(model.parameters, sheet))
 
     async def escalate(
         self, selection: Selection, question: str, no_store: bool
@@ -56,9 +58,11 @@ class Judges:
         (reply,), _ = await escalation.road.ask(order)
         return consulting.chosen(reply, shortlist)
 
-    def _background(self, model: str) -> Sequence[str]:
-        context = min(worker.model.context_tokens for worker in self._registry.workers_of(model))
-        return likelihood.background(self._facts, context)
+    async def _model_and_sheet(self) -> tuple[ModelCard, Sequence[str]]:
+        """The default model, and what all its workers have the context to read."""
+        workers = self._registry.workers_of(await self._registry.resolve(None))
+        model = min((worker.model for worker in workers), key=lambda card: card.context_tokens)
+        return model, likelihood.background(self._facts, model.context_tokens)
 
 
 def _order(model: str, job: Job, no_store: bool) -> Order:

@@ -53,8 +53,18 @@ class Opinion(NamedTuple):
     lead: float
 
 
-# `python -m bench.parts concierge-fit-model` works these out from the tuning exams.
-WEIGHTS = Opinion(constant=-1.35, selector_odds=0.67, fresh=2.73, copied=-1.02, lead=2.84)
+# `python -m bench.parts concierge-fit-model` works these out from the tuning exams, here for
+# SmolLM2-1.7B and 360M. A tiny model often misses a link, so its silence says less.
+WEIGHTS = Opinion(constant=-1.45, selector_odds=0.68, fresh=2.64, copied=-0.95, lead=2.89)
+TINY_WEIGHTS = Opinion(constant=-0.47, selector_odds=0.82, fresh=2.22, copied=-1.47, lead=1.99)
+_TINY_PARAMETERS = 1e9
+# A model that has not read the sheet learns the trade from any one fact, so each gains more.
+_GAIN_WITHOUT_THE_SHEET = 0.8
+
+
+def weights_for(parameters: int, sheet: Sequence[str]) -> Opinion:
+    weights = TINY_WEIGHTS if parameters < _TINY_PARAMETERS else WEIGHTS
+    return weights._replace(constant=weights.constant - (0 if sheet else _GAIN_WITHOUT_THE_SHEET))
 
 
 def background(facts: Sequence[str], context_tokens: int) -> Sequence[str]:
@@ -100,8 +110,8 @@ def opinions(judged: Selection, replies: Sequence[Text]) -> Floats:
     return np.array(rows, np.float32)
 
 
-def reviewed(judged: Selection, replies: Sequence[Text]) -> Selection:
-    odds = opinions(judged, replies) @ np.array(WEIGHTS)
+def reviewed(judged: Selection, replies: Sequence[Text], weights: Opinion) -> Selection:
+    odds = opinions(judged, replies) @ np.array(weights)
     return Selection.of(dict(zip(judged.odds, odds.tolist(), strict=True)))
 
 

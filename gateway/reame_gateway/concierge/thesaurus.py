@@ -13,10 +13,11 @@ guarantee guaranteed warranty garanzia garantito
 parking park car parcheggio parcheggiare macchina auto posteggio
 card cards visa mastercard amex debit credit contactless carta carte bancomat pos credito
 cash contanti
-pay payment paid pagare pagamento pagamenti saldare
+pay payment paid pago paga pagate pagare pagamento pagamenti saldare
 transfer bonifico
 deposit upfront advance front downpayment caparra acconto anticipo cauzione
-instalments installments finance financing spread rate rateale rateizzare dilazionare finanziamento
+instalments installments finance financing spread rata rate rateale rateizzare dilazionare
+    finanziamento
 discount discounts off cheaper reduced reduction concession sconto sconti riduzione ridotto
     agevolazioni
 cancel cancellation cancelling annullare annullo disdire disdico disdice disdetta cancellare
@@ -41,17 +42,17 @@ repair fix mend riparazione riparare aggiustare sistemare
 replace replacement change new swap sostituzione sostituire cambio cambiare nuovo
 remove removal rip rimozione rimuovere togliere levare estrazione
 install installation fit fitting lay installazione installare montaggio montare posa
-clean cleaning wash washing pulizia pulire lavaggio lavare igiene
+clean cleaning wash washing pulizia pulire lavaggio lavare lavate igiene
 lesson lessons class classes course learn lezione lezioni corso corsi imparare
 quote estimate survey preventivo sopralluogo
 consultation visit examination checkup consulenza visita controllo
 membership subscription pass abbonamento tessera
 join joining register registration enrol signup iscrizione iscriversi iscrivermi
 trial try taster prova provare
-monthly month mensile mese
+monthly month mensile mese mesi
 annual annually yearly year annuale anno annuo
 weekly week settimanale settimana
-single one alone singolo singola solo
+single one alone singolo singola solo sola
 double couple 2 doppio doppia coppia matrimoniale
 full complete whole entire completo intero totale
 basic standard simple base semplice
@@ -64,7 +65,7 @@ urgent emergency express urgenza urgente emergenza
 gift voucher present regalo buono
 room bedroom camera stanza
 lunch pranzo
-dinner supper evening cena sera serale
+dinner supper evening cena cene sera sere serale
 breakfast colazione
 smoke smoking fumare fumo sigaretta
 insurance insured assicurazione assicurato

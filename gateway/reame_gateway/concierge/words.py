@@ -167,7 +167,10 @@ def _senses() -> dict[str, list[int]]:
     senses: dict[str, list[int]] = {}
     for line, group in enumerate(GROUPS):
         for stem in (stem for word in group for stem in _stems(word)):
-            senses.setdefault(stem, []).append(line)
+            # A short one would make a card of `viso`, for `visa`, and a car of `caro`.
+            language, _, letters = stem.partition(" ")
+            if language != "italian" or len(letters) >= _SHORTEST_STEM:
+                senses.setdefault(stem, []).append(line)
     return senses
 
 

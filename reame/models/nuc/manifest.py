@@ -1,5 +1,6 @@
 """What a `.nuc` file says about its model, and the tensors that such a model must have."""
 
+import math
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
@@ -118,3 +119,8 @@ class Manifest(Struct, frozen=True):
     # One that is quick to check, and one to name the model by.
     body_xxh3: str
     body_sha256: str
+
+    @property
+    def parameters(self) -> int:
+        slots = self.shape.slots().items()
+        return sum(math.prod(slot.shape) for name, slot in slots if name in self.tensors)

@@ -32,6 +32,7 @@ class Span(NamedTuple):
 class Traits:
     # With its version: another version may answer differently.
     engine: str
+    parameters: int
     kv_type: str
     # All else, the weights apart, that decides the bytes of exported KV.
     state_format: str

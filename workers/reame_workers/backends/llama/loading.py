@@ -38,6 +38,7 @@ def load_llama(path: Path, config: Config, threads: int) -> tuple[LlamaBackend, 
     parallel = min(config.server.parallel, _RECURRENT_PARALLEL if recurrent else _MAX_ROWS)
     traits = Traits(
         engine=ENGINE,
+        parameters=llama_cpp.llama_model_n_params(model),
         kv_type="f16",
         state_format=(
             f"{llama_cpp.LLAMA_STATE_SEQ_VERSION} flash-attention {platform.machine()} "

@@ -53,6 +53,7 @@ def load_nucleo(
     traits = Traits(
         # Families round differently, and so may answer differently.
         engine=f"nucleo/{_VERSION} {kernels}",
+        parameters=file.manifest.parameters,
         kv_type=plan.kv_type,
         state_format=f"pages of {PAGE_TOKENS}",
         token_bytes=plan.token_bytes,
