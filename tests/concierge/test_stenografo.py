@@ -108,6 +108,12 @@ def test_in_an_advertisement_a_sentence_must_state_something_or_be_listed():
     ]
 
 
+def test_a_sober_paragraph_of_an_advertisement_is_kept_whole():
+    sober = ["Each hut has a stove.", "The lake is 5 minutes away."]
+    facts = condense(f"<h2>Huts</h2><p>{' '.join(sober)}</p>{ADVERTISEMENT}")
+    assert facts[:2] == [f"Huts: {each}" for each in sober]
+
+
 def test_a_plain_description_keeps_every_sentence():
     assert condense(f"<h2>Walks</h2><p>{' '.join(LAKE)}") == [f"Walks: {each}" for each in LAKE]
 

@@ -98,6 +98,13 @@ def is_idle(sentence: str) -> bool:
     return not (does or has_substance(sentence) or _RULE_LIKE.search(words))
 
 
+def is_sober(paragraph: str) -> bool:
+    """It gives a figure, and neither praises nor reminisces, so the rest of it is fact as well."""
+    return has_digit(paragraph) and not any(
+        _is_praise(each) or _ONCE.search(folded(each)) for each in sentences(paragraph)
+    )
+
+
 def states_terms(text: str) -> bool:
     return _TERMS.search(folded(text)) is not None
 
@@ -105,9 +112,7 @@ def states_terms(text: str) -> bool:
 def is_advertisement(blocks: list[Block]) -> bool:
     prose = list(_prose_in(blocks))
     idle = sum(map(is_idle, prose))
-    praise = sum(
-        bool(is_filler(each) or _FEELS.search(folded(each)) or "!" in each) for each in prose
-    )
+    praise = sum(map(_is_praise, prose))
     return idle >= max(_LEAST_IDLE, _IDLE_SHARE * len(prose)) and praise >= _LEAST_PRAISE
 
 
@@ -139,6 +144,10 @@ def is_cookie_notice(text: str) -> bool:
     """A bakery's cookies are no notice."""
     words = folded(text)
     return "cookie" in words and _NOTICE.search(words) is not None and not is_hard_fact(text)
+
+
+def _is_praise(sentence: str) -> bool:
+    return is_filler(sentence) or "!" in sentence or _FEELS.search(folded(sentence)) is not None
 
 
 def _prose_in(blocks: list[Block]) -> Iterator[str]:

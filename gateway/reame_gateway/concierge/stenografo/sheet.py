@@ -122,7 +122,7 @@ class _Writer:
         elif self._open and self._open[-1].heading.text.endswith("?") and not self._in_chatter:
             self._add([], text)
         else:
-            is_suspect = self._advertises and not is_listed
+            is_suspect = self._advertises and not (is_listed or filler.is_sober(text))
             for sentence in wording.sentences(text, filler.is_filler):
                 if not (is_suspect and wording.is_prose(sentence) and filler.is_idle(sentence)):
                     self._statement(sentence)
