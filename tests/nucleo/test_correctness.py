@@ -59,7 +59,9 @@ def test_every_type_and_architecture(tmp_path, family, quant, weights, settings)
     # What is left is the rounding of activations to 8 bits.
     for kernels in kernel_families():
         assert error(logits(nucleo(nuc, kernels=kernels)[0]), expected) < 0.025, kernels
-    assert error(logits(nucleo(nuc)[0]), logits(on_llama(path)[0])) < 0.04
+    ours, theirs = nucleo(nuc)[0], on_llama(path)[0]
+    assert error(logits(ours), logits(theirs)) < 0.04
+    assert ours.traits.parameters == pytest.approx(theirs.traits.parameters, rel=0.001)
 
 
 def test_yarn_against_llama_cpp(tmp_path, monkeypatch):
