@@ -26,6 +26,8 @@ FACTS = [
     "Pulizia del viso: 48 €",
     "Pagamenti: Accettiamo il bancomat.",
     "P. IVA: 00000000417",
+    "Reviews: “They did my whole beard dye for just £5, and I was out in no time!”",
+    "Info: Students get 10% off.",
 ]
 INDEX = FactIndex(FACTS)
 
@@ -52,6 +54,8 @@ def select(question):
         ("How much is that neat trim?", [3]),
         ("Avete il POS?", [13]),
         ("Qual è la vostra partita IVA?", [14]),
+        ("Is there a student discount?", [16]),
+        ("How much is a whole beard dye?", []),
         ("How much is a nose trim?", []),
         ("How long does a beard trim take?", []),
         ("How much is a manicure?", []),

@@ -29,7 +29,8 @@ def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
         text, spaced = page.body.text(), page.body.text(separator=" ")
     elif exam.name.endswith(".csv"):
         spaced = " ".join(cell for row in csv.reader(text.splitlines()) for cell in row)
-    sheet, text = "\n".join(facts), " ".join(text.split()).replace("**", "")
+    # Elements side by side may be shown with a gap or without.
+    sheet, text = "\n".join(facts), " ".join(f"{text} {spaced}".split()).replace("**", "")
     assert [fact for fact in facts if fact.partition(": ")[2] not in text] == []
     assert [each for each in re.findall(r"\d[\d.,:]*\d|\d", spaced) if each not in sheet] == []
     assert all(question.is_met_by(sheet) for question in exam.questions if question.marks)
@@ -82,8 +83,44 @@ def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
         ),
         ("Pizza**: €8\nNewsletter: monthly", ["Pizza**: €8", "Newsletter: monthly"]),
         ("a: 1\nb: 2\nWe love dogs.\nc: 3", ["a: 1", "b: 2", "We love dogs.", "c: 3"]),
+        (
+            "Item,Price,Days,Notes\nRug,£14,6,per m2\nCoat,£9,2,We do not take fur",
+            [
+                "Rug (per m2): £14",
+                "Rug – Days: 6",
+                "Coat: £9",
+                "Coat – Days: 2",
+                "Coat – Notes: We do not take fur",
+            ],
+        ),
+        (
+            "SERVICING\nE-bike .... £85\n    allow 3 days\nTandem .... £90",
+            ["SERVICING – E-bike (allow 3 days): £85", "SERVICING – Tandem: £90"],
+        ),
+        (
+            "# Shop\n- E-bike: £85\n  - allow 3 days\n  - We collect it\n- Tandem: £90",
+            ["E-bike: We collect it", "E-bike (allow 3 days): £85", "Tandem: £90"],
+        ),
+        (
+            "HIRE    Day    Week\nHybrid  £21    £75\n\nHOURS\nMon      Closed",
+            ["HIRE – Hybrid – Day: £21", "HIRE – Hybrid – Week: £75", "HOURS – Mon: Closed"],
+        ),
+        ("<p>Free collection over £30", ["Info: Free collection over £30"]),
+        (
+            "<div class=cookie-bar>This site keeps cookies for 12 months.</div><p>7 Mill Lane<br>"
+            "Leeds LS7 0ZZ<p>01632 960 111 / hi@mill.example",
+            [
+                "Address: 7 Mill Lane Leeds LS7 0ZZ",
+                "Phone: 01632 960 111",
+                "Email: hi@mill.example",
+            ],
+        ),
+        (
+            "<h2>About us</h2><p>We love wood! Time stands still. We work across the county.",
+            ["About us: We work across the county."],
+        ),
     ],
-    ids=range(14),
+    ids=range(21),
 )
 def test_each_layout(source, facts):
     assert condense(source) == facts

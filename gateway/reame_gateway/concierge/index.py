@@ -44,6 +44,7 @@ _CLAUSE_END = re.compile(r"[,.;:!?] (?!please|thank|grazie|per favore)")
 _COLUMN = re.compile(
     r"(?:price|cost|time|duration|description|notes?|prezzo|costo|tempo|durata|descrizione)\b"
 )
+_OPENING_HOURS = re.compile(rf"{WEEKDAY}\W+(?:dalle )?\d[\d:.apm ]*(?:[-–]|to|alle) ?\d")
 _ASIDE = 0.4
 _DENIALS = NEGATIONS - {"without", "senza", "except", "tranne"}
 _COMPOUND = r"\b([^\W\d]+){}([^\W\d]{{1,3}})\b"
@@ -55,7 +56,7 @@ class Fact(NamedTuple):
     # What it is about: the label's last part that is more than a column's name; or, where the
     # value is a sentence, that sentence.
     subject: list[Word]
-    # Those of the facts that describe the thing whose bare value this is.
+    # Those of the facts that describe the thing whose bare value this is, and any that it implies.
     neighbours: list[Word]
     # The same for all the facts of one table row or card.
     thing: tuple[str, ...]
@@ -202,7 +203,8 @@ def _read_facts(lines: list[str]) -> list[Fact]:
         )
         is_sentence = value.endswith((".", "!")) and not parts[-1].endswith("?")
         subject = topic_words(value if is_sentence else parts[-1])
-        facts.append(Fact(line, words, subject, [], tuple(parts)))
+        implied = topic_words("open") if _OPENING_HOURS.search(folded(line)) else []
+        facts.append(Fact(line, words, subject, implied, tuple(parts)))
         things[facts[-1].thing].append((facts[-1], is_bare))
     for group in things.values():
         for fact, is_bare in group if len(group) <= _MOST_NEIGHBOURS else ():

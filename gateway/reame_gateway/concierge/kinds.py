@@ -57,10 +57,10 @@ _KINDS = {
         r"(?<!\ba )(?<!\ble )(?<!\bin )rates?|expensive|set me back|"
         r"what (?:\w+ ){1,3}pay(?:ing)?|(?:che|quale) cifra|quanto (?:\w+ ){0,2}?"
         r"(?:cost\w+|v[ie]+n\w+|verr\w+|spend\w+|pag\w+|chied\w+|prend\w+|vo\w+|ammonta)|"
-        r"quant'e|prezz[oi]|cost[oia]|costano|tariff[ae]|spesa",
-        rf"{AMOUNT}|\d\s?%|\b(?:free|included|complimentary|no charge|on request|quot(?:e|ed|"
-        r"ation)|"
-        r"gratis|gratuit\w+|inclus[oaie]|compres[oaie]|su richiesta|preventivo)\b",
+        r"quant'e|quanto per|prezz[oi]|cost[oia]|costano|tariff[ae]|spesa",
+        rf"{AMOUNT}|\d\s?%|\b(?:free|included|complimentary|no charge|on request|exclude vat|"
+        r"quot(?:e|ed|ation)|gratis|gratuit\w+|inclus[oaie]|iva esclusa|compres[oaie]|"
+        r"su richiesta|preventivo)\b",
         rf"{_CURRENCY}|price|cost|fee|rate|amount|prezz[oi]|cost[oi]|tariff[ae]|importo|listino",
     ),
     "email": _Kind(
@@ -90,7 +90,7 @@ _KINDS = {
         r"boulevard|blvd|close|court|terrace|parade)\b|\b(?:via|viale|corso|piazza|piazzale|largo|"
         r"vicolo|"
         r"strada|contrada|localita|lungomare) (?:[\w'.]+ ){0,3}[\w'.]+,? (?:n\. ?)?\d+\w?(?:[,/]|"
-        r" [-–]| a | \d{5}|\.?$)",
+        r" [-–]| a | \d{5}|\.?$)|\d\w?, \d{5} [a-z]|\b[a-z]{1,2}\d\w? \d[a-z]{2}\b",
         r"address|location|find us|indirizzo|\bsede\b|dove siamo",
     ),
     "day": _Kind(
@@ -124,6 +124,8 @@ _THE_BUSINESS = re.compile(
     r"ufficio|azienda|ditta|sede|locale|contattar\w+)\b"
 )
 _TAX_NUMBER = re.compile(r"\b(?:vat|iva|company|registration|iban|fiscale|rea)\b")
+# What a customer says that they paid is no price.
+_TESTIMONY = re.compile(r'[“«"][^“”«»"]{40,}[”»"]')
 _GIVEN = {name: re.compile(kind.given) for name, kind in _KINDS.items()}
 _SPELLED_OUT = {
     "price": rf"{AMOUNT}|^[\d.,' ]+$",
@@ -145,6 +147,8 @@ def kind_asked(question: str) -> tuple[str | None, str]:
 
 def kinds_given(value: str, label: str = "") -> frozenset[str]:
     text, label = folded(value), folded(label)
+    if _TESTIMONY.match(text):
+        return frozenset()
     kinds = {name for name, pattern in _GIVEN.items() if pattern.search(text)}
     if re.search(r"\d", text) and not kinds & {"price", "duration", "email"}:
         kinds |= {name for name, pattern in _LABELLED.items() if pattern.search(label)}

@@ -18,7 +18,7 @@ transfer bonifico
 deposit upfront advance front downpayment caparra acconto anticipo cauzione
 instalments installments finance financing spread rata rate rateale rateizzare dilazionare
     finanziamento
-discount discounts off cheaper reduced reduction concession sconto sconti riduzione ridotto
+discount discounts cheaper reduced reduction concession sconto sconti riduzione ridotto
     agevolazioni
 cancel cancellation cancelling annullare annullo disdire disdico disdice disdetta cancellare
     cancellazione
@@ -71,6 +71,7 @@ smoke smoking fumare fumo sigaretta
 insurance insured assicurazione assicurato
 invoice receipt fattura ricevuta
 vat iva
+include included exclude excluded incluso compreso escluso
 group groups party gruppo gruppi comitiva
 private individual privato individuale
 age old eta

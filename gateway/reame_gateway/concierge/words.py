@@ -37,7 +37,7 @@ sua sue sugli sui sul sull sulla sulle suo suoi te ti tipo tra tu tua tuo tutta 
 un una uno va vendete vi viene voglio voi volevo vorrei vostra vostre vostri vostro vuole servizio
 servizi effettuate eseguite proponete accettate bisogna occorre portare venire numero mettere
 andate riesce lavoro lavori potreste anywhere somewhere ones itself instead went scusate
-scusa veniamo vengo vado andiamo dice dite dirci gentilmente cortesemente sorry actually
+scusa veniamo vengo vado andiamo dice dite dirci gentilmente cortesemente sorry actually date dare
 """
 _NEGATIONS = """
 no not never none nor neither without cannot except don doesn didn isn aren won cant dont doesnt
@@ -83,6 +83,10 @@ _ANY_DAY, _ANY_GROUP = "|".join(_DAYS), "|".join(_DAY_GROUPS)
 WEEKDAY = rf"\b(?:{_ANY_DAY}|{_ANY_GROUP})\b"
 _UNTIL = r"\s*(?:[-–—/]|to|through|al?|alla)\s*"
 _DAY_SPAN = re.compile(rf"\b({_ANY_DAY})\b\.?(?:{_UNTIL}({_ANY_DAY})\b)?|\b({_ANY_GROUP})\b")
+_PHRASES = {
+    re.compile(r"\b(?:partita |p\.? ?)iva\b|\bvat (?:number|no|reg\w*)\b"): "vatnumber",
+    re.compile(r"% off\b"): " discount",
+}
 _WORD = re.compile(r"[a-z]\d+\b|\d+x\d+|\d+(?:[.,]\d+)*|[^\W\d_]+")
 # The B of `patente B` is a name, and the A of `A table` is not.
 _CODE = re.compile(r"(?<=[a-zà-ù] )(?!(?:I|ID|OK|UK|US|TV)\b)[A-Z]{1,2}\b(?!['’&-])")
@@ -132,9 +136,15 @@ def topic_words(text: str) -> list[Word]:
     """Each once. `Mon-Fri` stands for every day in it."""
     codes, text = [f"code {code}" for code in _CODE.findall(text)], folded(_CODE.sub(" ", text))
     days = [f"day {day}" for span in _DAY_SPAN.finditer(text) for day in _days_of(span)]
-    words = all_words(_DAY_SPAN.sub(" ", text.replace("partita iva", "iva")))
+    words = all_words(_DAY_SPAN.sub(" ", _as_single_words(text)))
     kept = [word for word in words if word not in EMPTY_WORDS and word not in NEGATIONS]
     return [_word(each) for each in dict.fromkeys([*kept, *codes, *days])]
+
+
+def _as_single_words(text: str) -> str:
+    for phrase, word in _PHRASES.items():
+        text = phrase.sub(word, text)
+    return text
 
 
 def is_italian(text: str) -> bool:

@@ -19,6 +19,12 @@ class Paragraph(NamedTuple):
     is_listed: bool = False
 
 
+class Note(NamedTuple):
+    """Set under a priced item, and so about that item alone."""
+
+    text: str
+
+
 class Table(NamedTuple):
     rows: list[list[str]]
     # None when the format does not say whether the first row names the columns.
@@ -35,7 +41,7 @@ class Section:
     is_chatter: bool = False
 
 
-Block = Heading | Paragraph | Table | Section
+Block = Heading | Paragraph | Note | Table | Section
 
 
 def tidy(text: str) -> str:

@@ -7,6 +7,7 @@ from reame_gateway.concierge.stenografo.blocks import Block, Paragraph, Section
 from reame_gateway.concierge.stenografo.wording import (
     CONDITION,
     any_of,
+    has_amount,
     has_digit,
     is_hard_fact,
     is_prose,
@@ -25,7 +26,7 @@ _PUFFERY = any_of(r"""
     benvenut scopri impegn dedizione indimenticabil unic[oaih] avanguardia crediamo missione
     filosofia cuore amore merit[ai] soddisfazione tradizion innovazion perfett fantastic emozion
     lasciat[ie] consigliatissim leggi_(?:di_piu|tutto) clicca seguici iscriviti tutti_i_diritti
-    non_esitare grazie torna_su condividi
+    non_esitare grazie torna_su condividi non_perder (?:don't|never)_miss
 """)
 # What makes a sentence matter even in the midst of praise.
 _SUBSTANCE = any_of(r"""
@@ -61,15 +62,21 @@ _ONCE = any_of(r"""
     (?:was|were|had|began|started|came|bought|didn't|we'd)\b we_\w+[^e]ed\b
     \w+[aei]va(?:mo|no)\b era(?:no|vamo)?\b e_nat[ao]\b abbiamo_\w+[aiu]to\b
 """)
-_CHATTER = any_of(r"""
-    about(?:_us)?$ our_(?:story|values|mission|philosophy) why_(?:us|choose|\w+_\w+\?) testimonial
-    reviews\b ^review$ kind_words what_.*_say blog\b latest_news hero\b chi_siamo la_nostra_storia
-    perche_(?:noi|scegl) dicono recension opinioni magazine
+_SELF_PORTRAIT = any_of(r"""
+    about(?:_us)?$ our_(?:story|values|mission|philosophy) why_(?:us|choose|\w+_\w+\?) chi_siamo
+    la_nostra_storia perche_(?:noi|scegl)
 """)
+_CHATTER = any_of(r"""
+    testimonial reviews\b ^review$ kind_words what_.*_say blog\b latest_news hero\b dicono recension
+    opinioni magazine
+""")
+_NAME = re.compile(r"(?<=[a-zà-ù,] )[A-Z][a-zà-ù]{2}")
 _NOTICE = any_of(r"""
     consent accept policy privacy browser browsing site\b website experience analytic preferences
     accett consenso sito\b navigazion esperienza profilazion preferenze
 """)
+# In characters. A longer element with such a name may wrap the whole page.
+_LONGEST_BANNER = 1000
 _QUOTATION = re.compile(r'[“«"][^“”«»"]{20,}[”»"]')
 # An advertisement has at least this many idle sentences, this share of them, and this much praise.
 # A plain description has idle ones too, which are facts in words that no list could foresee.
@@ -95,7 +102,8 @@ def is_idle(sentence: str) -> bool:
     if _ONCE.search(words):
         return not _SUBSTANCE.search(words)
     does = _DOES.search(_FEELS.sub("", words)) or re.search(WEEKDAY, words)
-    return not (does or has_substance(sentence) or _RULE_LIKE.search(words))
+    names = _NAME.search(sentence) and not _is_praise(sentence)
+    return not (does or names or has_substance(sentence) or _RULE_LIKE.search(words))
 
 
 def is_sober(paragraph: str) -> bool:
@@ -127,8 +135,13 @@ def is_terse(label: str, value: str) -> bool:
 
 
 def opens_chatter(heading: str) -> bool:
-    """Whether what follows is the business praising itself, others praising it, or its blog."""
+    """Whether what follows is a slogan, others praising the business, or its blog."""
     return _CHATTER.search(folded(heading)) is not None
+
+
+def opens_self_portrait(heading: str) -> bool:
+    """Whether what follows is an advertisement, on whatever page."""
+    return _SELF_PORTRAIT.search(folded(heading)) is not None
 
 
 def has_substance(text: str) -> bool:
@@ -140,10 +153,11 @@ def has_substance(text: str) -> bool:
     return has_digit(text) or "@" in text or (bool(stated or counted) and not is_quoted)
 
 
-def is_cookie_notice(text: str) -> bool:
-    """A bakery's cookies are no notice."""
+def is_cookie_notice(text: str, *, is_banner: bool = False) -> bool:
+    """A bakery's cookies are no notice. A banner is one even if it says how long they last."""
     words = folded(text)
-    return "cookie" in words and _NOTICE.search(words) is not None and not is_hard_fact(text)
+    matters = has_amount if is_banner and len(text) <= _LONGEST_BANNER else is_hard_fact
+    return "cookie" in words and _NOTICE.search(words) is not None and not matters(text)
 
 
 def _is_praise(sentence: str) -> bool:

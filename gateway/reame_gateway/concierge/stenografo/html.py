@@ -11,6 +11,7 @@ from reame_gateway.concierge.stenografo.blocks import (
     MINOR_LEVEL,
     Block,
     Heading,
+    Note,
     Paragraph,
     Section,
     Table,
@@ -71,7 +72,7 @@ def _element(node: LexborNode, depth: int, *, is_card: bool) -> list[Block]:
     tag, names = node.tag or "", _names(node)
     if depth > _MAX_DEPTH or (_is_struck(node) and _text(node)):
         return [Paragraph(_text(node))]
-    if _CONSENT.search(names) and filler.is_cookie_notice(_text(node)):
+    if _CONSENT.search(names) and filler.is_cookie_notice(_text(node), is_banner=True):
         return []
     if tag in ("nav", "button", "select") or _CHROME.search(names):
         return [Section(list(_hard_facts(_children(node, depth))), apart=tag == "nav")]
@@ -93,6 +94,8 @@ def _grouped(blocks: list[Block], node: LexborNode, *, is_card: bool) -> list[Bl
         return [Section(blocks, is_chatter=True)]
     if tag == "footer" or (tag == "div" and "footer" in names):
         return [Section(blocks, apart=True)]
+    if tag == "li" and (notes := _notes_on_a_price(blocks)):
+        return [blocks[0], *notes]
     if (is_card or tag == "li") and len(blocks) > 1:
         return [Section(_titled(blocks, node))]
     if tag in ("li", "dd") and blocks and isinstance(blocks[0], Paragraph):
@@ -107,6 +110,21 @@ def _is_chatter(blocks: list[Block], names: str, *, is_card: bool) -> bool:
         return False
     quotes = (filler.is_quotation(b.text) for b in blocks if isinstance(b, Heading | Paragraph))
     return bool(_TEASER.search(names)) or any(quotes)
+
+
+def _notes_on_a_price(blocks: list[Block]) -> list[Note]:
+    """The rest of a list's item, if its first line has its name and its only price."""
+    match blocks:
+        case [Section([Heading(), *_, Paragraph(line)]), *rest]:
+            pass
+        case [Paragraph(line), *rest] if not wording.is_bare_value(line):
+            pass
+        case _:
+            return []
+    notes = [
+        Note(b.text) for b in rest if isinstance(b, Paragraph) and not wording.has_amount(b.text)
+    ]
+    return notes if wording.has_amount(line) and len(notes) == len(rest) else []
 
 
 def _titled(blocks: list[Block], card: LexborNode) -> list[Block]:
@@ -160,7 +178,7 @@ def _as_shown(node: LexborNode, inner: str, before: str) -> str:
     if inner.isdigit() and (node.tag == "sup" or follows_digit):
         return inner if before[-1:] in (".", ",") else inner.translate(_RAISED)
     starts_anew = inner[:1].isupper() or wording.has_amount(inner)
-    touches = follows_digit and inner[:1].isdigit()
+    touches = re.search(r"\d\+?$", before[-2:]) and re.match(r"\d|[^\W\d]{4}", inner)
     return f" {inner}" if touches or (before[-1:].isalnum() and starts_anew) else inner
 
 

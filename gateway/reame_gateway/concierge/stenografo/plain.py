@@ -1,13 +1,17 @@
 """Reads plain text and CSV into blocks."""
 
+import itertools
+import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 from reame.delimited import SEPARATORS, split_rows, trimmed
 from reame_gateway.concierge.stenografo import wording
 from reame_gateway.concierge.stenografo.blocks import (
     Block,
     Heading,
+    Note,
     Paragraph,
     Section,
     Table,
@@ -15,6 +19,7 @@ from reame_gateway.concierge.stenografo.blocks import (
 )
 
 _SAMPLE_LINES = 200
+_GAP = re.compile(r"(?<=[^\s.!?]) {3,}")
 _BULLET = re.compile(r"^\s*[-–•·*]\s+")
 
 
@@ -57,20 +62,36 @@ def _is_prose(lines: list[str], rows: list[list[str]], separator: str) -> bool:
 def read_plain(text: str) -> list[Block]:
     blocks: list[Block] = []
     for stanza in re.split(r"\n\s*\n", "\n".join(text.splitlines())):
-        lines = _unwrapped(stanza.splitlines())
-        if not lines:
-            continue
-        first = lines[0].text
-        is_heading = _is_heading(first, alone=len(lines) == 1)
-        body: list[Block] = [
-            Heading(4, line.text) if line.text.endswith(":") or _shouts(line.text) else line
-            for line in lines[is_heading:]
-        ]
-        if is_heading and not body:
-            blocks.append(Heading(2 if blocks else 1, first))
-        else:
-            blocks.append(Section([Heading(3, first), *body] if is_heading else body))
+        match list(_stanza(stanza.splitlines())):
+            case [Paragraph(first) | Heading(_, first)] if _is_heading(first, alone=True):
+                blocks.append(Heading(2 if blocks else 1, first))
+            case [Paragraph(first) | Heading(_, first), *body] if _is_heading(first, alone=False):
+                blocks.append(Section([Heading(3, first), *body]))
+            case [_, *_] as body:
+                blocks.append(Section(body))
     return blocks
+
+
+def _stanza(lines: list[str]) -> Iterator[Block]:
+    for width, group in itertools.groupby(lines, lambda line: len(_cells(line))):
+        run = list(group)
+        if width > 2 and len(run) > 1:
+            rows = list(map(_cells, run))
+            if _shouts(rows[0][0]) and not _shouts(rows[0][1]):  # A title in its corner.
+                yield Heading(4, rows[0][0])
+            yield Table(rows)
+        else:
+            yield from map(_as_heading, _unwrapped(run))
+
+
+def _cells(line: str) -> list[str]:
+    """Those of a table that spaces align; none if the line is no row of one."""
+    cells = list(map(tidy, re.split(r"(?<![.!?]) {2,}", line.strip())))
+    return cells if len(cells) > 2 and not wording.LABELLED.match(line) else []
+
+
+def _as_heading(line: Paragraph | Note) -> Block:
+    return Heading(4, line.text) if line.text.endswith(":") or _shouts(line.text) else line
 
 
 def _is_heading(line: str, *, alone: bool) -> bool:
@@ -85,18 +106,29 @@ def _shouts(line: str) -> bool:
     return line.isupper() and wording.is_name(line) and not wording.has_digit(line)
 
 
-def _unwrapped(lines: list[str]) -> list[Paragraph]:
+def _unwrapped(lines: list[str]) -> list[Paragraph | Note]:
     """Joins the lines that a fixed width has broken, and drops the rules under titles."""
-    joined: list[Paragraph] = []
+    joined: list[Paragraph | Note] = []
+    priced_margin = math.inf
     for raw in lines:
-        line, is_listed = (
-            tidy(_BULLET.sub("", raw).replace("\t", " ... ")),
-            bool(_BULLET.match(raw)),
-        )
-        last = joined[-1].text if joined else ""
+        line, is_listed = _spaced(_BULLET.sub("", raw)), bool(_BULLET.match(raw))
+        margin, last = len(raw) - len(raw.lstrip()), joined[-1].text if joined else ""
         broken = len(last) > 55 and not last.endswith((".", "!", "?", ":"))
         if broken and not is_listed and ": " not in line and not line[:1].isupper():
             joined[-1] = joined[-1]._replace(text=f"{last} {line}")
-        elif any(map(str.isalnum, line)):
+        elif not any(map(str.isalnum, line)):
+            continue
+        elif margin > priced_margin and not wording.has_amount(line):
+            joined.append(Note(line))
+        else:
             joined.append(Paragraph(line, is_listed))
+            priced_margin = margin if wording.has_amount(line) else math.inf
     return joined
+
+
+def _spaced(line: str) -> str:
+    """A tab, or a lone wide gap, stands between a label and its value."""
+    line = line.strip()
+    if len(_GAP.findall(line)) == 1 and not wording.LABELLED.match(line):
+        line = _GAP.sub("\t", line)
+    return tidy(line.replace("\t", " ... "))

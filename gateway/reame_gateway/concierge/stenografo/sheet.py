@@ -5,16 +5,18 @@ import re
 from dataclasses import dataclass, field
 
 from reame_gateway.concierge.kinds import kinds_given
-from reame_gateway.concierge.stenografo import filler, wording
-from reame_gateway.concierge.stenografo.blocks import Block, Heading, Paragraph, Section, Table
+from reame_gateway.concierge.stenografo import filler, splitting, wording
+from reame_gateway.concierge.stenografo.blocks import (
+    Block,
+    Heading,
+    Note,
+    Paragraph,
+    Section,
+    Table,
+)
 from reame_gateway.concierge.stenografo.tables import cells_of
 
-_PRICED = re.compile(
-    r"([^€$£]{2,80}?)(?:\s+[-–—]\s+|,?\s+)((?:from |da |a partire da )?(?:[€$£]\s?\d|"
-    r"\d[\d.,]*\s?(?:€|euro)|\d+[.,]\d\d$).*)",
-    re.IGNORECASE,
-)
-_SEPARATOR = re.compile(r"\s+[|·•]\s+")
+_TOWN = re.compile(r"\d{5} [A-Z]\D*|(?:[A-Z]\D* )?[A-Z]{1,2}\d\w? \d[A-Z]{2}")
 _FOOTNOTE = re.compile(r"\(?(\*+|†)\)?\s*(\S.*)")
 # In English and in Italian, for a value that has no label of its own.
 _CONTACT_LABELS = {
@@ -72,16 +74,24 @@ class _Writer:
                     self._close(floor, level)
                     self._open.append(_Open(block))
                 case Paragraph(text, is_listed):
-                    for part in itertools.filterfalse(filler.is_cookie_notice, _parts(text)):
+                    for part in itertools.filterfalse(
+                        filler.is_cookie_notice, splitting.parts(text)
+                    ):
                         self._paragraph(part, is_listed=is_listed)
+                case Note(text):
+                    self._note(text)
                 case Table():
-                    for labels, value, conditions in cells_of(block):
-                        self._add(labels, value, conditions) if any(labels) else self._paragraph(
-                            value
-                        )
+                    self._table(block)
                 case Section():
                     self._section(block)
         self._close(floor, 0)
+
+    def _table(self, table: Table) -> None:
+        for labels, value, conditions in cells_of(table):
+            if any(labels):
+                self._add(labels, value, conditions)
+            else:
+                self._paragraph(value)
 
     def _section(self, section: Section) -> None:
         outer, self._pending_name = self._open, None
@@ -117,43 +127,62 @@ class _Writer:
         elif name and wording.is_bare_value(text) and not _is_another_fact(name.value, text):
             self.facts.pop()
             self._add([name.value], text)
+        elif (
+            _TOWN.fullmatch(text) and self.facts and "address" in kinds_given(self.facts[-1].value)
+        ):
+            self.facts[-1].value += f" {text}"
         elif wording.is_condition(text) and self._attach_condition(text):
             pass
-        elif self._open and self._open[-1].heading.text.endswith("?") and not self._in_chatter:
+        elif self._under_a_question and not self._in_chatter:
             self._add([], text)
         else:
-            is_suspect = self._advertises and not (is_listed or filler.is_sober(text))
+            is_suspect = self._in_advertisement and not (is_listed or filler.is_sober(text))
             for sentence in wording.sentences(text, filler.is_filler):
                 if not (is_suspect and wording.is_prose(sentence) and filler.is_idle(sentence)):
                     self._statement(sentence)
 
+    def _note(self, text: str) -> None:
+        if not self.facts or filler.is_filler(text):
+            self._paragraph(text)
+        elif wording.is_brief(text):
+            self.facts[-1].conditions.append(text)
+        else:
+            self.facts.insert(-1, _Fact(self.facts[-1].labels, text))
+
+    @property
+    def _under_a_question(self) -> bool:
+        heading = self._open[-1].heading.text if self._open else ""
+        return heading.endswith("?") and not filler.opens_self_portrait(heading)
+
     @property
     def _in_chatter(self) -> bool:
-        headings = (each.heading.text for each in self._open if each.heading.level > 1)
-        return self._chatter_depth > 0 or any(map(filler.opens_chatter, headings))
+        return self._chatter_depth > 0 or any(map(filler.opens_chatter, self._subheadings))
+
+    @property
+    def _in_advertisement(self) -> bool:
+        return self._advertises or any(map(filler.opens_self_portrait, self._subheadings))
+
+    @property
+    def _subheadings(self) -> list[str]:
+        return [each.heading.text for each in self._open if each.heading.level > 1]
 
     def _statement(self, text: str) -> None:
         if self._in_chatter and not (filler.has_substance(text) or filler.states_terms(text)):
             return
-        is_sentence = (
-            text.endswith((".", "!")) and len(text.split()) > 3 and not wording.LABELLED.match(text)
-        )
-        pair = wording.LABELLED.fullmatch(text) or (
-            None if is_sentence else _PRICED.fullmatch(text)
-        )
         is_praise = all(map(filler.is_filler, text.split(": ")))
         if self._advertises and wording.is_prose(text) and not is_praise:
             # The headings above its own are slogans, as a rule.
             self._add([], text, most_headings=1)
-        elif pair and len(pair[1].split()) <= 10 and not wording.is_bare_value(text):
-            if not filler.is_filler(text) or filler.is_terse(pair[1], pair[2]):
-                self._add([pair[1]], pair[2])
+        elif pair := splitting.label_and_value(text):
+            if not filler.is_filler(text) or filler.is_terse(*pair):
+                self._add([pair[0]], pair[1])
         elif not filler.is_filler(text):
             kinds = kinds_given(text)
             contact = next(
                 (names for kind, names in _CONTACT_LABELS.items() if kind in kinds), None
             )
-            self._add([contact[self._italian]] if contact and not is_sentence else [], text)
+            labels = [contact[self._italian]] if contact and not wording.is_sentence(text) else []
+            self._add(labels, text)
             if wording.is_name(text) and not contact:
                 self._pending_name = self.facts[-1]
 
@@ -169,7 +198,7 @@ class _Writer:
         if headings and headings[-1].heading.text.endswith("?"):  # Nor does `FAQ` about a question.
             del headings[:-1]
         if not headings and not any(labels):
-            headings = self._open[-1:]
+            headings = [each for each in self._open[-1:] if not filler.is_filler(each.heading.text)]
         inherited = [condition for each in self._open for condition in each.conditions]
         path = [*(each.heading.text for each in headings), *labels]
         if any(labels) and (wording.has_amount(value) or "duration" in kinds_given(value)):
@@ -195,14 +224,12 @@ class _Writer:
         last = under.facts[-1]
         if is_general:
             targets = priced
+        elif last in priced or (
+            wording.is_hard_fact(last.value) and not wording.is_hard_fact(text)
+        ):
+            targets = [last]
         else:
-            targets = (
-                [last]
-                if last in priced or wording.is_hard_fact(last.value)
-                else priced[-1:]
-                if len(priced) == 1
-                else []
-            )
+            targets = priced if len(priced) == 1 else []
         for fact in targets:
             fact.conditions.append(text)
         # One that holds for a whole list is a fact in its own right too.
@@ -220,21 +247,6 @@ class _Writer:
             fact.conditions.append(text)
             fact.answered_marks.add(mark)
         return bool(marked)
-
-
-def _parts(text: str) -> list[str]:
-    """A footer strings its facts on one line. A name and its price on one line stay together."""
-    parts = _SEPARATOR.split(text)
-    if (
-        len(parts) == 1
-        and sum(map(wording.is_hard_fact, dashed := re.split(r"\s+[-–—]\s+(?=\D)", text))) > 2
-    ):
-        parts = dashed
-    return (
-        [text]
-        if any(map(wording.has_amount, parts)) and sum(map(wording.has_amount, parts)) == 1
-        else parts
-    )
 
 
 def _is_another_fact(first: str, second: str) -> bool:

@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from reame_gateway.concierge.kinds import kinds_given
 from reame_gateway.concierge.stenografo import wording
 from reame_gateway.concierge.stenografo.blocks import Table
 from reame_gateway.concierge.words import folded
 
-_NOTES = re.compile(r"conditions?|condizioni|unit[sa]?|u\.?m\.?|currency|valuta")
+_CONDITIONS = re.compile(r"conditions?|condizioni|unit[sa]?|u\.?m\.?|currency|valuta")
+_REMARKS = re.compile(r"not[ae]s?|remarks?|comments?|annotazioni")
 
 
 class Cell(NamedTuple):
@@ -64,15 +66,23 @@ def _row_cells(row: list[str], header: list[str], keys: list[int], group: str) -
     names = [f"{header[k]} {row[k]}".strip() if row[k].isdigit() else row[k] for k in keys]
     others = [column for column, text in enumerate(row) if text and column not in keys]
     notes = [
-        c for c in others if _NOTES.fullmatch(folded(header[c])) or wording.is_condition(row[c])
+        c
+        for c in others
+        if _CONDITIONS.fullmatch(folded(header[c])) or wording.is_condition(row[c])
     ]
     if len(notes) == len(others) or not any(wording.has_digit(row[c]) for c in others):
         notes = []
+    # Such as `per kg`, without which the price would mislead.
+    remarks = [
+        c for c in others if _REMARKS.fullmatch(folded(header[c])) and wording.is_brief(row[c])
+    ]
+    prices = [c for c in others if c not in remarks and "price" in kinds_given(row[c], header[c])]
     if not others:
         yield Cell([group, *names[:-1]], names[-1], [])
     for column in others:
-        if column not in notes:
-            yield Cell([group, *names, header[column]], row[column], [row[c] for c in notes])
+        if column not in notes and not (prices and column in remarks):
+            conditions = [row[c] for c in notes + (remarks if column in prices else [])]
+            yield Cell([group, *names, header[column]], row[column], conditions)
 
 
 def _looks_like_header(rows: list[list[str]]) -> bool:

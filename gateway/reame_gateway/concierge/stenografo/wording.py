@@ -74,6 +74,10 @@ def is_name(text: str) -> bool:
     return plain and len(text.split()) <= 8 and not priced and not is_bare_value(text)
 
 
+def is_sentence(text: str) -> bool:
+    return text.endswith((".", "!")) and len(text.split()) > 3 and not LABELLED.match(text)
+
+
 def is_prose(text: str) -> bool:
     """A sentence, as opposed to a name, a value, or a short label with its value."""
     pair = LABELLED.fullmatch(text)
@@ -86,14 +90,13 @@ def is_condition(text: str) -> bool:
     words = folded(text).strip("( *")
     found = CONDITION.search(words)
     near_start = found is not None and len(words[: found.start()].split()) <= 2
-    has_subject = _SUBJECT.match(words)
-    return (
-        near_start
-        and not has_subject
-        and len(words.split()) <= 7
-        and ": " not in text
-        and not has_amount(text)
-    )
+    return near_start and is_brief(words)
+
+
+def is_brief(note: str) -> bool:
+    """Whether it can join a label, in brackets: it is short, and has no subject of its own."""
+    is_plain = ": " not in note and not has_amount(note)
+    return is_plain and len(note.split()) <= 7 and not _SUBJECT.match(folded(note))
 
 
 def only_announces_prices(label: str) -> bool:
