@@ -28,7 +28,8 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
     with open_lines(path) as lines:
         start = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
         header = _find_header(start, wanted, path)
-        columns, heading = _distinct(header.names), list(map(column_key, header.names))
+        columns = _distinct(header.names + [""] * _unnamed_columns(header, start))
+        heading = list(map(column_key, header.names))
         for line, cells in split_rows(
             itertools.chain(start, lines), header.separator, len(columns)
         ):
@@ -73,6 +74,13 @@ def _find_header(lines: list[str], wanted: Sequence[str], path: Path) -> _Header
 def _heads_a_table(row: _Header, lines: list[str]) -> bool:
     below = [cells for _, cells in split_rows(lines[row.line :], row.separator) if trimmed(cells)]
     return sum(len(cells) > 1 for cells in below) > _TABLE_SHARE * len(below)
+
+
+def _unnamed_columns(header: _Header, lines: list[str]) -> int:
+    """How many of the empty cells that end the header have something below them."""
+    names, *rows = (cells for _, cells in split_rows(lines[header.line - 1 :], header.separator))
+    used = max((len(trimmed(cells)) for cells in rows if len(cells) == len(names)), default=0)
+    return max(0, used - len(header.names))
 
 
 def _record(line: int, cells: list[str], columns: list[str], separator: str) -> Record:

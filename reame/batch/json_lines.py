@@ -1,5 +1,6 @@
 """Reads JSON Lines."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import msgspec
 from reame.batch.rows import Record
 from reame.errors import UserError
 from reame.files import open_lines
+
+# Python writes NaN for a missing value. Strings are matched only so that they are passed over.
+_NAN = re.compile(r'("(?:[^"\\]|\\.)*+"?)|\bNaN\b')
 
 
 def holds_json(path: Path) -> bool:
@@ -25,7 +29,7 @@ def read_json_lines(path: Path) -> Iterator[Record]:
             if count == 0 and (text == "{" or text.startswith("[")):
                 raise UserError(f"{path} is one JSON document: write one object on each line")
             try:
-                value = msgspec.json.decode(text)
+                value = msgspec.json.decode(_NAN.sub(lambda match: match[1] or "null", text))
             except (msgspec.DecodeError, RecursionError) as error:
                 yield Record(line, {}, f"it is not JSON ({error})")
             else:

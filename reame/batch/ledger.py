@@ -27,6 +27,7 @@ _PLAN = """
 CREATE TEMP TABLE rows (line INTEGER PRIMARY KEY, cells BLOB, fault TEXT, request BLOB);
 CREATE TEMP TABLE requests (digest BLOB PRIMARY KEY, body BLOB, line INTEGER, uses INTEGER);
 """
+_UNESCALATED = "json_type(CAST(body AS TEXT), '$.escalated') = 'false'"
 _PAGE_ROWS = 256
 
 
@@ -88,8 +89,8 @@ class Ledger:
                         "ON CONFLICT DO UPDATE SET uses = uses + 1",
                         (digest, msgspec.json.encode(request), line),
                     )
-            # A request that failed gets another try.
-            self._db.execute("DELETE FROM results WHERE status != 200")
+            # A request that failed gets another try, and so does one whose escalation did.
+            self._db.execute(f"DELETE FROM results WHERE status != 200 OR {_UNESCALATED}")
             # In the order of their text, so that prompts that start alike follow each other.
             self._db.execute(
                 "CREATE TEMP TABLE queue AS SELECT rowid AS request FROM requests "
@@ -103,6 +104,11 @@ class Ledger:
             "SELECT total(uses), count(*) FROM queue JOIN requests ON requests.rowid = request"
         ).fetchone()
         return rows, int(left), requests
+
+    def count_unescalated(self) -> int:
+        """The rows that keep a poor answer, because the bigger model could not be asked."""
+        query = f"SELECT count(*) FROM rows JOIN results USING (request) WHERE {_UNESCALATED}"
+        return int(self._db.execute(query).fetchone()[0])
 
     def pending(self) -> Iterator[Pending]:
         """A page at a time, so that no cursor is open while results are committed."""

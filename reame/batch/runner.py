@@ -69,6 +69,10 @@ class Batch:
                 with server() as where:
                     summary = uvloop.run(self._compute(ledger, where, rows, left))
             failed = self._write(ledger)
+            if poor := ledger.count_unescalated():
+                tell(
+                    f"Escalation failed for {poor} of the rows: the same command tries them again."
+                )
         tell(f"{self._output}: {rows - failed} of {rows} rows answered ({summary}).")
         return failed
 

@@ -19,8 +19,8 @@ from reame.errors import UserError
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
-# A spreadsheet that expects semicolons ignores our quotes, and starts a cell at these places too.
-_INNER_FORMULA = re.compile(r"(?<=[;\n])(?==|[@+-](?!\s|[\d.,]+(?:[;\n]|$)))")
+# A spreadsheet that expects another separator ignores our quotes, and starts a cell here too.
+_INNER_FORMULA = re.compile(r"(?<=[;\t\r\n])(?==|[@+-](?!\s|[\d.,]+(?:[;\t\r\n]|$)))")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,8 +44,8 @@ class TableFormat:
         if suffix not in (*_SEPARATORS, *_JSON_SUFFIXES):
             raise UserError(f"the output must be a .csv, .tsv or .jsonl file, not {output.name!r}")
         self._separator = _SEPARATORS.get(suffix)
-        properties = (question.schema or {}).get("properties")
-        self._fields = list(properties) if isinstance(properties, dict) else []
+        self._schema = question.schema and _with_its_root_inline(question.schema)
+        self._fields = _fields_of(self._schema or {})
         self._columns: dict[str, None] = {}
 
     @property
@@ -90,10 +90,10 @@ class TableFormat:
             "temperature": question.temperature,
             "best_of": question.best_of,
         }
-        if question.schema is not None:
+        if self._schema is not None:
             # Other keys would have no column to go to.
             closed = {"additionalProperties": False} if self._fields else {}
-            schema = {"name": "row", "schema": closed | question.schema}
+            schema = {"name": "row", "schema": closed | self._schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         return Call("/chat/completions", body)
 
@@ -158,6 +158,23 @@ class TableFormat:
                 name = f"{name}_answer"
             names.append(name)
         return names
+
+
+def _with_its_root_inline(schema: Json) -> Json:
+    """Generators put even the outermost object among the definitions."""
+    match str(schema.get("$ref")).split("/"):
+        case ["#", section, name] if isinstance(definitions := schema.get(section), dict):
+            if isinstance(root := definitions.get(name), dict):
+                return {key: value for key, value in schema.items() if key != "$ref"} | root
+    return schema
+
+
+def _fields_of(schema: Json) -> list[str]:
+    """None if its parts may add others, which would then be lost."""
+    properties = schema.get("properties")
+    parts = msgspec.json.encode([schema.get(key) for key in ("allOf", "anyOf", "oneOf")])
+    is_whole = "$ref" not in schema and not re.search(rb'"(?:properties|\$ref)":', parts)
+    return list(properties) if isinstance(properties, dict) and is_whole else []
 
 
 def inert(text: str) -> str:

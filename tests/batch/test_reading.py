@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from reame.batch.csv_rows import read_delimited
 from reame.batch.json_lines import read_json_lines
-from reame.batch.table import inert
+from reame.batch.table import Question, TableFormat, inert
 from reame.batch.template import Template
 from reame.errors import UserError
 
@@ -69,6 +69,32 @@ def test_a_row_of_several_lines_with_a_cell_too_many_stays_one_row(read):
     assert list(record.cells.values()) == ["1", "one\ntwo\nthree", "3", "4,extra"] and record.fault
 
 
+def test_a_last_column_without_a_name_is_kept(read):
+    records = read("sku,description,,\n1,Oak,a note,\n2,Scarf,,\n")
+    assert [list(r.cells.values()) for r in records] == [["1", "Oak", "a note"], ["2", "Scarf", ""]]
+    assert not any(record.fault for record in records)
+
+
+def test_a_missing_value_from_pandas_is_null(read):
+    (record,) = read('{"a": "NaN \\" NaN", "b": NaN}', read_json_lines)
+    assert record.cells == {"a": 'NaN " NaN', "b": None}
+
+
+@pytest.mark.parametrize(
+    ("schema", "columns"),
+    [
+        ({"$ref": "#/$defs/R", "$defs": {"R": {"properties": {"k": {}}}}}, "k"),
+        ({"properties": {"k": {}}, "anyOf": [{"required": ["k"]}]}, "k"),
+        ({"properties": {"k": {}}, "allOf": [{"properties": {"more": {}}}]}, "answer"),
+    ],
+)
+def test_a_schema_is_closed_only_where_each_field_has_its_column(tmp_path, schema, columns):
+    form = TableFormat(tmp_path, tmp_path / "out.csv", Question("{a}", None, schema, 9, 0, 1))
+    form.write([], file := io.StringIO(), faulty=False)
+    sent = form.call({"prompt": "p"}).body["response_format"]["json_schema"]["schema"]
+    assert (file.getvalue().strip(), "additionalProperties" in sent) == (columns, columns == "k")
+
+
 def test_a_broken_row_is_named_by_its_line_and_swallows_no_other(read):
     records = read('sku,description\n1,"never closed\n2,a,b\n\n3,"5" nails\n4,"fine, this"\n5\n')
     assert [(r.line, r.cells["description"], bool(r.fault)) for r in records] == [
@@ -114,8 +140,8 @@ def test_only_column_names_are_filled_in_and_only_once():
 
 
 def test_no_answer_becomes_a_formula_and_numbers_stay_numbers():
-    for text in ("=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=x", "\r=x", "  =x", "＝x", "- a list"):
+    for text in ("=1+1", "+A1", "-2+3", "@SUM(A1)", "\tx", "\rx", "  =x", "＝x", "- a list"):
         assert inert(text) == f"'{text}"
     for text in ("-5", "+3.2", "a=b", "", "to do:\n- this;-5"):
         assert inert(text) == text
-    assert inert("ok;=1+1;-2+A1\n@x") == "ok;'=1+1;'-2+A1\n'@x"
+    assert inert("ok;=1+1;-2+A1\n@x\t=y\r=z") == "ok;'=1+1;'-2+A1\n'@x\t'=y\r'=z"
