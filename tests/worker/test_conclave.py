@@ -21,6 +21,7 @@ def ballots(*texts):
         ("1200", "1,200", "$1,200.00", "So she has 3 * 400 = 1200 eggs left.", "1.200,00 €"),
         ("The answer is 42, since 6 times 7.", r"We get \boxed{42}, after 3 steps", "42."),
         ("3.5", "3,5", "Step 1 gives 7.\n\nHalf of that is 3.50 kg."),
+        ("5", "2 + 3 = 5", "x = 5", "It is 5.", "Total: $5", "5 dollars"),
         ("Paris", " paris.", "**PARIS**"),
         ('{"a": 1, "b": [2.0]}', '```json\n{"b":[2],"a":1}\n```'),
     ],

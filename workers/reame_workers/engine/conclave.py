@@ -23,6 +23,11 @@ _VERDICTS = ("yes", "no", "sì")
 _NUMBER = re.compile(r"(?<![\w.,])-?\d+(?:[.,:/]\d+|-\d+-\d+)*")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:(?:,\d{3})+(?:\.\d+)?|(?:\.\d{3})+,\d+|(?:\.\d{3}){2,})")
 _DECLARED = re.compile(r"(?:\\boxed\{|####|answer(?: is|:))[^\w-]*(?=-?\d)", re.IGNORECASE)
+# However short the answer: "x = 5", "Total: 5", "It is 5", "18 dollars".
+_STATED = re.compile(
+    r"(?:(?:=|(?<=[^\W\d]):|\b(?:is|are|è)\b) *[$€£]?-?\d[\d.,/]*|^-?\d[\d.,]* (?:dollars|euros?))"
+    r"[.!]?\s*\Z"
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _FENCED = re.compile(r"```\w*+(.*?)```", re.DOTALL)
 
@@ -130,6 +135,8 @@ def _numeric_result(text: str, words: list[str]) -> str | None:
     text = text.replace("\u2212", "-").replace("-$", "-")
     if declared := list(_DECLARED.finditer(text)):
         numbers = _NUMBER.findall(text[declared[-1].end() :])[:1]
+    elif stated := _STATED.search(text):
+        numbers = _NUMBER.findall(stated[0])
     elif len(words) <= _LABEL_WORDS and any(word.isalpha() for word in words):
         return None
     else:
