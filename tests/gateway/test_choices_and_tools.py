@@ -2,7 +2,7 @@
 
 import json
 
-import jsonschema
+import jsonschema_rs
 import pytest
 
 from tests.support.servers import chat_body
@@ -59,6 +59,21 @@ def test_a_list_of_prompts_is_numbered_prompt_by_prompt(api, stream):
     assert texts == ["One, two, three, four"] * 2 + ["Monday, Tuesday, Wednesday"] * 2
 
 
+def test_a_list_with_an_overlong_prompt_is_refused_before_its_stream_starts(api):
+    assert api.send("/v1/completions", {"prompt": ["a", "b " * 9000], "stream": True}).status == 400
+
+
+@pytest.mark.parametrize(("strict", "status"), [(False, 200), (True, 400)])
+def test_only_a_strict_tool_is_refused_for_what_no_grammar_can_express(api, strict, status):
+    fields = {
+        "pattern": {"type": "string", "pattern": "^(?!\\.)\\w+$"},
+        "size": {"type": "number", "maximum": 1.7976931348623157e308},
+    }
+    function = {"name": "find", "parameters": {"properties": fields}, "strict": strict}
+    tools = [{"type": "function", "function": function}]
+    assert api.chat("Find it", tools=tools, max_tokens=1).status == status
+
+
 def test_token_ids_are_read_as_they_are(api):
     def complete(prompt):
         return api.openai.completions.create(
@@ -80,7 +95,7 @@ def test_a_demanded_call_is_valid_and_its_result_can_be_sent_back(api, choice):
     (call,) = message.tool_calls
     assert (reply.choices[0].finish_reason, message.content) == ("tool_calls", None)
     schema = {"weather": WEATHER, "clock": {"maxProperties": 0}}[call.function.name]
-    jsonschema.validate(json.loads(call.function.arguments), schema)
+    jsonschema_rs.validate(schema, json.loads(call.function.arguments))
     body["messages"] += [message, {"role": "tool", "tool_call_id": call.id, "content": "21 C"}]
     after = api.openai.chat.completions.create(**body | {"max_tokens": 5}, tool_choice="none")
     assert after.choices[0].message.content and not after.choices[0].message.tool_calls

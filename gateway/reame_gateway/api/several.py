@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
@@ -12,10 +13,13 @@ from reame_gateway.updates import Order, Source, Started, Update, collect
 # Enough to fill a few workers' batches, and far from filling one worker's queue.
 _PROMPTS_AT_ONCE = 16
 
+# With the number of its prompt.
+_Heard = tuple[int, Update | Exception]
+
 
 async def merged(orders: Sequence[Order], serve: Callable[[Order], Source]) -> Source:
     """Choices are numbered as at OpenAI: all of the first prompt's, then all of the second's."""
-    heard: asyncio.Queue[tuple[int, Update | Exception]] = asyncio.Queue()
+    heard: asyncio.Queue[_Heard] = asyncio.Queue()
     waiting = enumerate(orders)
 
     async def work() -> None:
@@ -25,8 +29,9 @@ async def merged(orders: Sequence[Order], serve: Callable[[Order], Source]) -> S
     first: Started | None = None
     task = asyncio.create_task(work())
     try:
+        early = await _until_accepted(heard, min(len(orders), _PROMPTS_AT_ONCE))
         while len(ends) < len(orders):
-            match await heard.get():
+            match early.popleft() if early else await heard.get():
                 case _, Exception() as error:
                     raise error
                 case _, Started() as start if first is None:
@@ -55,10 +60,22 @@ async def echoing(order: Order, source: Source) -> Source:
                     yield Text(order.job.prompt_text, choice=choice)
 
 
+async def _until_accepted(heard: asyncio.Queue[_Heard], prompts: int) -> deque[_Heard]:
+    """Holds the answers back until the first prompts have begun, so that a bad one gets a 400."""
+    early, unheard = deque[_Heard](), set(range(prompts))
+    while unheard:
+        number, update = await heard.get()
+        if isinstance(update, Exception):
+            raise update
+        early.append((number, update))
+        unheard.discard(number)
+    return early
+
+
 async def _drain(
     waiting: Iterator[tuple[int, Order]],
     serve: Callable[[Order], Source],
-    heard: asyncio.Queue[tuple[int, Update | Exception]],
+    heard: asyncio.Queue[_Heard],
 ) -> None:
     for number, order in waiting:
         try:

@@ -19,6 +19,7 @@ _JSON_STYLE: Any = {
     # Otherwise a model that starts \u00e9 is steered to a control character.
     "json_allow_general_unicode_escapes": True,
 }
+_BOUNDS = ("pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _ANYTHING = "/(?s:.*)/"
 
 
@@ -99,7 +100,16 @@ def _arguments_source(tool: Tool) -> str:
         schema.setdefault("additionalProperties", False)
     # Frameworks write these schemas, with formats that no grammar knows.
     style: Any = _JSON_STYLE | {"lenient": not tool.strict}
-    return llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema), overrides=style)
+    source = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema), overrides=style)
+    if tool.strict or not llguidance.LLMatcher.validate_grammar(source):
+        return source
+    loose = json.loads(json.dumps(schema), object_hook=_without_bounds)
+    return llguidance.LLMatcher.grammar_from_json_schema(json.dumps(loose), overrides=style)
+
+
+def _without_bounds(schema: dict[str, Any]) -> dict[str, Any]:
+    """A pattern may look ahead, and a limit be a double's. A property may have such a name too."""
+    return {k: v for k, v in schema.items() if k not in _BOUNDS or isinstance(v, dict | bool)}
 
 
 def _quoted(text: str) -> str:
