@@ -81,6 +81,8 @@ class Constraint(Struct, frozen=True):
     kind: Literal["json_schema", "regex", "choice"]
     # A schema or a list of choices as JSON, or a pattern.
     source: str
+    # Reame keeps to a schema either way. An escalation endpoint may do so only if told.
+    strict: bool = False
 
 
 class Job(Struct, frozen=True, omit_defaults=True):

@@ -7,11 +7,17 @@ import urllib.request
 import pytest
 
 from bench.processes import free_port, wait_until
+from reame.messages import CallPiece, Constraint, Job, Text, Tool, Toolbox
+from reame_gateway.escalation.conformance import conforms
 from tests.support.endpoint import mock_endpoint
 from tests.support.fleets import Fleet
 from tests.support.servers import assert_one_line, reame, serving
 
-UNSURE = {"response_format": {"type": "choice", "choices": ["I do not know"]}}
+# The bias, which is not relayed, is for the tiny model's token of the byte "I".
+UNSURE = {
+    "response_format": {"type": "choice", "choices": ["I do not know", "Deep answer"]},
+    "logit_bias": {str(5 + ord("I")): 100},
+}
 SURE = {"response_format": {"type": "choice", "choices": ["Rome"]}}
 
 
@@ -46,7 +52,7 @@ def test_a_poor_answer_is_replaced_once_and_a_good_one_never(api, deep):
     good = api.chat("good", max_tokens=30, **SURE)
     assert good.text == "Rome" and "escalated" not in good.json and not deep.calls
     for cache in ("miss", "hit"):
-        reply = api.chat("poor", "Be brief.", max_tokens=30, logit_bias={"5": 1}, **UNSURE)
+        reply = api.chat("poor", "Be brief.", max_tokens=30, **UNSURE)
         assert (reply.text, reply.json["escalated"]) == ("Deep answer", True)
         assert reply.headers["X-Reame-Cache"] == cache
     ((path, headers, body),) = deep.calls
@@ -61,6 +67,7 @@ def test_a_poor_answer_is_replaced_once_and_a_good_one_never(api, deep):
 def test_a_blank_answer_and_a_split_conclave_escalate(api, deep):
     assert api.chat("blank", logit_bias={"4": 100}).json["escalated"]
     digits = {"type": "regex", "regex": "[0-9a-z]{25}"}
+    deep.says("a" * 25)
     split = api.chat("split", best_of=3, max_tokens=30, response_format=digits).json
     assert (split["escalated"], split["conclave"]["votes"]) == (True, 1)
 
@@ -89,10 +96,64 @@ def test_when_the_road_fails_the_first_answer_stands_and_is_not_stored(api, deep
     assert api.chat(request.node.callspec.id, max_tokens=30, **UNSURE).text == "Deep answer"
 
 
-def test_prose_does_not_replace_an_answer_in_json(api, deep):
-    form = {"type": "json_schema", "json_schema": {"schema": {"const": "I do not know"}}}
-    reply = api.chat("json", max_tokens=30, response_format=form)
-    assert (reply.text, reply.json["escalated"], len(deep.calls)) == ('"I do not know"', False, 1)
+@pytest.mark.parametrize(("said", "is_taken"), [('"Rome"', True), ("Rome", False), ("5", False)])
+def test_only_an_answer_that_keeps_to_the_schema_replaces_the_first(api, deep, said, is_taken):
+    named = {"schema": {"enum": ["I do not know", "Rome"]}, "strict": True}
+    form = {"response_format": {"type": "json_schema", "json_schema": named}}
+    deep.says(said)
+    reply = api.chat(said, max_tokens=30, **UNSURE | form)
+    assert (reply.text, reply.json["escalated"]) == (
+        said if is_taken else '"I do not know"',
+        is_taken,
+    )
+    assert deep.calls[0][2]["response_format"]["json_schema"] == {"name": "answer", **named}
+
+
+CITY = Tool("city", '{"properties": {"name": {"type": "string"}}}')
+
+
+@pytest.mark.parametrize(
+    ("limits", "good", "bad"),
+    [
+        ({"constraint": Constraint("choice", '["a"]')}, Text("a"), Text("b")),
+        ({"constraint": Constraint("regex", "a|b")}, Text("b"), Text("ab")),
+        *(
+            (
+                {"toolbox": Toolbox((CITY,), required=True, several=False)},
+                Text(calls=(CallPiece(0, "city", '{"name": "Rome"}'),)),
+                Text("Prose", calls=calls),
+            )
+            for calls in (
+                (),
+                (CallPiece(0, "town", "{}"),),
+                (CallPiece(0, "city", '{"name": 5}'),),
+                (CallPiece(0, "city", "{}"), CallPiece(1, "city", "{}")),
+            )
+        ),
+    ],
+)
+def test_an_answer_is_checked_against_choices_patterns_and_tools(limits, good, bad):
+    job = Job("prompt", **limits)
+    assert conforms(good, job) and not conforms(bad, job)
+
+
+def test_checking_an_answer_reads_no_file_that_the_schema_names(tmp_path):
+    (tmp_path / "never.json").write_text("false")
+    schema = json.dumps({"$ref": (tmp_path / "never.json").as_uri()})
+    assert conforms(Text("1"), Job("prompt", constraint=Constraint("json_schema", schema)))
+
+
+def test_a_batch_tries_a_failed_escalation_again(api, deep, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("REAME_SERVER_API_KEY", "callers-key")
+    (tmp_path / "in.csv").write_text("name\nbatch\n")
+    (tmp_path / "schema.json").write_text('{"type": "string", "pattern": "^not know[0-9]{9}$"}')
+    flags = ["--server", f"127.0.0.1:{api.port}", "--prompt", "{name}", "--schema", "schema.json"]
+    deep.behave = lambda _: (500, b"{}")
+    assert "Escalation failed for 1 " in reame("batch", "in.csv", "-o", "out.csv", *flags).stderr
+    deep.says('"not know123456789"')
+    assert "Escalation" not in reame("batch", "in.csv", "-o", "out.csv", *flags).stderr
+    assert "123456789" in (tmp_path / "out.csv").read_text()
 
 
 def test_a_proxy_that_drops_headers_and_leads_back_here_is_no_loop(api, deep):

@@ -47,6 +47,7 @@ Messages = Annotated[list[MessageBody], Meta(min_length=1, max_length=_MAX_MESSA
 
 class JsonSchemaBody(Struct):
     schema: dict[str, Any] | None = None
+    strict: bool | None = None
 
 
 class ResponseFormat(Struct):

@@ -163,7 +163,7 @@ def _constraint(form: ResponseFormat | None) -> Constraint | None:
     if value is None:
         raise bad_request(f"`response_format.{field}` is missing.", "response_format")
     source = bounded_source(value, f"`response_format.{field}`", "response_format")
-    return Constraint(form.type, source)
+    return Constraint(form.type, source, bool(form.json_schema and form.json_schema.strict))
 
 
 def _message(body: MessageBody, param: str) -> Message:

@@ -16,6 +16,7 @@ from reame.errors import Problem, RequestError
 from reame.messages import Finished, Text
 from reame.network import api_base
 from reame_gateway.escalation import wire
+from reame_gateway.escalation.conformance import conforms
 from reame_gateway.updates import Order
 
 # Both mark a request that must not be escalated again. A proxy drops the header, but passes on
@@ -57,9 +58,13 @@ class EndpointRoad:
         path = "/completions" if isinstance(order.job.prompt, str) else "/chat/completions"
         data = await self._send(path, order)
         try:
-            return wire.read_reply(data, order.job)
+            texts, end = wire.read_reply(data, order.job)
+            is_fit = all(conforms(text, order.job) for text in texts)
         except (ValueError, RecursionError):
             raise _failure("unreadable_reply") from None
+        if not is_fit:
+            raise _failure("constraint_broken")
+        return texts, end
 
     async def warm(self, order: Order) -> None:
         """Only a Reame can be warmed, and no other server gets to see the text."""

@@ -44,7 +44,8 @@ def _response_format(constraint: Constraint) -> Json:
         return {"type": "choice", "choices": value}
     if value == {"type": "object"}:
         return {"type": "json_object"}
-    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": value}}
+    named = {"name": "answer", "schema": value, "strict": constraint.strict or None}
+    return {"type": "json_schema", "json_schema": present(named)}
 
 
 def _tools(toolbox: Toolbox) -> Json:
@@ -134,9 +135,6 @@ def read_reply(data: bytes, job: Job) -> tuple[tuple[Text, ...], Finished]:
         raise ValueError("no answer")
     if any(choice.finish_reason == "content_filter" for choice in reply.choices):
         raise ValueError("the answer was withheld")
-    if job.constraint and job.constraint.kind == "json_schema":
-        for text in (text for text in texts if not text.calls):
-            msgspec.json.decode(text.text, type=msgspec.Raw)
     usage = reply.usage or _Usage()
     return texts, Finished(
         tuple(map(_reason, reply.choices, texts)),
