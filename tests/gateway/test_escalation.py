@@ -116,7 +116,13 @@ CITY = Tool("city", '{"properties": {"name": {"type": "string"}}}')
     ("limits", "good", "bad"),
     [
         ({"constraint": Constraint("choice", '["a"]')}, Text("a"), Text("b")),
-        ({"constraint": Constraint("regex", "a|b")}, Text("b"), Text("ab")),
+        ({"constraint": Constraint("regex", r"\w+;")}, Text("città;"), Text("città")),
+        ({"constraint": Constraint("regex", "a+;"), "stop": (";",)}, Text("aa"), Text("ab")),
+        (
+            {"constraint": Constraint("json_schema", '{"items": [{"format": "date"}]}')},
+            Text('["2030-01-31"]'),
+            Text('["tomorrow"]'),
+        ),
         *(
             (
                 {"toolbox": Toolbox((CITY,), required=True, several=False)},
@@ -138,9 +144,9 @@ def test_an_answer_is_checked_against_choices_patterns_and_tools(limits, good, b
 
 
 def test_checking_an_answer_reads_no_file_that_the_schema_names(tmp_path):
-    (tmp_path / "never.json").write_text("false")
-    schema = json.dumps({"$ref": (tmp_path / "never.json").as_uri()})
-    assert conforms(Text("1"), Job("prompt", constraint=Constraint("json_schema", schema)))
+    (tmp_path / "anything.json").write_text("true")
+    schema = json.dumps({"$ref": (tmp_path / "anything.json").as_uri()})
+    assert not conforms(Text("1"), Job("prompt", constraint=Constraint("json_schema", schema)))
 
 
 def test_a_batch_tries_a_failed_escalation_again(api, deep, tmp_path, monkeypatch):

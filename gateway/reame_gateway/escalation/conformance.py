@@ -1,43 +1,52 @@
-"""Whether another server's answer keeps to what the job allows, as a worker's always does."""
+"""Whether another server's answer keeps to what the job allows, as a worker's always does.
 
-from typing import Any
+The libraries are loaded on first use, since most gateways never need their megabytes.
+"""
+
+import contextlib
 
 import msgspec
 
-from reame.messages import CallPiece, Constraint, Job, Text, Toolbox
+from reame.messages import CallPiece, Job, Text, Toolbox
 
 
 def conforms(answer: Text, job: Job) -> bool:
     """Raises ValueError for what is not JSON where it should be."""
-    toolbox = job.toolbox or Toolbox(())
+    toolbox, constraint, text = job.toolbox or Toolbox(()), job.constraint, answer.text
     if answer.calls:
         is_few_enough = toolbox.several or len(answer.calls) == 1
         return is_few_enough and all(_is_allowed(call, toolbox) for call in answer.calls)
-    return not toolbox.required and (not job.constraint or _meets(answer.text, job.constraint))
+    if toolbox.required or not constraint:
+        return not toolbox.required
+    match constraint.kind:
+        case "choice":
+            choices: list[str] = msgspec.json.decode(constraint.source)
+            return text in choices
+        case "regex":
+            return _matches(text, constraint.source, may_be_cut=bool(job.stop))
+        case "json_schema":
+            return _is_valid(msgspec.json.decode(text), constraint.source)
 
 
 def _is_allowed(call: CallPiece, toolbox: Toolbox) -> bool:
     arguments = msgspec.json.decode(call.arguments, type=dict)
     schemas = (tool.parameters for tool in toolbox.callable if tool.name == call.name)
-    return any(_is_valid(arguments, msgspec.json.decode(schema)) for schema in schemas)
+    return any(_is_valid(arguments, schema) for schema in schemas)
 
 
-def _meets(text: str, constraint: Constraint) -> bool:
-    match constraint.kind:
-        case "choice":
-            return text in msgspec.json.decode(constraint.source)
-        case "regex":
-            return _is_valid(text, {"pattern": f"^(?:{constraint.source})$"})
-        case "json_schema":
-            return _is_valid(msgspec.json.decode(text), msgspec.json.decode(constraint.source))
+def _matches(text: str, pattern: str, *, may_be_cut: bool) -> bool:
+    from llguidance import LLMatcher, LLTokenizer
+
+    matcher = LLMatcher(LLTokenizer("byte"), LLMatcher.grammar_from_regex(pattern), log_level=0)
+    return matcher.consume_tokens(list(text.encode())) and (may_be_cut or matcher.is_accepting())
 
 
-def _is_valid(value: object, schema: dict[str, Any]) -> bool:
-    import jsonschema_rs  # Most gateways never need its megabytes.
+def _is_valid(value: object, schema: str) -> bool:
+    """False too under a schema that no draft's rules can read."""
+    import jsonschema_rs
 
-    try:
-        # Offline: a caller's `$ref` must not make the gateway fetch a file or a URL.
-        validator = jsonschema_rs.validator_for(schema, offline=True)
-    except jsonschema_rs.ValidationError:
-        return True  # The grammar took this schema, so the fault is not the answer's.
-    return validator.is_valid(value)
+    for build in (jsonschema_rs.validator_for, jsonschema_rs.Draft7Validator):
+        with contextlib.suppress(jsonschema_rs.ValidationError):
+            # Offline: a caller's `$ref` must not make the gateway fetch a file or a URL.
+            return build(schema, validate_formats=True, offline=True).is_valid(value)
+    return False
