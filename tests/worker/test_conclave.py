@@ -35,6 +35,7 @@ def test_different_results_are_different_votes():
     texts += ["2024-01-05", "2023-01-05", "[1, 2]", "[2, 1]", '{"a": "5"}', '{"a": 5}', "👍", "👎"]
     texts += [f"It opens on {each}." for each in ("9:30", "10:30", "2024-03-15", "2023-07-15")]
     texts += ["-5 degrees", "5 degrees", "x < 5", "x > 5", "```json" + " " * 9000 + "x"]
+    texts += ["Debit: 70", "Credit: 70", "x >= 7", "x <= 7"]
     texts += ["Yes, within 30 days.", "No, only within 30 days."]
     assert len({ballot.result for ballot in ballots(*texts)}) == len(texts)
 

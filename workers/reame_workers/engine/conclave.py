@@ -25,8 +25,8 @@ _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:(?:,\d{3})+(?:\.\d+)?|(?:\.\d{3})+,\d+|
 _DECLARED = re.compile(r"(?:\\boxed\{|####|answer(?: is|:))[^\w-]*(?=-?\d)", re.IGNORECASE)
 # However short the answer: "x = 5", "Total: 5", "It is 5", "18 dollars".
 _STATED = re.compile(
-    r"(?:(?:=|(?<=[^\W\d]):|\b(?:is|are|è)\b) *[$€£]?-?\d[\d.,/]*|^-?\d[\d.,]* (?:dollars|euros?))"
-    r"[.!]?\s*\Z"
+    r"(?:(?:(?<![<>!])=|\b(?:[Tt]otale?:|is |are |è )) *[$€£]?-?\d[\d.,/]*"
+    r"|^-?\d[\d.,]* (?:dollars|euros?))[.!]?\s*\Z"
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _FENCED = re.compile(r"```\w*+(.*?)```", re.DOTALL)
