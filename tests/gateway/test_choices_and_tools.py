@@ -74,6 +74,12 @@ def test_only_a_strict_tool_is_refused_for_what_no_grammar_can_express(api, stri
     assert api.chat("Find it", tools=tools, max_tokens=1).status == status
 
 
+@pytest.mark.parametrize("address", ["http://json-schema.org/draft-07/schema#", "schema.json"])
+def test_a_schema_may_name_any_draft(api, address):
+    form = {"type": "json_schema", "json_schema": {"schema": {"$schema": address, "const": 7}}}
+    assert api.chat("Seven?", response_format=form).text == "7"
+
+
 def test_token_ids_are_read_as_they_are(api):
     def complete(prompt):
         return api.openai.completions.create(

@@ -124,7 +124,7 @@ class Registry:
 
     def _absence(self, name: str | None, kind: ModelKind) -> str:
         others = [each for each in self.ready if self._kinds[each] == kind]
-        example = "smollm2-1.7b" if kind == "text" else "minilm"
+        example = "smollm2-1.7b" if kind == "text" else self._usual_embedder
         advice = f"Use one of: {', '.join(others)}" if others else f"Start a worker for {example}"
         return f"There is no {kind} model{f' {name!r}' if name else ''}. {advice}."
 
