@@ -28,6 +28,11 @@ FACTS = [
     "P. IVA: 00000000417",
     "Reviews: “They did my whole beard dye for just £5, and I was out in no time!”",
     "Info: Students get 10% off.",
+    "Lezione di trucco: 30 €",
+    "Durata trucco: 40 minuti",
+    "Sauna – Members: £4",
+    "Sauna – Non-members: £7",
+    "Tisane: 2,50 l'etto",
 ]
 INDEX = FactIndex(FACTS)
 
@@ -56,6 +61,10 @@ def select(question):
         ("Qual è la vostra partita IVA?", [14]),
         ("Is there a student discount?", [16]),
         ("How much is a whole beard dye?", []),
+        ("Quanto dura la lezione di trucco?", [18]),
+        ("How much is the sauna for members?", [19]),
+        ("How much is the sauna for non-members?", [20]),
+        ("Quanto costano le tisane?", [21]),
         ("How much is a nose trim?", []),
         ("How long does a beard trim take?", []),
         ("How much is a manicure?", []),

@@ -29,12 +29,14 @@ def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
         text, spaced = page.body.text(), page.body.text(separator=" ")
     elif exam.name.endswith(".csv"):
         spaced = " ".join(cell for row in csv.reader(text.splitlines()) for cell in row)
+    elif exam.name.endswith(".md"):
+        text = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", text)
     # Elements side by side may be shown with a gap or without.
     sheet, text = "\n".join(facts), " ".join(f"{text} {spaced}".split()).replace("**", "")
     assert [fact for fact in facts if fact.partition(": ")[2] not in text] == []
     assert [each for each in re.findall(r"\d[\d.,:]*\d|\d", spaced) if each not in sheet] == []
     assert all(question.is_met_by(sheet) for question in exam.questions if question.marks)
-    assert not re.search("(?i)cookie|newsletter|passionate|gallery|(?<!sono )benvenut", sheet)
+    assert not re.search("(?i)cookie|newsletter|passionate|gallery|(?-i:Benvenut)", sheet)
     assert condense(sheet) == facts
 
 
@@ -119,8 +121,41 @@ def test_values_are_copies_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
             "<h2>About us</h2><p>We love wood! Time stands still. We work across the county.",
             ["About us: We work across the county."],
         ),
+        (
+            "<p>Pass: £30 / month, £80 / term, £300 / year",
+            ["Pass: £30 / month, £80 / term, £300 / year"],
+        ),
+        (
+            "Tea\nItem   Small   Large\n----   -----   -----\nGreen          £4\nBlack  £2      £3",
+            ["Tea – Green – Large: £4", "Tea – Black – Small: £2", "Tea – Black – Large: £3"],
+        ),
+        ("-  MOT   £45\n-  Tyre  £60", ["MOT: £45", "Tyre: £60"]),
+        (
+            "Deposits are  not refunded  if you cancel  later than two whole days\n"
+            "before arrival,  and we  do not take  dogs.",
+            [
+                "Info: Deposits are not refunded if you cancel later than two whole days "
+                "before arrival, and we do not take dogs."
+            ],
+        ),
+        (
+            "~ PRIMI ~\nGnocchi* .... 10,50\nsolo il giovedì\n  Coperto: incluso\n\n* surgelati",
+            ["PRIMI – Gnocchi (solo il giovedì) (surgelati): 10,50", "PRIMI – Coperto: incluso"],
+        ),
+        (
+            "<dl><dt>Monday<dt>Friday<dd>8am – 7pm</dl><p><a href=mailto:hi@vet.example>Write</a>",
+            ["Monday, Friday: 8am – 7pm", "Email: hi@vet.example"],
+        ),
+        (
+            "# Hive\n- Parking\n  - Cars[^1]\n    - $8 per day\n\n[^1]: Members only.",
+            ["Parking – Cars (Members only): $8 per day"],
+        ),
+        (
+            "<section id=cookies><p>Order cookies on our website 2 days ahead.</section>",
+            ["Info: Order cookies on our website 2 days ahead."],
+        ),
     ],
-    ids=range(21),
+    ids=range(29),
 )
 def test_each_layout(source, facts):
     assert condense(source) == facts

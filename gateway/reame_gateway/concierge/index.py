@@ -28,7 +28,7 @@ Floats = NDArray[np.float32]
 
 # How far a fact has a word if it has only a synonym, or if only a fact on the same thing has it.
 SYNONYM, NEIGHBOUR = 0.9, 0.8
-_MOST_NEIGHBOURS, _BARE_VALUE_WORDS = 6, 6
+_MOST_NEIGHBOURS, _MOST_NAMESAKES, _BARE_VALUE_WORDS = 6, 3, 6
 # Shorter words are one slip away from too many others.
 # With a letter less, only a swap or a gap counts.
 _TYPO_LETTERS, _TWO_TYPOS_LETTERS = 6, 10
@@ -202,7 +202,9 @@ def _read_facts(lines: list[str]) -> list[Fact]:
             and not value.endswith(".")
         )
         is_sentence = value.endswith((".", "!")) and not parts[-1].endswith("?")
-        subject = topic_words(value if is_sentence else parts[-1])
+        # A size alone names nothing.
+        name = " ".join(parts[-1 if re.search(r"[^\W\d]{3}", parts[-1]) else -2 :])
+        subject = topic_words(value if is_sentence else name)
         implied = topic_words("open") if _OPENING_HOURS.search(folded(line)) else []
         facts.append(Fact(line, words, subject, implied, tuple(parts)))
         things[facts[-1].thing].append((facts[-1], is_bare))
@@ -210,7 +212,23 @@ def _read_facts(lines: list[str]) -> list[Fact]:
         for fact, is_bare in group if len(group) <= _MOST_NEIGHBOURS else ():
             if is_bare:
                 fact.neighbours.extend(w for other, bare in group if not bare for w in other.words)
+    _lend_fuller_names(facts)
     return facts
+
+
+def _lend_fuller_names(facts: list[Fact]) -> None:
+    """`Duration of yoga` is about the thing that another fact calls `Yoga class`."""
+    named: defaultdict[str, list[Fact]] = defaultdict(list)
+    for fact in facts:
+        for word in fact.subject if not fact.line.endswith(".") else ():
+            named[word.text].append(fact)
+    for fact in facts:
+        kind, rest = kind_asked(fact.thing[-1])
+        if kind and (name := {word.text for word in topic_words(rest)}):
+            namesakes = min((named[text] for text in name), key=len)
+            for other in namesakes if len(namesakes) <= _MOST_NAMESAKES else ():
+                if other is not fact and name <= {word.text for word in other.subject}:
+                    fact.neighbours.extend(other.subject)
 
 
 def _names_a_column(text: str) -> bool:

@@ -10,7 +10,12 @@ AMOUNT = (
     rf"(?:{_CURRENCY})\s?\d|\d\s?(?:[€$£¥]|(?:eur|euros?|usd|gbp|chf|dollar[si]?|pounds?)\b)|"
     r"\b\d+p\b"
 )
-_WHOLE_AMOUNT = rf"(?:{_CURRENCY})\s?[\d.,]+|[\d.,]+\s?(?:{_CURRENCY})|\bm2\b"
+# A price list often leaves its currency out. `9.30 - 12.30` and `1,50 m` are no prices.
+BARE_AMOUNT = (
+    r"(?:^|(?<![-–\d]) )(?<!alle )(?<!ore )(?<!at )(?<!to )\d+[.,]\d\d"
+    r"(?![\d.,]|\s?(?:[-–%]|[ap]\.?m\b|(?:l|m|kg|km|cm|to)\b(?!')|metr|litr))"
+)
+_WHOLE_AMOUNT = rf"(?:{_CURRENCY})\s?[\d.,]+|(?<![\d.,])[\d.,]++\s?(?:{_CURRENCY})|\bm2\b"
 _SPAN = (
     r"(?:min(?:s|ut\w+)?|h|hrs?|hours?|days?|nights?|weeks?|months?|years?|seconds?|"
     r"or[ae]|giorn[oi]|giornat[ae]|gg|nott[ei]|settiman[ae]|mes[ei]|ann[oi]|secondi)"
@@ -47,7 +52,7 @@ _KINDS = {
         r"mett\w+|impieg\w+)|(?:pre)?avviso|anticipo|prima|(?:si |devo |bisogna )?(?:aspett|"
         r"attend)\w+)|"
         rf"(?:dopo|tra|fra|entro) quanto|quant[ie] {_SPAN}|durata|tempi|tempistiche",
-        rf"(?:\d|\b{_COUNT})[\s-]?(?:\w+ )?{_SPAN}\b(?! (?:old|of age|di eta|compiuti))|"
+        rf"(?:\d|\b{_COUNT})[\s-]?(?:\w{{1,20}} )?{_SPAN}\b(?! (?:old|of age|di eta|compiuti))|"
         r"\d'|\b(?:same|next)[ -]day\b|\bovernight\b|"
         r"\bin giornata\b",
         r"duration|length|time|minutes|hours|days|durata|temp[oi]|minuti|giorni",
@@ -58,9 +63,9 @@ _KINDS = {
         r"what (?:\w+ ){1,3}pay(?:ing)?|(?:che|quale) cifra|quanto (?:\w+ ){0,2}?"
         r"(?:cost\w+|v[ie]+n\w+|verr\w+|spend\w+|pag\w+|chied\w+|prend\w+|vo\w+|ammonta)|"
         r"quant'e|quanto per|prezz[oi]|cost[oia]|costano|tariff[ae]|spesa",
-        rf"{AMOUNT}|\d\s?%|\b(?:free|included|complimentary|no charge|on request|exclude vat|"
+        rf"{AMOUNT}|\d\s?%|\b(?:free|included|complimentary|no charge|on request|poa|"
         r"quot(?:e|ed|ation)|gratis|gratuit\w+|inclus[oaie]|iva esclusa|compres[oaie]|"
-        r"su richiesta|preventivo)\b",
+        r"su richiesta|preventivo|(?:in|ex)cludes? vat)\b",
         rf"{_CURRENCY}|price|cost|fee|rate|amount|prezz[oi]|cost[oi]|tariff[ae]|importo|listino",
     ),
     "email": _Kind(
@@ -75,7 +80,7 @@ _KINDS = {
         r"cellulare)|(?:che|quale|vostro) numero|numero (?=per|da)|telefon\w+|chiamar(?:vi|ti)|"
         r"vi (?:posso )?chiam\w+|recapito",
         r"(?:\+|\b0|\b3|\b8|\()\d{1,4}\)?(?:[ ./-]\(?\d{2,8}\)?){1,4}(?<=\d{3})|\+\d{8}|"
-        r"\b\d{3}[ .-]\d{3,4}[ .-]\d{4}\b|\b\d{2,4}(?: \d\d){3,4}\b",
+        r"\b\d{3}[ .-]\d{3,4}[ .-]\d{4}\b|\b\d{3}-\d{4}\b|\b\d{2,4}(?: \d\d){3,4}\b",
         r"\btel\b|phone|mobile|whatsapp|telefono|cell",
     ),
     "address": _Kind(
@@ -94,7 +99,8 @@ _KINDS = {
         r"address|location|find us|indirizzo|\bsede\b|dove siamo",
     ),
     "day": _Kind(
-        r"(?:what|which) days?(?: of the week)?|(?:che|qual[ei]) giorn[oi](?: della settimana)?",
+        r"(?:what|which) days?(?: of the week)?|(?:che|qual[ei]) giorn[oi](?: della settimana)?|"
+        r"giorn[oi] di(?= chius| apert)",
         rf"{WEEKDAY}|\b{_MONTH}\b|\b\d\d?/\d\d?\b",
     ),
     "hours": _Kind(
@@ -105,7 +111,7 @@ _KINDS = {
     ),
     "time": _Kind(
         r"(?:what|which) (?:year|date|month)|when(?! (?:i|we|my)\b)|quando",
-        rf"{_CLOCK}|{WEEKDAY}|\b{_MONTH}\b|\b(?:1\d|20)\d\d\b|\d\s?(?:\w+ )?{_SPAN}\b|"
+        rf"{_CLOCK}|{WEEKDAY}|\b{_MONTH}\b|\b(?:1\d|20)\d\d\b|\d\s?(?:\w{{1,20}} )?{_SPAN}\b|"
         r"\b\d\d?/\d\d?\b|"
         r"\b(?:daily|every|before|after|ogni|prima|dopo)\b",
         r"hours|open|orari|apert",
@@ -129,7 +135,8 @@ _TESTIMONY = re.compile(r'[“«"][^“”«»"]{40,}[”»"]')
 _GIVEN = {name: re.compile(kind.given) for name, kind in _KINDS.items()}
 _SPELLED_OUT = {
     "price": rf"{AMOUNT}|^[\d.,' ]+$",
-    "hours": rf"{_CLOCK}|\d|clos|chius",
+    "duration": r"^[^€$£]*$",
+    "hours": rf"{_CLOCK}|\d\s?[-–]\s?\d|24|clos|chius",
     "address": _KINDS["address"].given,
 }
 _LABELLED = {name: re.compile(kind.labelled) for name, kind in _KINDS.items()}
@@ -152,7 +159,8 @@ def kinds_given(value: str, label: str = "") -> frozenset[str]:
     kinds = {name for name, pattern in _GIVEN.items() if pattern.search(text)}
     if re.search(r"\d", text) and not kinds & {"price", "duration", "email"}:
         kinds |= {name for name, pattern in _LABELLED.items() if pattern.search(label)}
-    if re.fullmatch(r"\d[\d.,' ]*[.,]\d\d", text):  # A price list often leaves its currency out.
+    is_bare = re.fullmatch(r"\d[\d.,' ]*[.,]\d\d", text) or re.search(BARE_AMOUNT, text)
+    if is_bare or re.search(AMOUNT, label.partition(" (")[0]):
         kinds.add("price")
     if not _GIVEN["number"].search(re.sub(rf"{_WHOLE_AMOUNT}|\d+:\d\d", "", f"{label} {text}")):
         kinds.discard("number")

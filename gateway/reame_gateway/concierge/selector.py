@@ -1,5 +1,6 @@
 """Picks the facts that answer a question, with no language model."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,43 +9,43 @@ import numpy as np
 from reame_gateway.concierge.evidence import Evidence, Sense, candidates, gather, named_share
 from reame_gateway.concierge.index import SYNONYM, Fact, FactIndex, Query
 from reame_gateway.concierge.kinds import spells_out
-from reame_gateway.concierge.words import all_words
+from reame_gateway.concierge.words import folded, topic_words
 
 # The log-odds that a fact answers, against none doing so, are the sum of its evidence times these.
 # `python -m bench.parts concierge-fit` works them out from the tuning exams.
 WITH_EMBEDDINGS = Evidence(
-    constant=-6.67,
-    shared=3.34,
-    shared_at_the_end=0.37,
-    accounted=0.92,
-    named=0.66,
-    qualified_otherwise=-1.35,
-    replaces=-0.07,
-    contradicted=-1.87,
-    outdone=-2.48,
-    other_number=-0.08,
-    nearly_named=-1.51,
-    asks_for_a_kind=2.26,
-    wants_a_statement=2.04,
-    asks_for_a_property=-2.19,
-    stands_out=2.71,
-    leads=5.96,
+    constant=-6.41,
+    shared=3.03,
+    shared_at_the_end=0.43,
+    accounted=0.94,
+    named=0.9,
+    qualified_otherwise=-1.32,
+    replaces=-0.13,
+    contradicted=-2.13,
+    outdone=-2.26,
+    other_number=-0.44,
+    nearly_named=-1.41,
+    asks_for_a_kind=1.88,
+    wants_a_statement=1.75,
+    asks_for_a_property=-2.32,
+    stands_out=2.7,
+    leads=5.84,
 )
 WORDS_ALONE = Evidence(
-    constant=-5.93,
-    shared=4.59,
-    shared_at_the_end=1.16,
-    accounted=0.43,
-    named=1.62,
-    qualified_otherwise=-0.66,
+    constant=-5.57,
+    shared=4.42,
+    shared_at_the_end=1.15,
+    accounted=0.48,
+    named=1.73,
+    qualified_otherwise=-0.69,
     replaces=0.25,
-    contradicted=-1.58,
-    outdone=-4.81,
-    other_number=-1.19,
-    nearly_named=-1.49,
-    asks_for_a_kind=2.13,
-    wants_a_statement=2.49,
-    asks_for_a_property=-3.02,
+    contradicted=-1.68,
+    outdone=-4.21,
+    other_number=-1.46,
+    nearly_named=-1.39,
+    asks_for_a_kind=1.62,
+    wants_a_statement=2.08,
+    asks_for_a_property=-3.16,
     stands_out=0.0,
     leads=0.0,
 )
@@ -52,6 +53,8 @@ WORDS_ALONE = Evidence(
 # Whoever asks about "that floor" has seen one, so an absence is less likely. The exams have too few
 # such questions to fit this.
 _POINTED_AT_ODDS = 1.5
+
+_LACK = re.compile(r"\b(?:without\b|senza\b|non-\w|non (?:member|resident|soci|iscritt|tesserat))")
 
 MOST_OFFERED = 7
 # A fact this likely, beside the likeliest, is offered too.
@@ -103,6 +106,8 @@ def by_words(index: FactIndex, query: Query) -> list[str] | None:
     facts = _those_with_most(
         facts, lambda fact: spells_out(fact.line.partition(": ")[2], query.kind)
     )
+    if query.kind:  # The price under a thing's own heading, before a sentence that mentions it.
+        facts = _those_with_most(facts, lambda fact: _is_headed_by(fact, query))
     facts = _those_with_most(
         facts, lambda fact: sum(any(map(word.is_like, fact.subject)) for word in query.words)
     )
@@ -135,8 +140,14 @@ def _those_with_most(facts: list[Fact], measure: Callable[[Fact], int]) -> list[
     return [fact for fact, own in zip(facts, measures, strict=True) if own == most]
 
 
+def _is_headed_by(fact: Fact, query: Query) -> bool:
+    heading = topic_words(" ".join(fact.thing))
+    is_a_question = fact.thing[-1].endswith("?")
+    return not is_a_question and all(any(map(word.is_like, heading)) for word in query.words)
+
+
 def _lacks_something(text: str) -> bool:
-    return not {"without", "senza"}.isdisjoint(all_words(text))
+    return _LACK.search(folded(text)) is not None
 
 
 def _differ_only_in_value(facts: list[Fact], query: Query) -> bool:

@@ -75,6 +75,7 @@ include included exclude excluded incluso compreso escluso
 group groups party gruppo gruppi comitiva
 private individual privato individuale
 age old eta
+area areas region county zona zone provincia dintorni
 summer estate giugno luglio agosto june july august
 """
 GROUPS = [line.split() for line in _MEANINGS.strip().replace("\n ", " ").splitlines()]

@@ -67,8 +67,8 @@ _SELF_PORTRAIT = any_of(r"""
     la_nostra_storia perche_(?:noi|scegl)
 """)
 _CHATTER = any_of(r"""
-    testimonial reviews\b ^review$ kind_words what_.*_say blog\b latest_news hero\b dicono recension
-    opinioni magazine
+    testimonial reviews\b ^review$ kind_words what_.{0,60}_say blog\b latest_news hero\b dicono
+    recension opinioni magazine
 """)
 _NAME = re.compile(r"(?<=[a-zà-ù,] )[A-Z][a-zà-ù]{2}")
 _NOTICE = any_of(r"""

@@ -1,5 +1,6 @@
 """Reads HTML into blocks, without its navigation, its notices and its scripts."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -33,7 +34,10 @@ _CHROME = re.compile(
     r"(?:^|[\s_-])(?:nav|navbar|navigation|breadcrumbs?|social|share|newsletter|pagination|"
     r"form-done|form-fail)(?:$|[\s_-])"
 )
+_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+")
+_MAILTO = re.compile(f"mailto:({_EMAIL.pattern})")
 _CONSENT = re.compile("cookie|consent|gdpr|iubenda|onetrust")
+_BANNER = re.compile("cookies?[_-]?(?:ba[rn]|notice|law|pop|messag)|consent|gdpr|iubenda|onetrust")
 _TEASER = re.compile(r"(?:^|[\s_-])(?:post|summary-item|quote)(?:$|[\s_-])")
 # A form, a customer's praise or the start of a blog's post is no longer than this.
 _MOST_ASIDE_BLOCKS = 6
@@ -51,7 +55,15 @@ def read_html(source: str) -> tuple[list[Block], str]:
     for node in reversed(page.css("body [hidden], body [style]")):
         if _is_hidden(node):
             node.decompose()
-    return (_children(page.body, 0) if page.body else []), tidy(title.text()) if title else ""
+    blocks = [*_children(page.body, 0), _linked_emails(page.body)] if page.body else []
+    return blocks, tidy(title.text()) if title else ""
+
+
+def _linked_emails(body: LexborNode) -> Section:
+    """Those that the page shows only as a link, such as "write to us"."""
+    links = (_MAILTO.match(link.attributes.get("href") or "") for link in body.css("a"))
+    shown = set(_EMAIL.findall(body.text(separator=" ")))
+    return Section([Paragraph(m[1]) for m in links if m and m[1] not in shown], apart=True)
 
 
 def _children(parent: LexborNode, depth: int) -> list[Block]:
@@ -72,7 +84,8 @@ def _element(node: LexborNode, depth: int, *, is_card: bool) -> list[Block]:
     tag, names = node.tag or "", _names(node)
     if depth > _MAX_DEPTH or (_is_struck(node) and _text(node)):
         return [Paragraph(_text(node))]
-    if _CONSENT.search(names) and filler.is_cookie_notice(_text(node), is_banner=True):
+    is_banner = _BANNER.search(names) is not None
+    if _CONSENT.search(names) and filler.is_cookie_notice(_text(node), is_banner=is_banner):
         return []
     if tag in ("nav", "button", "select") or _CHROME.search(names):
         return [Section(list(_hard_facts(_children(node, depth))), apart=tag == "nav")]
@@ -82,7 +95,19 @@ def _element(node: LexborNode, depth: int, *, is_card: bool) -> list[Block]:
         return [
             Section([*(Heading(MINOR_LEVEL, _text(c)) for c in node.css("caption")), _table(node)])
         ]
-    return _grouped(_children(node, depth), node, is_card=is_card)
+    blocks = _children(node, depth)
+    return _grouped(_with_terms_joined(blocks) if tag == "dl" else blocks, node, is_card=is_card)
+
+
+def _with_terms_joined(blocks: list[Block]) -> list[Block]:
+    """Terms in a row share the description that follows them."""
+    joined: list[Block] = []
+    for level, run in itertools.groupby(blocks, lambda b: isinstance(b, Heading) and b.level):
+        if level == MINOR_LEVEL:
+            joined.append(Heading(level, ", ".join(b.text for b in run if isinstance(b, Heading))))
+        else:
+            joined += run
+    return joined
 
 
 def _grouped(blocks: list[Block], node: LexborNode, *, is_card: bool) -> list[Block]:
@@ -132,8 +157,12 @@ def _titled(blocks: list[Block], card: LexborNode) -> list[Block]:
     first = blocks[0]
     is_list = card.tag in ("ul", "ol", "p")
     if isinstance(first, Paragraph) and wording.is_name(first.text) and not is_list:
-        return [Heading(MINOR_LEVEL + 1, first.text), *blocks[1:]]
+        return [Heading(MINOR_LEVEL + 1 + _items_around(card), first.text), *blocks[1:]]
     return blocks
+
+
+def _items_around(node: LexborNode) -> int:
+    return 0 if (parent := node.parent) is None else (parent.tag == "li") + _items_around(parent)
 
 
 def _line(run: list[LexborNode]) -> list[Block]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from reame.delimited import SEPARATORS, split_rows, trimmed
 from reame_gateway.concierge.stenografo import wording
+from reame_gateway.concierge.stenografo.aligned import may_be_a_row, read_aligned
 from reame_gateway.concierge.stenografo.blocks import (
     Block,
     Heading,
@@ -19,7 +20,10 @@ from reame_gateway.concierge.stenografo.blocks import (
 )
 
 _SAMPLE_LINES = 200
+_LONGEST_TITLE = 120
 _GAP = re.compile(r"(?<=[^\s.!?]) {3,}")
+_STARRED = re.compile(r"^\* +", re.MULTILINE)
+_ORNAMENTED = re.compile(r"([~=*_-])[~=*_ -]*+(.*?\w)[~=*_ -]*\1")
 _BULLET = re.compile(r"^\s*[-–•·*]\s+")
 
 
@@ -61,6 +65,8 @@ def _is_prose(lines: list[str], rows: list[list[str]], separator: str) -> bool:
 
 def read_plain(text: str) -> list[Block]:
     blocks: list[Block] = []
+    if len(_STARRED.findall(text)) == 1 and re.search(r"\w\*", text):  # A footnote, and no bullet.
+        text = _STARRED.sub("*", text)
     for stanza in re.split(r"\n\s*\n", "\n".join(text.splitlines())):
         match list(_stanza(stanza.splitlines())):
             case [Paragraph(first) | Heading(_, first)] if _is_heading(first, alone=True):
@@ -73,21 +79,23 @@ def read_plain(text: str) -> list[Block]:
 
 
 def _stanza(lines: list[str]) -> Iterator[Block]:
-    for width, group in itertools.groupby(lines, lambda line: len(_cells(line))):
+    text: list[str] = []
+    for has_gaps, group in itertools.groupby(lines, lambda line: may_be_a_row(_unbulleted(line))):
         run = list(group)
-        if width > 2 and len(run) > 1:
-            rows = list(map(_cells, run))
-            if _shouts(rows[0][0]) and not _shouts(rows[0][1]):  # A title in its corner.
-                yield Heading(4, rows[0][0])
-            yield Table(rows)
-        else:
-            yield from map(_as_heading, _unwrapped(run))
+        if not (has_gaps and (table := read_aligned(list(map(_unbulleted, run))))):
+            text += run
+            continue
+        yield from map(_as_heading, _unwrapped(text))
+        text, (corner, *header) = [], table.rows[0]
+        if _shouts(corner) and not any(_shouts(each) or wording.has_digit(each) for each in header):
+            yield Heading(4, corner)
+        yield table
+    yield from map(_as_heading, _unwrapped(text))
 
 
-def _cells(line: str) -> list[str]:
-    """Those of a table that spaces align; none if the line is no row of one."""
-    cells = list(map(tidy, re.split(r"(?<![.!?]) {2,}", line.strip())))
-    return cells if len(cells) > 2 and not wording.LABELLED.match(line) else []
+def _unbulleted(line: str) -> str:
+    """With its columns where they were."""
+    return _BULLET.sub(lambda bullet: " " * len(bullet[0]), line)
 
 
 def _as_heading(line: Paragraph | Note) -> Block:
@@ -95,7 +103,7 @@ def _as_heading(line: Paragraph | Note) -> Block:
 
 
 def _is_heading(line: str, *, alone: bool) -> bool:
-    return (
+    return not line.startswith("*") and (
         line.endswith((":", "?"))
         or (wording.is_name(line) and not wording.is_hard_fact(line))
         or (alone and _shouts(line))
@@ -118,17 +126,27 @@ def _unwrapped(lines: list[str]) -> list[Paragraph | Note]:
             joined[-1] = joined[-1]._replace(text=f"{last} {line}")
         elif not any(map(str.isalnum, line)):
             continue
-        elif margin > priced_margin and not wording.has_amount(line):
+        elif _is_set_under(line, margin - priced_margin, is_listed=is_listed):
             joined.append(Note(line))
         else:
             joined.append(Paragraph(line, is_listed))
-            priced_margin = margin if wording.has_amount(line) else math.inf
+            priced_margin = margin if wording.has_price(line) else math.inf
     return joined
+
+
+def _is_set_under(line: str, indent: float, *, is_listed: bool) -> bool:
+    """Whether it is a note on the priced line above, from which it has this indent."""
+    goes_on = indent == 0 and line[0].islower() and not is_listed and not wording.is_hard_fact(line)
+    is_title = line[0].isupper() and len(line.split()) == 1
+    stands_alone = is_title or wording.LABELLED.match(line) or wording.has_price(line)
+    return (indent > 0 or goes_on) and not stands_alone
 
 
 def _spaced(line: str) -> str:
     """A tab, or a lone wide gap, stands between a label and its value."""
     line = line.strip()
+    if len(line) <= _LONGEST_TITLE and (title := _ORNAMENTED.fullmatch(line)):
+        return tidy(title[2])
     if len(_GAP.findall(line)) == 1 and not wording.LABELLED.match(line):
         line = _GAP.sub("\t", line)
     return tidy(line.replace("\t", " ... "))

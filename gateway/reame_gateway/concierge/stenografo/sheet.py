@@ -17,7 +17,7 @@ from reame_gateway.concierge.stenografo.blocks import (
 from reame_gateway.concierge.stenografo.tables import cells_of
 
 _TOWN = re.compile(r"\d{5} [A-Z]\D*|(?:[A-Z]\D* )?[A-Z]{1,2}\d\w? \d[A-Z]{2}")
-_FOOTNOTE = re.compile(r"\(?(\*+|†)\)?\s*(\S.*)")
+_FOOTNOTE = re.compile(r"\(?(\*+|†|\[\^\w+\])[):]?\s*(\S.*)")
 # In English and in Italian, for a value that has no label of its own.
 _CONTACT_LABELS = {
     "email": ("Email", "Email"),
@@ -57,7 +57,8 @@ class _Writer:
         self._italian = italian
         self._advertises = advertises
         self._open: list[_Open] = []
-        self._pending_name: _Fact | None = None
+        # A name or a street, which the next line may give its value or its town.
+        self._unfinished: _Fact | None = None
         self._chatter_depth = 0
         self.facts: list[_Fact] = []
 
@@ -94,7 +95,7 @@ class _Writer:
                 self._paragraph(value)
 
     def _section(self, section: Section) -> None:
-        outer, self._pending_name = self._open, None
+        outer, self._unfinished = self._open, None
         first = section.blocks[0] if section.blocks else None
         # A heading as large as an earlier one ends that one's reach, from inside a section too.
         level = 0 if section.apart else first.level if isinstance(first, Heading) else 99
@@ -102,10 +103,10 @@ class _Writer:
         self._chatter_depth += section.is_chatter
         self.write(section.blocks)
         self._chatter_depth -= section.is_chatter
-        self._open, self._pending_name = outer, None
+        self._open, self._unfinished = outer, None
 
     def _close(self, floor: int, level: int) -> None:
-        self._pending_name = None
+        self._unfinished = None
         while len(self._open) > floor and self._open[-1].heading.level >= level:
             ended = self._open.pop()
             text = ended.heading.text
@@ -118,19 +119,18 @@ class _Writer:
                 self._statement(text)
 
     def _paragraph(self, text: str, *, is_listed: bool = False) -> None:
-        name, self._pending_name = self._pending_name, None
+        above, self._unfinished = self._unfinished, None
+        is_street = above is not None and "address" in kinds_given(above.value)
         if (note := _FOOTNOTE.fullmatch(text)) and self._attach_footnote(note[1], note[2]):
             return
         if filler.is_quotation(text):
             if wording.has_digit(text):  # Whole, so that it does not pass for the owner's word.
                 self._add([], text)
-        elif name and wording.is_bare_value(text) and not _is_another_fact(name.value, text):
+        elif above and is_street and _TOWN.fullmatch(text):
+            above.value += f" {text}"
+        elif above and not is_street and _is_its_value(text, above.value):
             self.facts.pop()
-            self._add([name.value], text)
-        elif (
-            _TOWN.fullmatch(text) and self.facts and "address" in kinds_given(self.facts[-1].value)
-        ):
-            self.facts[-1].value += f" {text}"
+            self._add([above.value], text)
         elif wording.is_condition(text) and self._attach_condition(text):
             pass
         elif self._under_a_question and not self._in_chatter:
@@ -183,8 +183,8 @@ class _Writer:
             )
             labels = [contact[self._italian]] if contact and not wording.is_sentence(text) else []
             self._add(labels, text)
-            if wording.is_name(text) and not contact:
-                self._pending_name = self.facts[-1]
+            if wording.is_name(text) and not kinds & {"phone", "email"}:
+                self._unfinished = self.facts[-1]
 
     def _add(
         self,
@@ -220,7 +220,7 @@ class _Writer:
             under.conditions.append(text)
             return True
         is_general = re.search(r"\b(?:all|prices|tutti|prezzi)\b", text, re.IGNORECASE)
-        priced = [fact for fact in under.facts if wording.has_amount(fact.value)]
+        priced = [fact for fact in under.facts if wording.has_price(fact.value)]
         last = under.facts[-1]
         if is_general:
             targets = priced
@@ -246,12 +246,14 @@ class _Writer:
         for fact in marked:
             fact.conditions.append(text)
             fact.answered_marks.add(mark)
+            fact.labels = [pattern.sub("", label) for label in fact.labels]
         return bool(marked)
 
 
-def _is_another_fact(first: str, second: str) -> bool:
+def _is_its_value(text: str, name: str) -> bool:
     """Opening hours are no label for the phone number below them."""
-    return "phone" in kinds_given(second) and wording.is_hard_fact(first)
+    is_another_fact = "phone" in kinds_given(text) and wording.is_hard_fact(name)
+    return wording.is_bare_value(text) and not is_another_fact
 
 
 def write_sheet(blocks: list[Block], title: str, *, italian: bool) -> list[str]:

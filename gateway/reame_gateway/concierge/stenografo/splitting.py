@@ -14,14 +14,16 @@ _RUNS_INTO_ITS_PRICE = re.compile(
     r"(?:[€$£]\s?\d|\d[\d.,]*\s?(?:€|euro))"
 )
 _SEPARATOR = re.compile(r"\s+[|·•]\s+")
-_DASH = re.compile(r"\s+[-–—/]\s+(?=\D)")
+_DASH = re.compile(r"\s+[-–—]\s+(?=\D)")
+_BEFORE_AN_EMAIL = re.compile(r"(?<=\d) [-–—/] (?=(?:\S+: )?\S+@)")
 
 
 def parts(line: str) -> list[str]:
     """A footer strings its facts on one line. A name and its price on one line stay together."""
     found = _SEPARATOR.split(line)
-    if len(found) == 1 and _are_apart(dashed := _DASH.split(line)):
-        found = dashed
+    if len(found) == 1:
+        dashed = _DASH.split(line)
+        found = dashed if _are_apart(dashed) else _BEFORE_AN_EMAIL.split(line)
     return [line] if sum(map(wording.has_amount, found)) == 1 else found
 
 
@@ -36,7 +38,5 @@ def label_and_value(text: str) -> tuple[str, str] | None:
 
 def _are_apart(dashed: list[str]) -> bool:
     """A dash also joins a label to its value, and the ends of a range."""
-    facts = list(filter(wording.is_hard_fact, dashed))
-    has_email = len(facts) > 1 and any("@" in part for part in facts)
     has_notice = len(dashed) > 2 and any(map(filler.is_cookie_notice, dashed))
-    return len(facts) > 2 or has_email or has_notice
+    return has_notice or sum(map(wording.is_hard_fact, dashed)) > 2

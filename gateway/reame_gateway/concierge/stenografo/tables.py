@@ -11,6 +11,7 @@ from reame_gateway.concierge.stenografo.blocks import Table
 from reame_gateway.concierge.words import folded
 
 _CONDITIONS = re.compile(r"conditions?|condizioni|unit[sa]?|u\.?m\.?|currency|valuta")
+_MOST_KEYS = 8
 _REMARKS = re.compile(r"not[ae]s?|remarks?|comments?|annotazioni")
 
 
@@ -77,6 +78,7 @@ def _row_cells(row: list[str], header: list[str], keys: list[int], group: str) -
         c for c in others if _REMARKS.fullmatch(folded(header[c])) and wording.is_brief(row[c])
     ]
     prices = [c for c in others if c not in remarks and "price" in kinds_given(row[c], header[c])]
+    notes = [c for c in notes if not (prices and c in remarks)]
     if not others:
         yield Cell([group, *names[:-1]], names[-1], [])
     for column in others:
@@ -128,7 +130,7 @@ def _key_columns(rows: list[list[str]], width: int) -> list[int]:
     # A column of bare values, such as sizes, is used only if the names alone are not enough.
     usable = [column for column in range(width) if share(column, is_price) < 0.5]
     usable.sort(key=lambda column: share(column, _is_measure) > 0.5)
-    for column in usable[: width - 1]:
+    for column in usable[: min(width - 1, _MOST_KEYS)]:
         keys.append(column)
         distinct = len({tuple(row[key] for key in keys) for row in rows})
         if distinct >= len(set(map(tuple, rows))) and any(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from reame_gateway.concierge.kinds import AMOUNT, kinds_given
+from reame_gateway.concierge.kinds import AMOUNT, BARE_AMOUNT, kinds_given
 from reame_gateway.concierge.words import all_words, folded
 
 
@@ -12,8 +12,8 @@ def any_of(words: str) -> re.Pattern[str]:
 
 
 CONDITION = any_of(r"""
-    only\b by_appointment on_request subject_to exclud except not_included extra\b minimum maximum
-    massimo min\. booking_(?:is_)?(?:required|essential) required\b plus_vat vat\b includ
+    only\b by_appointment on_request subject_to exclud except(?:ing)?\b not_included extra\b minimum
+    maximum massimo min\. booking_(?:is_)?(?:required|essential) required\b plus_vat vat\b includ
     per_person unless valid\b solo\b soltanto su_appuntamento su_prenotazione su_richiesta previo
     previa esclus inclus compres tranne salvo minim[oa]\b iva\b obbligatori a_persona valid[oa]\b
 """)
@@ -48,6 +48,11 @@ def has_digit(text: str) -> bool:
 
 def has_amount(text: str) -> bool:
     return re.search(AMOUNT, folded(text)) is not None
+
+
+def has_price(text: str) -> bool:
+    """With its currency or without."""
+    return re.search(f"{AMOUNT}|{BARE_AMOUNT}", folded(text)) is not None
 
 
 def is_hard_fact(text: str) -> bool:
