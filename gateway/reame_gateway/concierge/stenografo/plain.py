@@ -147,6 +147,7 @@ def _spaced(line: str) -> str:
     line = line.strip()
     if len(line) <= _LONGEST_TITLE and (title := _ORNAMENTED.fullmatch(line)):
         return tidy(title[2])
-    if len(_GAP.findall(line)) == 1 and not wording.LABELLED.match(line):
-        line = _GAP.sub("\t", line)
+    match _GAP.split(line):
+        case [name, value] if wording.is_name(name) and wording.is_bare_value(value):
+            line = line if wording.LABELLED.match(line) else f"{name}\t{value}"
     return tidy(line.replace("\t", " ... "))
