@@ -55,8 +55,8 @@ class Opinion(NamedTuple):
 
 # `python -m bench.parts concierge-fit-model` works these out from the tuning exams, here for
 # SmolLM2-1.7B and 360M. A tiny model often misses a link, so its silence says less.
-WEIGHTS = Opinion(constant=-1.45, selector_odds=0.68, fresh=2.64, copied=-0.95, lead=2.89)
-TINY_WEIGHTS = Opinion(constant=-0.47, selector_odds=0.82, fresh=2.22, copied=-1.47, lead=1.99)
+WEIGHTS = Opinion(constant=-1.42, selector_odds=0.7, fresh=2.86, copied=-1.05, lead=2.65)
+TINY_WEIGHTS = Opinion(constant=-0.46, selector_odds=0.83, fresh=2.36, copied=-1.66, lead=1.92)
 _TINY_PARAMETERS = 1e9
 # A model that has not read the sheet learns the trade from any one fact, so each gains more.
 _GAIN_WITHOUT_THE_SHEET = 0.8
