@@ -54,7 +54,8 @@ class Opinion(NamedTuple):
 
 
 # `python -m bench.parts concierge-fit-model` works these out from the tuning exams, here for
-# SmolLM2-1.7B and 360M. A tiny model often misses a link, so its silence says less.
+# SmolLM2-1.7B and, on 22 of the businesses, 360M. A tiny model often misses a link, so its
+# silence says less.
 WEIGHTS = Opinion(constant=-1.42, selector_odds=0.7, fresh=2.86, copied=-1.05, lead=2.65)
 TINY_WEIGHTS = Opinion(constant=-0.46, selector_odds=0.83, fresh=2.36, copied=-1.66, lead=1.92)
 _TINY_PARAMETERS = 1e9
