@@ -76,9 +76,11 @@ class Registry:
         default = self._default_model if kind == "text" else None
         name = default if requested in (None, "", DEFAULT_MODEL) else requested
         if (name or self._first_of(kind)) not in self.ready:
-            if kind == "embedding" and self.summon:
-                name = await self.summon(name) or name
-            await self._look_again()
+            if kind == "embedding" and self.summon and (summoned := await self.summon(name)):
+                name = summoned
+                await self.refresh()  # The last poll, however recent, may predate its worker.
+            else:
+                await self._look_again()
         await self.require_ready()
         if name is not None and name == default:
             return name

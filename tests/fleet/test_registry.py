@@ -1,0 +1,38 @@
+"""When the gateway reads the roster of workers."""
+
+import math
+from unittest import mock
+
+import pytest
+
+from reame.config import Config
+from reame.errors import RequestError
+from reame.fleet import Heartbeat, ModelCard, Pace
+from reame_gateway.routing.registry import Registry
+
+
+def beat(model, kind):
+    card = ModelCard(model, "digest", "engine", 128, "fingerprint", "corpus", kind=kind)
+    return Heartbeat(model, "", "token", card, Pace(0.02, 0.05), 0, group="us")
+
+
+async def test_a_summoned_worker_is_found_however_recent_the_last_poll(monkeypatch):
+    roster = [beat("chat", "text")]
+    read_roster = mock.AsyncMock(return_value=roster)
+    monkeypatch.setattr("reame_gateway.routing.registry.read_roster", read_roster)
+    monkeypatch.setattr("reame_gateway.routing.registry._FRESH_S", math.inf)
+    registry = Registry(mock.MagicMock(), "us", Config())
+    await registry.refresh()
+
+    async def summon(name):
+        if name != "minilm":
+            return None
+        roster.append(beat(name, "embedding"))
+        return name
+
+    registry.summon = summon
+    assert await registry.resolve("minilm", "embedding") == "minilm"
+    reads = read_roster.await_count
+    with pytest.raises(RequestError, match="no embedding model 'other'"):
+        await registry.resolve("other", "embedding")
+    assert read_roster.await_count == reads
