@@ -92,10 +92,11 @@ def test_a_shared_answer_runs_until_its_last_listener_leaves_and_is_then_not_sto
     wait_until(lambda: (api.counters() - before)["cancelled_requests"] == 1, "the cancellation")
     with api.opened(CHAT, body) as again:
         assert again.getresponse().headers["X-Reame-Cache"] == "miss"
+    # Or the next test, on the same server, would count this request's work as its own.
+    wait_until(lambda: (api.counters() - before)["cancelled_requests"] == 2, "the cancellation")
 
 
 def test_a_client_that_leaves_in_prefill_stops_the_work_and_the_prefix_is_kept(api):
-    wait_until(lambda: not api.gauge("running_requests"), "a quiet worker")
     body, before = {"prompt": DOCUMENT * 4, "max_tokens": 1, "cache_salt": "leaver"}, api.counters()
     with api.opened("/v1/completions", body):
         wait_until(lambda: (api.counters() - before)["prefill_tokens"], "the first chunk")
