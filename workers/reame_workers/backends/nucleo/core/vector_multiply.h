@@ -15,6 +15,8 @@ enum {
     CACHE_LINE_BYTES = 64,
     /* Far enough to cover the latency of memory at its full bandwidth. */
     PREFETCH_BYTES = 4096,
+    /* The locality to ask for. A whole band may be fetched ahead, which is more than L1 holds. */
+    PREFETCH_TO_L2 = 2,
     /* From this many groups on, it pays to unpack a few blocks into L1 for all of them. */
     STAGING_GROUPS = 3,
     STAGED_BLOCKS = 2 * BLOCKS_PER_HEADER,
@@ -130,7 +132,7 @@ INLINE void multiply_group(int format, bool staged, int rows, cursor at, int blo
     for (int index = 0; index < blocks; index++, x += rows) {
         if (!staged) enter_block(format, &at, index);
         UNROLLED for (size_t line = 0; line < lines; line++)
-            __builtin_prefetch((const void *)(ahead->next + line * CACHE_LINE_BYTES));
+            __builtin_prefetch((const void *)(ahead->next + line * CACHE_LINE_BYTES), 0, PREFETCH_TO_L2);
         ahead->next += ahead->step;
         add_block(format, staged, rows, at, x, sums);
         if (staged) at.staged++;
