@@ -26,7 +26,7 @@ enum { BYTES = 512 << 20, ROUNDS = 30 * 1000 * 1000, SUMS = 12, MAX_THREADS = 51
 static void *read_memory(void *memory) {
     vector sum = {0};
     for (vector *at = memory; at < (vector *)memory + BYTES / sizeof sum; at += 2) {
-        __builtin_prefetch((char *)at + 4096);
+        __builtin_prefetch((char *)at + 32768, 0, 2); /* Into L2: fetching into L1 is slower. */
         sum ^= at[0] ^ at[1];
     }
     *(vector *)memory = sum;
