@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from reame.files import read_text
+from reame.text.decoding import read_text
 from reame_gateway.concierge.stenografo.wording import sentences
 
 KINDS = ("direct", "paraphrased", "unanswerable")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench.client import Answer
-from reame.terminal import format_table
+from reame.text.terminal import format_table
 
 _LOWER_IS_BETTER, _HIGHER_IS_BETTER = ("s", "ms"), ("tok/s", "op/s")
 

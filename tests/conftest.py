@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from reame.files import locked, private_directory
 from reame.models import hub, library
 from reame.models.catalog import CATALOG
+from reame.system.files import locked, private_directory
 from tests.support.tiny_models import write_gguf_model
 
 settings.register_profile(

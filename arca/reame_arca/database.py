@@ -7,7 +7,7 @@ import sqlite3
 from pathlib import Path
 
 from reame.errors import UserError
-from reame.files import open_private, private_directory
+from reame.system.files import open_private, private_directory
 
 FORMAT_VERSION = 1
 DATABASE_FILE = "arca.sqlite"

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator
 import structlog
 
 import reame_arca.commands  # noqa: F401 - fills the command table
-from reame.config import Config
-from reame.lifecycle import Shutdown, background
-from reame.network import address_of, local_arca_socket
+from reame.config.settings import Config
+from reame.system.lifecycle import Shutdown, background
+from reame.system.network import address_of, local_arca_socket
 from reame_arca.client import Client
 from reame_arca.database import Database
 from reame_arca.session import Shared

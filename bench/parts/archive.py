@@ -8,7 +8,7 @@ import psutil
 
 from bench.figures import Comparison, Figure
 from bench.parts.setting import Setting
-from reame.config import SpeculativeConfig
+from reame.config.settings import SpeculativeConfig
 from reame_workers.drafting.palimpsest.archive import Palimpsest
 from reame_workers.drafting.palimpsest.log import NO_TENANT, ArchiveLog, Record
 from reame_workers.drafting.source import Context, Text

@@ -14,7 +14,7 @@ from bench.figures import Comparison, Figure
 from bench.fleet import start_server
 from bench.parts.setting import Setting
 from bench.processes import REAME, Process, free_port
-from reame.config import ConciergeConfig
+from reame.config.settings import ConciergeConfig
 from reame.models.library import obtain
 from reame_gateway.concierge.stenografo.condense import condense
 from reame_workers.backends.choice import converted

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reame.config import Config
+from reame.config.settings import Config
 from reame_gateway.concierge.index import Floats
 from reame_workers.backends.llama.encoder import LlamaEncoder
 from reame_workers.machine import usable_cores

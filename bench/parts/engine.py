@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.figures import Comparison, Figure
 from bench.fleet import Boxes, start_arca
 from bench.parts.setting import Setting
-from reame.config_sources import load_config
+from reame.config.sources import load_config
 from reame.models.nuc.file import NucFile, open_nuc
 from reame_workers.backends.nucleo.loading import load_nucleo
 from reame_workers.backends.nucleo.pages import token_bytes

@@ -9,9 +9,10 @@ import numpy as np
 from bench import exam
 from bench.parts.embedding import Embed, embedder
 from bench.parts.setting import Setting
-from reame.config import CacheConfig, ConciergeConfig, Config
-from reame.messages import Event, Finished, Job, Text, join_texts
+from reame.config.settings import CacheConfig, ConciergeConfig, Config
 from reame.models.library import obtain
+from reame.protocol.events import Event, Finished, Text, join_texts
+from reame.protocol.jobs import TextJob
 from reame_gateway.concierge import likelihood
 from reame_gateway.concierge.evidence import Evidence, Sense, candidates, gather
 from reame_gateway.concierge.index import FactIndex, Floats, Query
@@ -94,7 +95,7 @@ def _worker(name: str) -> Worker:
     return Worker(backend, tokenizer, name, digest, config)
 
 
-def _perform(worker: Worker, jobs: Sequence[Job]) -> list[Text]:
+def _perform(worker: Worker, jobs: Sequence[TextJob]) -> list[Text]:
     inboxes = [queue.SimpleQueue[Event]() for _ in jobs]
     for job, inbox in zip(jobs, inboxes, strict=True):
         worker.thread.submit(worker.prepare(job, inbox.put))

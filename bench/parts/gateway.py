@@ -17,10 +17,18 @@ from bench.fleet import Boxes, start_arca, start_server
 from bench.parts.fleet import await_workers
 from bench.parts.setting import Setting
 from bench.processes import free_port
-from reame.fleet import HEARTBEAT_INTERVAL_S, HEARTBEAT_TTL_S, WORKERS, Heartbeat, ModelCard, Pace
-from reame.http import serving
-from reame.messages import Accepted, Event, Finished, Text, encode_event
-from reame.network import listen
+from reame.fleet.keys import WORKERS
+from reame.protocol.events import Accepted, Event, Finished, Text
+from reame.protocol.heartbeats import (
+    HEARTBEAT_INTERVAL_S,
+    HEARTBEAT_TTL_S,
+    Heartbeat,
+    ModelCard,
+    Pace,
+)
+from reame.protocol.wire import encode_event
+from reame.system.http import serving
+from reame.system.network import listen
 
 _REQUESTS = 1000
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.figures import Comparison, Figure
 from bench.parts.setting import Setting
-from reame.config import Config, MemoryConfig
+from reame.config.settings import Config, MemoryConfig
 from reame.models.library import obtain
 from reame.models.nuc.file import open_nuc
 from reame_workers.backends.llama.loading import load_llama

@@ -4,8 +4,8 @@ import numpy as np
 
 from bench.parts.embedding import embedder
 from bench.parts.setting import Setting
-from reame.terminal import format_table
-from reame_gateway.semantic_cache import is_vetoed
+from reame.text.terminal import format_table
+from reame_gateway.pipeline.semantic_cache import is_vetoed
 
 _MESSAGES, _THRESHOLDS = 1000, (0.8, 0.85, 0.9, 0.93, 0.95, 0.97)
 

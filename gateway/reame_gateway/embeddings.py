@@ -6,15 +6,17 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError, get_many
-from reame.fleet import Heartbeat, embedding_key
-from reame.messages import Embedded, Embedding, EmbeddingJob
-from reame.stats import GatewayCounters
+from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError, get_many
+from reame.fleet.keys import embedding_key
+from reame.protocol.events import Embedded, Embedding
+from reame.protocol.heartbeats import Heartbeat
+from reame.protocol.jobs import Embed
+from reame.protocol.stats import GatewayCounters
+from reame_gateway.pipeline.request import Started
 from reame_gateway.routing.failover import Failover
 from reame_gateway.routing.registry import Registry
 from reame_gateway.routing.router import Router
-from reame_gateway.routing.worker_client import WorkerClient
-from reame_gateway.updates import Started, WorkerError
+from reame_gateway.routing.worker_client import WorkerClient, WorkerError
 
 _FORMAT_VERSION = 1
 # The version and the text's tokens. The vector follows.
@@ -23,7 +25,7 @@ _HEADER = struct.Struct("<BI")
 _TEXTS_PER_JOB = 64
 
 
-class EmbeddingOrder(NamedTuple):
+class EmbeddingRequest(NamedTuple):
     model: str
     texts: Sequence[str]
     truncate: bool = False
@@ -49,26 +51,28 @@ class Embeddings:
         self._counters = counters
         self._ttl_s = ttl_s
 
-    async def embed(self, order: EmbeddingOrder) -> tuple[list[Embedding], Started]:
-        cached = order.reusable and self._ttl_s is not None
-        worker, distinct = self._router.next_in_turn(order.model, set()), dict.fromkeys(order.texts)
-        found = await self._recall(order, worker, list(distinct)) if cached else {}
+    async def embed(self, request: EmbeddingRequest) -> tuple[list[Embedding], Started]:
+        cached = request.reusable and self._ttl_s is not None
+        distinct = list(dict.fromkeys(request.texts))
+        # Named in the reply if no text needs computing. Asking the router would use up a turn.
+        worker = self._registry.workers_of(request.model)[0]
+        found = await self._recall(request, distinct) if cached else {}
         missing = [text for text in distinct if text not in found]
-        self._counters.embedding_hits += len(order.texts) - len(missing)
+        self._counters.embedding_hits += len(request.texts) - len(missing)
         self._counters.embedding_misses += len(missing)
         for start in range(0, len(missing), _TEXTS_PER_JOB):
-            job = EmbeddingJob(tuple(missing[start : start + _TEXTS_PER_JOB]), order.truncate)
-            worker, embeddings = await self._compute(order.model, job)
+            job = Embed(tuple(missing[start : start + _TEXTS_PER_JOB]), request.truncate)
+            worker, embeddings = await self._compute(request.model, job)
             computed = dict(zip(job.texts, embeddings, strict=True))
             found |= computed
             if cached:
-                await self._store(order, worker, computed)
-        start_of_reply = Started(("miss" if missing else "hit") if cached else "bypass", worker.id)
-        return [found[text] for text in order.texts], start_of_reply
+                await self._store(request, worker, computed)
+        started = Started(request.model, worker_id=worker.id)
+        if cached:
+            started = started._replace(cache="miss" if missing else "hit")
+        return [found[text] for text in request.texts], started
 
-    async def _compute(
-        self, model: str, job: EmbeddingJob
-    ) -> tuple[Heartbeat, tuple[Embedding, ...]]:
+    async def _compute(self, model: str, job: Embed) -> tuple[Heartbeat, tuple[Embedding, ...]]:
         failover = Failover(self._registry, model)
         while True:
             worker = self._router.next_in_turn(model, failover.excluded)
@@ -82,32 +86,32 @@ class Embeddings:
                     raise
                 self._counters.retries += 1
 
-    async def _recall(
-        self, order: EmbeddingOrder, worker: Heartbeat, texts: list[str]
-    ) -> dict[str, Embedding]:
+    async def _recall(self, request: EmbeddingRequest, texts: list[str]) -> dict[str, Embedding]:
+        fingerprints = self._registry.fingerprints_of(request.model)
+        keys = {_key(request, each, text): text for each in fingerprints for text in texts}
         try:
             async with self._arca.use() as client:
-                values = await get_many(client, [_key(order, worker, text) for text in texts])
+                values = await get_many(client, list(keys))
         except ArcaUnavailableError:
             return {}
         return {
             text: Embedding(value[_HEADER.size :], _HEADER.unpack_from(value)[1])
-            for text, value in zip(texts, values, strict=True)
+            for text, value in zip(keys.values(), values, strict=True)
             if value and len(value) % 4 == _HEADER.size % 4 and len(value) > _HEADER.size
             if value[0] == _FORMAT_VERSION
         }
 
     async def _store(
-        self, order: EmbeddingOrder, worker: Heartbeat, computed: dict[str, Embedding]
+        self, request: EmbeddingRequest, worker: Heartbeat, computed: dict[str, Embedding]
     ) -> None:
         with contextlib.suppress(ArcaUnavailableError):
             async with self._arca.use() as client, client.pipeline(transaction=False) as pipe:
                 for text, embedding in computed.items():
                     value = _HEADER.pack(_FORMAT_VERSION, embedding.tokens) + embedding.vector
-                    pipe.set(_key(order, worker, text), value, ex=self._ttl_s)
+                    pipe.set(_key(request, worker.model.fingerprint, text), value, ex=self._ttl_s)
                 await pipe.execute()
 
 
-def _key(order: EmbeddingOrder, worker: Heartbeat, text: str) -> str:
-    identity = f"{worker.model.fingerprint} {order.truncate} {len(order.salt)} {order.salt}{text}"
+def _key(request: EmbeddingRequest, fingerprint: str, text: str) -> str:
+    identity = f"{fingerprint} {request.truncate} {len(request.salt)} {request.salt}{text}"
     return embedding_key(hashlib.sha256(identity.encode()).hexdigest())

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from reame.messages import Message
+from reame.protocol.prompts import Message
 
 Json = dict[str, Any]
 
@@ -27,3 +27,11 @@ def write_message(message: Message) -> Json:
 
 def present(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def decode_arguments(text: str) -> Any:
+    """Templates want a call's arguments as an object, where OpenAI sends them as text."""
+    try:
+        return msgspec.json.decode(text or "{}")
+    except (msgspec.DecodeError, RecursionError):
+        return text

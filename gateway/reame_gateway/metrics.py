@@ -9,10 +9,10 @@ import msgspec
 from prometheus_client import Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from reame.config import description_of
-from reame.fleet import ModelKind, Pace
-from reame.stats import Counters, GatewayCounters, Gauges, SourceCounters, WorkerStats
-from reame.worker_stats import fetch_stats
+from reame.config.settings import description_of
+from reame.fleet.worker_stats import fetch_stats
+from reame.protocol.heartbeats import ModelKind, Pace
+from reame.protocol.stats import Counters, GatewayCounters, Gauges, SourceCounters, WorkerStats
 from reame_gateway.routing.registry import Registry
 
 _SECONDS_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)

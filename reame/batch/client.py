@@ -11,8 +11,8 @@ import msgspec
 
 from reame.batch.rows import Call, Result
 from reame.errors import UserError
-from reame.fleet import ModelKind, Pace
-from reame.messages import WORKER_LOST
+from reame.protocol.events import WORKER_LOST
+from reame.protocol.heartbeats import ModelKind, Pace
 
 _PATIENCE_S = 300.0
 # At the start, a server that does not answer at all is more likely a wrong address than a restart.

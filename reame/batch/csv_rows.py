@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from reame.batch.rows import Record
 from reame.batch.template import column_key
-from reame.delimited import SEPARATORS, split_rows, trimmed
 from reame.errors import UserError
-from reame.files import open_lines
+from reame.text.decoding import open_lines
+from reame.text.delimited import SEPARATORS, split_rows, trimmed
 
 # For a file of one column, whose commas and semicolons are text.
 _NO_SEPARATOR = "\x1f"

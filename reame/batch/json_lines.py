@@ -8,7 +8,7 @@ import msgspec
 
 from reame.batch.rows import Record
 from reame.errors import UserError
-from reame.files import open_lines
+from reame.text.decoding import open_lines
 
 # Python writes NaN for a missing value. Strings are matched only so that they are passed over.
 _NAN = re.compile(r'("(?:[^"\\]|\\.)*+"?)|\bNaN\b')

@@ -12,7 +12,7 @@ import msgspec
 
 from reame.batch.rows import Json, Record, Result
 from reame.errors import UserError
-from reame.files import open_private
+from reame.system.files import open_private
 
 _FORMAT_VERSION = 1
 _SCHEMA = f"""

@@ -6,7 +6,7 @@ import time
 from tqdm import tqdm
 
 from reame.batch.client import Fleet, Reply
-from reame.terminal import format_duration
+from reame.text.terminal import format_duration
 
 # In a log file, each update is a line.
 _LOGGED_INTERVAL_S = 30

@@ -18,8 +18,8 @@ from reame.batch.ledger import Ledger, Pending, open_ledger
 from reame.batch.progress import Progress, tell
 from reame.batch.rows import Call, Format
 from reame.errors import UserError
-from reame.files import PARTIAL_SUFFIX, replacing
 from reame.models.catalog import CATALOG
+from reame.system.files import PARTIAL_SUFFIX, replacing
 
 # With more than fill the batch, a worker has the next row at hand when one ends.
 _OVERBOOKING = 1.5

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from reame.cli.options import arca_option, config_option
-from reame.config_sources import load_config
+from reame.config.sources import load_config
 
 
 @click.command()
@@ -18,9 +18,9 @@ def status(arca: str | None, config_file: Path | None) -> None:
     """
     import uvloop
 
-    from reame.arca_link import ArcaLink
     from reame.cli.status import describe_fleet
-    from reame.logs import configure_logs
+    from reame.fleet.arca_link import ArcaLink
+    from reame.system.logs import configure_logs
 
     config = load_config(config_file, {"arca.remote": arca})
     configure_logs("status", "error")
@@ -39,7 +39,7 @@ def erase(arca: str | None, config_file: Path | None) -> None:
     import uvloop
 
     from reame.cli.erase import erase_everywhere
-    from reame.logs import configure_logs
+    from reame.system.logs import configure_logs
 
     config = load_config(config_file, {"arca.remote": arca})
     configure_logs("erase", "error")

@@ -18,13 +18,13 @@ from reame.cli.options import (
     required_model,
     temperature_option,
 )
-from reame.config import Config
-from reame.config_sources import load_config
+from reame.config.settings import Config
+from reame.config.sources import load_config
 from reame.errors import UserError
-from reame.files import decode_argument, read_text
 from reame.models.gguf_file import content_digest
 from reame.models.library import identify, obtain
-from reame.network import api_base
+from reame.system.network import api_base
+from reame.text.decoding import decode_argument, read_text
 
 if TYPE_CHECKING:
     from reame.batch.runner import Server

@@ -14,7 +14,7 @@ import msgspec
 
 from reame.cli.supervisor import READY, STOP_DEADLINE_S, Assignment
 from reame.errors import UserError, exit_on_sigterm
-from reame.logs import configure_logs
+from reame.system.logs import configure_logs
 
 
 def _follow_parent() -> None:

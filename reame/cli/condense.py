@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from reame.cli.options import config_option
-from reame.config_sources import load_config
+from reame.config.sources import load_config
 from reame.errors import UserError
-from reame.files import read_text
+from reame.text.decoding import read_text
 
 
 @click.command()

@@ -5,7 +5,7 @@ import asyncio
 from msgspec.structs import replace
 
 from reame.cli.supervisor import Supervisor
-from reame.config import Config, ModelConfig
+from reame.config.settings import Config, ModelConfig
 from reame.errors import UserError, unavailable
 from reame.models.catalog import CATALOG
 from reame.models.library import identify, name_of
@@ -20,7 +20,7 @@ class Embedders:
         self._supervisors: dict[str, Supervisor] = {}
         self._keepers: list[asyncio.Task[None]] = []
 
-    async def summon(self, requested: str | None) -> str | None:
+    async def start(self, requested: str | None) -> str | None:
         """A request may start only the configured model or one of the catalog's."""
         reference = self._config.concierge.embedding_model
         try:

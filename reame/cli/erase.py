@@ -6,12 +6,13 @@ import secrets
 
 from msgspec.structs import replace
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError
-from reame.config import Config, home
-from reame.erasure import erase_files, note_erasure
+from reame.config.settings import Config, home
 from reame.errors import UserError
-from reame.fleet import ERASED_PATTERNS, ERASURE_KEY, WORKERS, Heartbeat
-from reame.presence import read_roster
+from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.erasure import erase_files, note_erasure
+from reame.fleet.keys import ERASED_PATTERNS, ERASURE_KEY, WORKERS
+from reame.fleet.presence import read_roster
+from reame.protocol.heartbeats import Heartbeat
 from reame_arca.database import DATABASE_FILE, DirectoryHeldError
 from reame_arca.service import running_arca
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 
 from reame.cli.options import config_option, required_model
-from reame.config import home
-from reame.config_sources import load_config
+from reame.config.settings import home
+from reame.config.sources import load_config
 from reame.errors import UserError
 from reame.models import library
 from reame.models.catalog import CATALOG, QUANTS
-from reame.terminal import format_table
+from reame.text.terminal import format_table
 
 
 @click.command("list")

@@ -12,21 +12,21 @@ import structlog
 import uvloop
 from msgspec.structs import replace
 
-from reame.arca_link import ArcaLink
 from reame.cli.embedders import Embedders
 from reame.cli.supervisor import Supervisor
-from reame.config import Config, LoggingConfig
+from reame.config.settings import Config, LoggingConfig
 from reame.errors import RequestError, UserError
-from reame.lifecycle import Shutdown, background, first_of
-from reame.logs import configure_logs
-from reame.network import address_of
+from reame.fleet.arca_link import ArcaLink
+from reame.system.lifecycle import Shutdown, background, first_of
+from reame.system.logs import configure_logs
+from reame.system.network import address_of
 from reame_arca.database import DirectoryHeldError
 from reame_arca.service import running_arca
-from reame_gateway.concierge.desks import Desks
+from reame_gateway.concierge.catalog import Concierges
 from reame_gateway.service import bind_gateway, running_gateway
 
 if TYPE_CHECKING:
-    from reame_gateway.concierge.desk import Desk
+    from reame_gateway.concierge.concierge import Concierge
 
 log = structlog.get_logger()
 
@@ -66,20 +66,19 @@ class OneBox:
             stack.push_async_callback(supervisor.stop)
             embedders = Embedders(config, arca.url, group)
             stack.push_async_callback(embedders.stop)
-            registry, desks = await stack.enter_async_context(
-                running_gateway(config, self._listener, arca, shutdown, group)
+            registry, concierges = await stack.enter_async_context(
+                running_gateway(config, self._listener, arca, shutdown, group, embedders.start)
             )
-            registry.summon = embedders.summon
 
             async def supervise() -> None:
-                desk = await self._open_concierge(desks) if self._facts else None
+                concierge = await self._open_concierge(concierges) if self._facts else None
                 await supervisor.start()
                 await registry.refresh(background=True)
                 while not registry.ready:
                     await registry.refresh(background=True)
                     await asyncio.sleep(0 if registry.ready else _TAKEOVER_POLL_S)
-                if desk:
-                    await desk.warning()
+                if concierge:
+                    await concierge.warning()
                 on_ready()
                 await supervisor.restart_forever()
 
@@ -108,9 +107,11 @@ class OneBox:
             loop.call_soon_threadsafe(shutdown.hurry)
             thread.join()
 
-    async def _open_concierge(self, desks: Desks) -> "Desk":
+    async def _open_concierge(self, concierges: Concierges) -> "Concierge":
         try:
-            return await desks.put("default", self._facts, self._config.concierge.origins or None)
+            return await concierges.put(
+                "default", self._facts, self._config.concierge.origins or None
+            )
         except RequestError as error:
             raise UserError(f"cannot open the concierge: {error}") from None
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from reame.config import Config
+from reame.config.settings import Config
 from reame.errors import UserError
 
 config_option = click.option(

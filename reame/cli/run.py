@@ -18,10 +18,10 @@ from reame.cli.options import (
     required_model,
     temperature_option,
 )
-from reame.config import Config, LoggingConfig
-from reame.config_sources import load_config
+from reame.config.settings import Config, LoggingConfig
+from reame.config.sources import load_config
 from reame.errors import UserError
-from reame.files import decode_argument, decode_text
+from reame.text.decoding import decode_argument, decode_text
 
 
 @click.command()
@@ -80,7 +80,7 @@ def run(
 
 def _serve(config: Config, facts: list[str]) -> None:
     from reame.cli.one_box import OneBox
-    from reame.lifecycle import run_service
+    from reame.system.lifecycle import run_service
 
     box = OneBox(replace(config, logging=LoggingConfig(config.logging.level or "info")), facts)
 

@@ -13,8 +13,8 @@ from reame.cli.options import (
     required_arca,
     required_model,
 )
-from reame.config_sources import load_config
-from reame.network import listen, require_secret
+from reame.config.sources import load_config
+from reame.system.network import listen, require_secret
 
 
 @click.command()
@@ -33,8 +33,8 @@ def arca(
     config_file: Path | None,
 ) -> None:
     """Run ARCA, the fleet's shared memory, on port 6420. It speaks the Redis protocol."""
-    from reame.lifecycle import run_service
-    from reame.logs import configure_logs
+    from reame.system.lifecycle import run_service
+    from reame.system.logs import configure_logs
     from reame_arca.service import serve_arca
 
     flags = {
@@ -85,7 +85,7 @@ def worker(
     reference, arca_url = required_model(config), required_arca(config)
     enter_worker_environment(config.model)
 
-    from reame.logs import configure_logs
+    from reame.system.logs import configure_logs
     from reame_workers.service import run_worker
 
     configure_logs("worker", config.logging.level or "info")
@@ -99,8 +99,8 @@ def worker(
 @config_option
 def gateway(arca: str | None, host: str | None, port: str | None, config_file: Path | None) -> None:
     """Serve the OpenAI API on port 8080, from the workers that share an ARCA."""
-    from reame.lifecycle import run_service
-    from reame.logs import configure_logs
+    from reame.system.lifecycle import run_service
+    from reame.system.logs import configure_logs
     from reame_gateway.service import bind_gateway, serve_gateway
 
     config = load_config(

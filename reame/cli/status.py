@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import aiohttp
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError
 from reame.errors import UserError
-from reame.fleet import GATEWAYS, WORKERS, GatewayBeat, Heartbeat
-from reame.presence import read_roster
-from reame.stats import WorkerStats
-from reame.terminal import format_duration, format_table
-from reame.worker_stats import fetch_stats
+from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.keys import GATEWAYS, WORKERS
+from reame.fleet.presence import read_roster
+from reame.fleet.worker_stats import fetch_stats
+from reame.protocol.heartbeats import GatewayBeat, Heartbeat
+from reame.protocol.stats import WorkerStats
+from reame.text.terminal import format_duration, format_table
 
 
 async def describe_fleet(arca: ArcaLink) -> str:

@@ -10,7 +10,7 @@ import msgspec
 import structlog
 
 from reame.cli.worker_environment import worker_environment
-from reame.config import Config
+from reame.config.settings import Config
 from reame.errors import UserError
 
 log = structlog.get_logger()

@@ -6,7 +6,7 @@ Each is left alone if the user has set it. Other runtimes than GNU's ignore them
 import os
 import sys
 
-from reame.config import ModelConfig
+from reame.config.settings import ModelConfig
 
 # On a virtual machine, faulting llama.cpp's KV pool in by 4 KB pages is most of its start-up.
 _TUNABLES, _HUGE_PAGES = "GLIBC_TUNABLES", "glibc.malloc.hugetlb"

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.errors import UserError
-from reame.files import read_text
+from reame.text.decoding import read_text
 
 T = TypeVar("T")
 

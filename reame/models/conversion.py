@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from reame.errors import UserError
-from reame.files import PARTIAL_SUFFIX, replacing
 from reame.models.architecture import USE_A_GGUF, Architecture, read_architecture, read_family
 from reame.models.encoder import Encoder, read_encoder
 from reame.models.gguf_file import check_gguf
 from reame.models.quantize import quantize
 from reame.models.safetensors_file import StoredTensor, list_tensors
 from reame.models.vocabulary import describe_vocabulary
+from reame.system.files import PARTIAL_SUFFIX, replacing
 
 
 class _Tensor(NamedTuple):

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from reame.config import home
+from reame.config.settings import home
 from reame.errors import UserError
-from reame.files import PARTIAL_SUFFIX, locked, private_directory
 from reame.models.catalog import CATALOG, QUANTS, Entry
 from reame.models.gguf_file import SHARD, check_gguf
 from reame.models.nuc.file import is_nuc
+from reame.system.files import PARTIAL_SUFFIX, locked, private_directory
 
 SUFFIXES = (".gguf", ".nuc")
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from reame.config import home
+from reame.config.settings import home
 from reame.errors import UserError
-from reame.files import private_directory, replacing
+from reame.system.files import private_directory, replacing
 
 
 def states_of(files: Iterable[Path]) -> list[tuple[int, ...]]:

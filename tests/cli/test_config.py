@@ -1,6 +1,6 @@
 import pytest
 
-from reame.config_sources import load_config
+from reame.config.sources import load_config
 from reame.errors import UserError
 from tests.support import references
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reame.messages import Text, TokenLogprob
+from reame.protocol.events import Text, TokenLogprob
 from reame_gateway.concierge import likelihood
 from reame_gateway.concierge.likelihood import Opinion
 from reame_gateway.concierge.selector import Selection
@@ -69,7 +69,7 @@ def test_every_job_starts_with_what_was_warmed_and_a_question_stays_on_its_line(
     assert DELIVERY in warmed and len(jobs) == 2
     for job in jobs:
         assert job.prompt.startswith(warmed) and job.literal
-        assert job.dictation == " Logs? Fact: Logs: free"
+        assert job.continuation == " Logs? Fact: Logs: free"
 
 
 def test_a_sheet_that_does_not_fit_is_left_out():

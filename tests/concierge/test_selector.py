@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reame.messages import Text
+from reame.protocol.events import Text
 from reame_gateway.concierge import consulting
 from reame_gateway.concierge.index import FactIndex
 from reame_gateway.concierge.selector import by_evidence, by_words
-from reame_gateway.semantic_cache import is_vetoed
+from reame_gateway.pipeline.semantic_cache import is_vetoed
 
 FACTS = [
     "Haircut: £20",

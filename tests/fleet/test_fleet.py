@@ -7,7 +7,7 @@ import time
 import pytest
 
 from bench.processes import wait_until
-from reame.fleet import HEARTBEAT_INTERVAL_S
+from reame.protocol.heartbeats import HEARTBEAT_INTERVAL_S
 from tests.support.fleets import Fleet
 from tests.support.servers import Api, endless, reame
 from tests.support.tiny_models import write_gguf_model

@@ -5,9 +5,9 @@ from unittest import mock
 
 import pytest
 
-from reame.config import Config
+from reame.config.settings import Config
 from reame.errors import RequestError
-from reame.fleet import Heartbeat, ModelCard, Pace
+from reame.protocol.heartbeats import Heartbeat, ModelCard, Pace
 from reame_gateway.routing.registry import Registry
 
 
@@ -16,21 +16,20 @@ def beat(model, kind):
     return Heartbeat(model, "", "token", card, Pace(0.02, 0.05), 0, group="us")
 
 
-async def test_a_summoned_worker_is_found_however_recent_the_last_poll(monkeypatch):
+async def test_a_worker_started_on_demand_is_found_however_recent_the_last_poll(monkeypatch):
     roster = [beat("chat", "text")]
     read_roster = mock.AsyncMock(return_value=roster)
     monkeypatch.setattr("reame_gateway.routing.registry.read_roster", read_roster)
     monkeypatch.setattr("reame_gateway.routing.registry._FRESH_S", math.inf)
-    registry = Registry(mock.MagicMock(), "us", Config())
-    await registry.refresh()
 
-    async def summon(name):
+    async def start_worker(name):
         if name != "minilm":
             return None
         roster.append(beat(name, "embedding"))
         return name
 
-    registry.summon = summon
+    registry = Registry(mock.MagicMock(), "us", Config(), start_worker)
+    await registry.refresh()
     assert await registry.resolve("minilm", "embedding") == "minilm"
     reads = read_roster.await_count
     with pytest.raises(RequestError, match="no embedding model 'other'"):

@@ -9,13 +9,13 @@ import aiohttp
 import pytest
 from aiohttp import test_utils, web
 
-from reame.arca_link import ArcaLink
-from reame.fleet import Heartbeat, ModelCard, Pace
-from reame.messages import Job
+from reame.fleet.arca_link import ArcaLink
+from reame.protocol.heartbeats import Heartbeat, ModelCard, Pace
 from reame_gateway.routing.hints import Hints
 from reame_gateway.routing.router import Router
 from reame_workers.fleet.peers import Peers
 from reame_workers.prefix.blocks import Block
+from tests.support.rig import job_of
 
 DOCUMENT = "word " * 800
 
@@ -38,7 +38,7 @@ async def route():
     router = Router(registry, Hints(arca), "us", round_robin=False)
 
     async def assign(prompt, finish=True):
-        job = router.assign("m", Job(prompt), set())
+        job = router.assign("m", job_of(prompt), set())
         async with contextlib.AsyncExitStack() as now:
             ticket = await (now if finish else later).enter_async_context(job)
         return ticket.worker.id

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from bench.processes import wait_until
-from reame.config import Config
+from reame.config.settings import Config
 from reame_workers.backends.llama.encoder import LlamaEncoder
 from tests.support import numpy_model
 from tests.support.servers import serving

@@ -1,4 +1,4 @@
-"""The deep road: to a mock of any OpenAI endpoint, to another Reame, and within a fleet."""
+"""Escalation: to a mock of any OpenAI endpoint, to another Reame, and within a fleet."""
 
 import json
 import time
@@ -7,10 +7,13 @@ import urllib.request
 import pytest
 
 from bench.processes import free_port, wait_until
-from reame.messages import CallPiece, Constraint, Job, Text, Tool, Toolbox
-from reame_gateway.escalation.conformance import conforms
+from reame.protocol.events import CallPiece, Text
+from reame.protocol.jobs import Constraint
+from reame.protocol.prompts import Tool, Toolbox
+from reame_gateway.upstream.conformance import conforms
 from tests.support.endpoint import mock_endpoint
 from tests.support.fleets import Fleet
+from tests.support.rig import job_of
 from tests.support.servers import assert_one_line, reame, serving
 
 # The bias, which is not relayed, is for the tiny model's token of the byte "I".
@@ -22,7 +25,7 @@ SURE = {"response_format": {"type": "choice", "choices": ["Rome"]}}
 
 
 @pytest.fixture(scope="module")
-def road(tiny, tmp_path_factory):
+def servers(tiny, tmp_path_factory):
     with mock_endpoint() as endpoint:
         settings = {
             "server_api_key": "callers-key",
@@ -38,14 +41,14 @@ def road(tiny, tmp_path_factory):
 
 
 @pytest.fixture
-def api(road):
-    return road[0]
+def api(servers):
+    return servers[0]
 
 
 @pytest.fixture
-def deep(road):
-    road[1].says("Deep answer")
-    return road[1]
+def deep(servers):
+    servers[1].says("Deep answer")
+    return servers[1]
 
 
 def test_a_poor_answer_is_replaced_once_and_a_good_one_never(api, deep):
@@ -88,7 +91,9 @@ def test_a_stream_shows_nothing_of_the_first_answer(api, deep):
     ],
     ids=["error", "garbage", "empty", "slow"],
 )
-def test_when_the_road_fails_the_first_answer_stands_and_is_not_stored(api, deep, failure, request):
+def test_when_the_endpoint_fails_the_first_answer_stands_and_is_not_stored(
+    api, deep, failure, request
+):
     working, deep.behave = deep.behave, failure
     reply = api.chat(request.node.callspec.id, max_tokens=30, **UNSURE)
     assert (reply.text, reply.json["escalated"]) == ("I do not know", False)
@@ -139,14 +144,14 @@ CITY = Tool("city", '{"properties": {"name": {"type": "string"}}}')
     ],
 )
 def test_an_answer_is_checked_against_choices_patterns_and_tools(limits, good, bad):
-    job = Job("prompt", **limits)
+    job = job_of("prompt", **limits)
     assert conforms(good, job) and not conforms(bad, job)
 
 
 def test_checking_an_answer_reads_no_file_that_the_schema_names(tmp_path):
     (tmp_path / "anything.json").write_text("true")
     schema = json.dumps({"$ref": (tmp_path / "anything.json").as_uri()})
-    assert not conforms(Text("1"), Job("prompt", constraint=Constraint("json_schema", schema)))
+    assert not conforms(Text("1"), job_of("prompt", constraint=Constraint("json_schema", schema)))
 
 
 def test_a_batch_tries_a_failed_escalation_again(api, deep, tmp_path, monkeypatch):

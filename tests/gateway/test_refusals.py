@@ -6,10 +6,12 @@ from unittest import mock
 
 import pytest
 
-from reame.messages import Finished, Job
-from reame_gateway.api import stream
-from reame_gateway.api.replies import ChatDialect
-from reame_gateway.updates import Order
+from reame.protocol.events import Finished
+from reame_gateway.api import streaming
+from reame_gateway.api.openai.replies import ChatReply
+from reame_gateway.api.openai.stream import EventStream
+from reame_gateway.pipeline.request import Request, Started
+from tests.support.rig import job_of
 from tests.support.servers import Api, chat_body
 
 CHAT = "/v1/chat/completions"
@@ -167,11 +169,11 @@ async def test_a_silent_stream_is_kept_alive_with_empty_deltas(monkeypatch):
             await asyncio.sleep(0)
         yield Finished(("stop",), 1, 0, 0)
 
-    monkeypatch.setattr(stream, "_QUIET_S", 0.001)
+    monkeypatch.setattr(streaming, "_QUIET_S", 0.001)
     response = mock.AsyncMock()
-    await stream.EventStream(response, ChatDialect([Order("m", Job(""))]), with_usage=False).relay(
-        slow_prefill()
-    )
+    stream = EventStream(lambda model: ChatReply(Request(job_of("")), 1, model), with_usage=False)
+    stream.opening(Started("m"))
+    await streaming.relay(slow_prefill(), response, stream)
     assert (
         b'"delta":{},"logprobs":null,"finish_reason":null'
         in response.write.await_args_list[2].args[0]

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reame.messages import Constraint, Message, Sampling
+from reame.protocol.jobs import Constraint, Sampling
+from reame.protocol.prompts import Message
 from reame_workers.backends.nucleo.binding import kernel_families
 from reame_workers.backends.protocol import Span
 from tests.support.quantized_models import nucleo, write_quantized

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 import msgspec
 
-from reame import stats
 from reame.cli.main import reame
-from reame.config import description_of
-from reame.config_sources import SETTINGS
+from reame.config.settings import description_of
+from reame.config.sources import SETTINGS
+from reame.protocol import stats
 
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 DOCS = Path(__file__).parents[2] / "docs"

@@ -5,8 +5,10 @@ from unittest import mock
 
 import msgspec
 
-from reame.config import Config
-from reame.messages import Failed, Finished, Job, Sampling, Text, join_texts
+from reame.config.settings import Config
+from reame.protocol.events import Failed, Finished, Text, join_texts
+from reame.protocol.jobs import Generate, Prefill, Sampling, Score
+from reame.protocol.prompts import ChatPrompt, TextPrompt
 from reame_workers import assembly
 from reame_workers.drafting import guesser
 from reame_workers.engine import engine, pace
@@ -17,6 +19,20 @@ GREEDY = Sampling(temperature=0)
 
 def configured(**sections):
     return msgspec.convert(sections, Config)
+
+
+def job_of(prompt, *, warm=False, dictation="", **fields):
+    """A job in few words: the prompt may be plain text or messages, with its fields beside it."""
+    own = {
+        name: fields.pop(name)
+        for name in ("toolbox", "thinking", "suffix", "literal")
+        if name in fields
+    }
+    if isinstance(prompt, str | tuple):
+        prompt = (TextPrompt if isinstance(prompt, str) else ChatPrompt)(prompt, **own)
+    if warm:
+        return Prefill(prompt, fields.get("salt", ""))
+    return Score(prompt, dictation) if dictation else Generate(prompt, **fields)
 
 
 class Run:
@@ -87,7 +103,7 @@ class Rig:
 
     def submit(self, prompt, max_tokens=8, sampling=GREEDY, **fields):
         run = Run()
-        job = Job(prompt, sampling, max_tokens, **fields)
+        job = job_of(prompt, sampling=sampling, max_tokens=max_tokens, **fields)
         run.request = self.worker.prepare(job, run.events.append)
         run.sequence = run.request.leader
         self.engine.add(run.sequence)

@@ -2,7 +2,9 @@
 
 import pytest
 
-from reame.messages import Constraint, Failed, Message, Sampling, Text, Vote
+from reame.protocol.events import Failed, Text, Vote
+from reame.protocol.jobs import Constraint, Sampling
+from reame.protocol.prompts import Message
 from reame_workers.engine import conclave
 from tests.support.rig import Rig, plain_rig
 from tests.support.scripted import ScriptedBackend, parrot, replying

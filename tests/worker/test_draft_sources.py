@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reame.fleet import Pace
-from reame.messages import Job, Message
+from reame.protocol.heartbeats import Pace
+from reame.protocol.prompts import ChatPrompt, Message
 from reame_workers.drafting.controller import Offer, quote, select
 from reame_workers.drafting.forms import Forms
 from reame_workers.drafting.matching import vote, votes
@@ -132,8 +132,10 @@ def test_a_guess_is_sent_when_it_should_save_more_than_its_row_costs(chances, ta
 
 
 def test_a_value_that_the_input_mentions_is_proposed_beside_the_commoner_one():
-    job = Job((Message("system", "English food"), Message("user", "It is a Chinese place.")))
-    context = Context(text(), b'{"food": "', "", text(), Quoting(job, ByteTokenizer()))
+    chat = ChatPrompt(
+        (Message("system", "English food"), Message("user", "It is a Chinese place."))
+    )
+    context = Context(text(), b'{"food": "', "", text(), Quoting(chat, ByteTokenizer()))
     english, chinese, end = (ByteTokenizer().encode_fragment(each)[0] for each in 'EC"')
     matches = [(9, english), (9, english), (9, chinese), (9, end)]
     assert [each.token for each in votes(matches, context)] == [english, chinese]

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from reame.errors import UserError
-from reame.messages import Constraint, Message
+from reame.protocol.jobs import Constraint
+from reame.protocol.prompts import Message
 from reame_workers.backends.llama.loading import load_llama
 from reame_workers.backends.protocol import Span
 from reame_workers.drafting.draft_model import DraftModel, check_vocabulary

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from reame.messages import Message
+from reame.protocol.prompts import Message
 from tests.support.rig import Rig, plain_rig
 from tests.support.scripted import ScriptedBackend
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reame.messages import Sampling
+from reame.protocol.jobs import Sampling
 from reame_workers.engine.sampling import Sampler
 
 PROBABILITIES = np.array([0.5, 0.25, 0.15, 0.07, 0.03])

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reame.messages import Finished, Sampling
+from reame.protocol.events import Finished
+from reame.protocol.jobs import Sampling
 from tests.support.rig import Rig, plain_rig
 from tests.support.scripted import ScriptedBackend, parrot
 

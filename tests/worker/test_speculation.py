@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reame.errors import RequestError
-from reame.messages import Constraint, Finished, Sampling
+from reame.protocol.events import Finished
+from reame.protocol.jobs import Constraint, Sampling
 from reame_workers.drafting.draft_model import DraftModel
 from tests.support.rig import Rig, plain_rig
 from tests.support.scripted import ByteTokenizer, ScriptedBackend, babble, parrot, reciting

@@ -5,14 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reame.errors import RequestError
-from reame.messages import Finished, Job, Message, Sampling
+from reame.protocol.events import Finished
+from reame.protocol.jobs import Sampling
+from reame.protocol.prompts import Message
 from reame_workers.backends.llama.loading import load_llama
 from reame_workers.text.control_text import ControlText
 from reame_workers.text.markup import Markup
 from reame_workers.text.prompts import PromptBuilder
 from reame_workers.text.reply import ReplyReader
 from reame_workers.text.template import ChatTemplate
-from tests.support.rig import Rig, configured
+from tests.support.rig import Rig, configured, job_of
 from tests.support.scripted import ScriptedBackend, reciting
 from tests.support.tiny_models import CHATML, write_gguf_model
 
@@ -68,8 +70,8 @@ def test_a_control_token_can_be_a_stop():
 )
 def test_control_text_in_a_message_stays_text(prompts, message):
     builder, tokenizer = prompts
-    tokens = builder.build(Job((message,))).tokens
-    harmless = builder.build(Job((Message("user", "hello"),))).tokens
+    tokens = builder.build(job_of((message,))).tokens
+    harmless = builder.build(job_of((Message("user", "hello"),))).tokens
     controls = {control.id for control in tokenizer.control_tokens.values()}
     assert [t for t in tokens if t in controls] == [t for t in harmless if t in controls]
     assert f"user\n{message.content}".encode() in b"".join(map(tokenizer.piece, tokens))
@@ -92,7 +94,9 @@ def test_control_text_is_hidden_inside_tool_calls(prompts):
 
 def test_a_raw_prompt_parses_control_tokens(prompts):
     builder, tokenizer = prompts
-    assert builder.build(Job("a<|im_end|>")).tokens[-1] == tokenizer.control_tokens["<|im_end|>"].id
+    assert (
+        builder.build(job_of("a<|im_end|>")).tokens[-1] == tokenizer.control_tokens["<|im_end|>"].id
+    )
 
 
 def test_a_fragment_gets_no_leading_space(prompts):
@@ -104,7 +108,7 @@ def test_a_fragment_gets_no_leading_space(prompts):
 @pytest.mark.parametrize("template", [CHATML, "{{ bos_token }}" + CHATML])
 def test_a_prompt_has_exactly_one_bos(tmp_path, template):
     builder, tokenizer = builder_for(write_gguf_model(tmp_path / "m.gguf", "llama", template))
-    tokens = builder.build(Job((Message("user", "<s>hi"),))).tokens
+    tokens = builder.build(job_of((Message("user", "<s>hi"),))).tokens
     assert tokens[0] == tokenizer.leading_token and tokens.count(tokens[0]) == 1
 
 
@@ -120,7 +124,7 @@ def test_a_prompt_has_exactly_one_bos(tmp_path, template):
 def test_a_template_that_fails_is_the_requests_fault(tmp_path, template, words):
     builder, _ = builder_for(write_gguf_model(tmp_path / "m.gguf", "llama", template))
     with pytest.raises(RequestError, match=words) as caught:
-        builder.build(Job((Message("user", "hi"),)))
+        builder.build(job_of((Message("user", "hi"),)))
     assert caught.value.problem.status == 400
 
 

@@ -7,11 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reame.errors import RequestError
-from reame.messages import CallPiece, Constraint, Job, Message, Sampling, Tool, Toolbox, ToolCall
+from reame.protocol.events import CallPiece
+from reame.protocol.jobs import Constraint, Sampling
+from reame.protocol.prompts import Message, Tool, Toolbox, ToolCall
 from reame_workers.text.markup import TAGS, Markup, spell_call
 from reame_workers.text.prompts import PromptBuilder
 from reame_workers.text.reply import ReplyReader
-from tests.support.rig import Rig
+from tests.support.rig import Rig, job_of
 from tests.support.scripted import TEMPLATE, ByteTokenizer, ScriptedBackend, replying
 
 ASK = (Message("user", "Weather?"),)
@@ -36,7 +38,7 @@ def ask(reply, template=TEMPLATE, **fields):
 
 def prompt(template, messages, tokenizer=None, **fields):
     builder = PromptBuilder(tokenizer or ByteTokenizer(template), ScriptedBackend().traits)
-    return builder.build(Job(messages, **fields))
+    return builder.build(job_of(messages, **fields))
 
 
 def spelled(built):

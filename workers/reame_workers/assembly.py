@@ -10,13 +10,15 @@ from datetime import date
 
 import msgspec
 
-from reame.config import Config
-from reame.erasure import erase_files
-from reame.files import private_directory
-from reame.fleet import ModelCard, Pace
-from reame.messages import Accepted, Event, Job, decode_job
+from reame.config.settings import Config
+from reame.fleet.erasure import erase_files
 from reame.models.memo import remembered
-from reame.stats import Counters, WorkerStats
+from reame.protocol.events import Accepted, Event
+from reame.protocol.heartbeats import ModelCard, Pace
+from reame.protocol.jobs import Generate, Prefill, TextJob
+from reame.protocol.stats import Counters, WorkerStats
+from reame.protocol.wire import decode_text_job
+from reame.system.files import private_directory
 from reame_workers.backends.protocol import Backend, Tokenizer
 from reame_workers.briefing import Briefing
 from reame_workers.drafting.draft_model import DraftModel
@@ -87,7 +89,7 @@ class Worker:
 
     async def perform(self, body: bytes, listener: Callable[[Event], None]) -> None:
         """Runs a job until it is cancelled."""
-        request = await asyncio.to_thread(self.prepare, decode_job(body, Job), listener)
+        request = await asyncio.to_thread(self.prepare, decode_text_job(body), listener)
         listener(Accepted())
         self.thread.submit(request)
         try:
@@ -95,7 +97,7 @@ class Worker:
         finally:
             self.thread.cancel(request)
 
-    def prepare(self, job: Job, listener: Callable[[Event], None]) -> Request:
+    def prepare(self, job: TextJob, listener: Callable[[Event], None]) -> Request:
         """Tokenizes and checks a job. It can take a while, and any thread may call it."""
 
         def once_on_disk(event: Event) -> None:
@@ -103,7 +105,8 @@ class Worker:
             self.thread.call(lambda: self._cache.after_saves(lambda: listener(event)))
 
         brief = self._briefing.brief(job)
-        return Request(brief, self._tokenizer, once_on_disk if job.snapshot else listener)
+        is_snapshot = isinstance(job, Prefill) and job.snapshot
+        return Request(brief, self._tokenizer, once_on_disk if is_snapshot else listener)
 
     async def erase(self) -> None:
         """Forgets every prompt and answer, but for those of the requests that are running."""
@@ -184,6 +187,11 @@ class Worker:
 
     def _remember(self, sequence: Sequence) -> None:
         # The other candidates stray on purpose, and would be poor guides. So would a dictation.
-        is_typical = sequence.candidate == 0 and not sequence.job.dictation
-        if self.archive and is_typical and not sequence.job.no_store:
-            self.archive.remember(sequence.job.salt, sequence.tokens, sequence.prompt_length)
+        job = sequence.job
+        if (
+            self.archive
+            and sequence.candidate == 0
+            and isinstance(job, Generate)
+            and not job.no_store
+        ):
+            self.archive.remember(job.salt, sequence.tokens, sequence.prompt_length)

@@ -4,14 +4,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from reame.config import Config
+from reame.config.settings import Config
 from reame.errors import bad_request
-from reame.messages import Job, TokenPrompt
+from reame.protocol.jobs import Generate, Prefill, Score, TextJob
+from reame.protocol.prompts import TokenPrompt, toolbox_of
 from reame_workers.backends.protocol import Tokenizer, Traits
 from reame_workers.drafting.matching import WINDOW
 from reame_workers.drafting.quoting import Quoting
 from reame_workers.drafting.source import Text
-from reame_workers.engine.grammar import Grammars
+from reame_workers.engine.grammar import Grammars, Guide
 from reame_workers.engine.grammar_source import Form
 from reame_workers.engine.sequence import Brief
 from reame_workers.text.prompts import Prompt, PromptBuilder
@@ -28,24 +29,36 @@ class Briefing:
         self._prompts = PromptBuilder(tokenizer, traits)
         self._grammars = Grammars(tokenizer)
 
-    def brief(self, job: Job) -> Brief:
+    def brief(self, job: TextJob) -> Brief:
         self._check(job)
         prompt = self._prompts.build(job)
+        guide, prediction, dictation = None, "", []
+        longest = self._context_tokens
+        match job:
+            case Generate():
+                guide, prediction = self._guide(job, prompt), job.prediction
+                longest = job.max_tokens or longest
+            case Score():
+                dictation = self._tokenizer.encode_fragment(job.continuation)
+                longest = len(dictation)
+        limit = min(self._context_tokens, len(prompt.tokens) + longest)
+        quoting = Quoting(job.prompt, self._tokenizer)
+        predicted = self._prediction(prediction, prompt)
+        return Brief(job, prompt, guide, predicted, quoting, limit, dictation)
+
+    def _guide(self, job: Generate, prompt: Prompt) -> Guide | None:
+        toolbox = toolbox_of(job.prompt)
+        if not (job.constraint or toolbox):
+            return None
         # A forced token has no logits to report.
         shortcuts = self._config.speculative.enabled and job.logprobs is None
-        form = Form(job.constraint, job.toolbox, prompt.markup.thought)
-        guided = (job.constraint or job.toolbox) and not job.warm
-        guide = self._grammars.guide(form, shortcuts) if guided else None
-        dictation = self._tokenizer.encode_fragment(job.dictation) if job.dictation else []
-        longest = len(dictation) or job.max_tokens or self._context_tokens
-        limit = min(self._context_tokens, len(prompt.tokens) + longest)
-        quoting = Quoting(job, self._tokenizer)
-        return Brief(job, prompt, guide, self._prediction(job, prompt), quoting, limit, dictation)
+        return self._grammars.guide(Form(job.constraint, toolbox, prompt.markup.thought), shortcuts)
 
-    def _check(self, job: Job) -> None:
-        if job.warm and not self._config.cache.enabled:
+    def _check(self, job: TextJob) -> None:
+        if isinstance(job, Prefill) and not self._config.cache.enabled:
             raise bad_request("There is nothing to warm while cache.enabled is false.")
-        self._check_tokens("logit_bias", (token for token, _ in job.sampling.logit_bias))
+        if isinstance(job, Generate):
+            self._check_tokens("logit_bias", (token for token, _ in job.sampling.logit_bias))
         if isinstance(job.prompt, TokenPrompt):
             self._check_tokens("prompt", job.prompt.ids)
 
@@ -56,10 +69,10 @@ class Briefing:
                 message = f"{param} names token {token}, but this model's run from 0 to {last}."
                 raise bad_request(message, param)
 
-    def _prediction(self, job: Job, prompt: Prompt) -> Text:
-        if not job.prediction:
+    def _prediction(self, prediction: str, prompt: Prompt) -> Text:
+        if not prediction:
             return np.empty(0, np.uint32)
-        text = job.prediction[: _MOST_CHARACTERS_PER_TOKEN * self._context_tokens]
+        text = prediction[: _MOST_CHARACTERS_PER_TOKEN * self._context_tokens]
         return np.array(
             [*prompt.tokens[-WINDOW:], *self._tokenizer.encode_fragment(text)], np.uint32
         )

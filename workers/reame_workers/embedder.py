@@ -8,12 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from reame.config import Config
-from reame.erasure import erase_files
+from reame.config.settings import Config
 from reame.errors import context_exceeded
-from reame.fleet import ModelCard, Pace
-from reame.messages import Accepted, Embedded, Embedding, EmbeddingJob, Event, decode_job
-from reame.stats import Counters, Gauges, WorkerStats
+from reame.fleet.erasure import erase_files
+from reame.protocol.events import Accepted, Embedded, Embedding, Event
+from reame.protocol.heartbeats import ModelCard, Pace
+from reame.protocol.stats import Counters, Gauges, WorkerStats
+from reame.protocol.wire import decode_embed_job
 from reame_workers.backends.protocol import Encoder
 
 # Far more than any text needs, so that cutting one here loses nothing that fits.
@@ -51,7 +52,7 @@ class Embedder:
         return WorkerStats(self._counters, self._gauges)
 
     async def perform(self, body: bytes, listener: Callable[[Event], None]) -> None:
-        job = decode_job(body, EmbeddingJob)
+        job = decode_embed_job(body)
         texts = await asyncio.to_thread(lambda: [self._tokens(t, job.truncate) for t in job.texts])
         listener(Accepted())
         embeddings: list[Embedding] = []

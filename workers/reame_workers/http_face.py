@@ -9,19 +9,12 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from reame.config import ServerConfig
+from reame.config.settings import ServerConfig
 from reame.errors import Problem, RequestError, unavailable
-from reame.http import carries_bearer
-from reame.lifecycle import Occupancy
-from reame.messages import (
-    GATEWAY_HEADER,
-    PULSE_INTERVAL_S,
-    Accepted,
-    Event,
-    Failed,
-    Text,
-    encode_event,
-)
+from reame.protocol.events import Accepted, Event, Failed, Text
+from reame.protocol.wire import GATEWAY_HEADER, KEEPALIVE_INTERVAL_S, encode_event
+from reame.system.http import carries_bearer
+from reame.system.lifecycle import Occupancy
 from reame_workers.assembly import Worker
 from reame_workers.embedder import Embedder
 from reame_workers.prefix.store import BLOCK_NAME
@@ -117,7 +110,7 @@ async def _relay(events: asyncio.Queue[Event], response: web.StreamResponse) -> 
     """Writes events up to the last, and a blank line now and then to show that we are alive."""
     while True:
         try:
-            async with asyncio.timeout(PULSE_INTERVAL_S):
+            async with asyncio.timeout(KEEPALIVE_INTERVAL_S):
                 batch = [await events.get()]
         except TimeoutError:
             await response.write(b"\n")

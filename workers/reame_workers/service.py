@@ -8,13 +8,13 @@ import structlog
 import uvloop
 from msgspec.structs import replace
 
-from reame.arca_link import ArcaLink
-from reame.config import Config
-from reame.lifecycle import run_service
+from reame.config.settings import Config
+from reame.fleet.arca_link import ArcaLink
 from reame.models.gguf_file import content_digest, shards
 from reame.models.gguf_header import read_header
 from reame.models.library import LocalModel, obtain
 from reame.models.nuc.file import is_nuc
+from reame.system.lifecycle import run_service
 from reame_workers.assembly import Worker
 from reame_workers.backends.choice import load_model
 from reame_workers.backends.llama.encoder import LlamaEncoder

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from reame.fleet import CORPUS_ENTRIES, CORPUS_FIELD, CORPUS_TENANT_FIELD, corpus_key
+from reame.fleet.keys import CORPUS_ENTRIES, CORPUS_FIELD, CORPUS_TENANT_FIELD, corpus_key
 from reame_arca.collection import Collection
 from reame_arca.commands.arguments import integer, pairs
 from reame_arca.commands.streams import Trim, add_entry, decode_entries

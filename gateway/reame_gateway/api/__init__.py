@@ -1,1 +1,1 @@
-"""The HTTP surface: OpenAI's requests, replies and errors, and who may send them."""
+"""The HTTP surface: the dialects, the routes of Reame's own, and who may call them."""

@@ -1,32 +1,40 @@
 """The concierge's routes. `ask` and `warm` can be public; the others are the owner's."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from aiohttp import web
+from msgspec import Meta, Struct
 
 from reame.errors import UserError, bad_request
-from reame_gateway.api import parsing
-from reame_gateway.api.bodies import ConciergeBody, QuestionBody
 from reame_gateway.api.exchange import CacheControl
+from reame_gateway.api.json_io import decode_body, json_response
 from reame_gateway.api.middleware import LOG_FIELDS
-from reame_gateway.api.replies import json_response
-from reame_gateway.concierge.desks import Desks
+from reame_gateway.concierge.catalog import Concierges
 from reame_gateway.message_json import Json
 
 if TYPE_CHECKING:
-    from reame_gateway.concierge.desk import Desk
+    from reame_gateway.concierge.concierge import Concierge
 
 _MAX_QUESTION_CHARACTERS = 500
 _MAX_QUESTION_BODY_BYTES = 16 << 10
 _QUESTION_BODY_TIMEOUT_S = 10
 
 
-class ConciergeRoutes:
-    def __init__(self, desks: Desks) -> None:
-        self._desks = desks
+class ConciergeBody(Struct):
+    text: str
+    origins: Annotated[list[str], Meta(max_length=256)] | None = None
 
-    def table(self) -> list[web.RouteDef]:
+
+class QuestionBody(Struct):
+    question: str
+
+
+class ConciergeRoutes:
+    def __init__(self, concierges: Concierges) -> None:
+        self._concierges = concierges
+
+    def routes(self) -> list[web.RouteDef]:
         return [
             web.put("/v1/concierge/{name}", self._put),
             web.get("/v1/concierge/{name}", self._get),
@@ -41,38 +49,38 @@ class ConciergeRoutes:
 
         name, body = (
             request.match_info["name"],
-            parsing.decode_body(await request.read(), ConciergeBody),
+            decode_body(await request.read(), ConciergeBody),
         )
         try:
             facts = await asyncio.to_thread(condense, body.text)
         except UserError as error:
             raise bad_request(f"Cannot use `text`: {error}.", "text") from None
         return json_response(
-            await _describe(name, await self._desks.put(name, facts, body.origins))
+            await _describe(name, await self._concierges.put(name, facts, body.origins))
         )
 
     async def _get(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]
-        return json_response(await _describe(name, await self._desks.get(name)))
+        return json_response(await _describe(name, await self._concierges.get(name)))
 
     async def _delete(self, request: web.Request) -> web.Response:
-        await self._desks.delete(name := request.match_info["name"])
+        await self._concierges.delete(name := request.match_info["name"])
         return json_response({"name": name, "object": "concierge", "deleted": True})
 
     async def _unanswered(self, request: web.Request) -> web.Response:
-        await self._desks.get(name := request.match_info["name"])
+        await self._concierges.get(name := request.match_info["name"])
         data = [
             {"question": each.question, "count": each.count, "last_asked": each.last_asked}
-            for each in await self._desks.store.unanswered(name)
+            for each in await self._concierges.store.unanswered(name)
         ]
         return json_response({"object": "list", "data": data})
 
     async def _ask(self, request: web.Request) -> web.Response:
         name, question = request.match_info["name"], await _question(request)
         no_store = CacheControl.of(request).no_store
-        finding = await (await self._desks.get(name)).ask(question, no_store=no_store)
+        finding = await (await self._concierges.get(name)).ask(question, no_store=no_store)
         if not finding.facts and not no_store:
-            await self._desks.store.note_unanswered(name, question)
+            await self._concierges.store.note_unanswered(name, question)
         request[LOG_FIELDS].update(found=finding.status, tier=finding.tier)
         answer = "\n".join(finding.facts) or None
         return json_response(
@@ -85,8 +93,8 @@ class ConciergeRoutes:
         )
 
     async def _warm(self, request: web.Request) -> web.Response:
-        desk = await self._desks.get(request.match_info["name"])
-        return json_response({"object": "warm", "warm": await desk.warm()})
+        concierge = await self._concierges.get(request.match_info["name"])
+        return json_response({"object": "warm", "warm": await concierge.warm()})
 
 
 async def _question(request: web.Request) -> str:
@@ -101,7 +109,7 @@ async def _question(request: web.Request) -> str:
     except TimeoutError:
         raise web.HTTPRequestTimeout from None
     whole = len(data) <= _MAX_QUESTION_BODY_BYTES
-    question = " ".join(parsing.decode_body(data, QuestionBody).question.split()) if whole else ""
+    question = " ".join(decode_body(data, QuestionBody).question.split()) if whole else ""
     if not whole or len(question) > _MAX_QUESTION_CHARACTERS:
         raise bad_request(
             f"The question is too long: {_MAX_QUESTION_CHARACTERS} characters is the most.",
@@ -112,8 +120,8 @@ async def _question(request: web.Request) -> str:
     return question
 
 
-async def _describe(name: str, desk: "Desk") -> Json:
-    sheet, warning = desk.sheet, await desk.warning()
+async def _describe(name: str, concierge: "Concierge") -> Json:
+    sheet, warning = concierge.sheet, await concierge.warning()
     described = {
         "name": name,
         "object": "concierge",

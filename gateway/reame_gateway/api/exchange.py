@@ -1,14 +1,22 @@
-"""What the routes that use a model all read from a request, and write on its reply."""
+"""What every route that uses a model reads from the HTTP request, and writes on the reply."""
 
+import contextlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 from aiohttp import web
 
-from reame.errors import Problem
-from reame.messages import Finished
+from reame.errors import Problem, bad_request
+from reame.protocol.events import Finished
+from reame.protocol.jobs import Prefill, TextJob
+from reame_gateway.api.dialect import StreamFormat
+from reame_gateway.api.json_io import json_response
 from reame_gateway.api.middleware import LOG_FIELDS
-from reame_gateway.updates import Started
+from reame_gateway.api.streaming import relay
+from reame_gateway.message_json import Json
+from reame_gateway.pipeline.request import Answer, Request, Started, Updates, collect
+from reame_gateway.upstream.endpoint import RELAY_HEADER
 
 
 class CacheControl(NamedTuple):
@@ -16,17 +24,61 @@ class CacheControl(NamedTuple):
     no_store: bool
 
     @classmethod
-    def of(cls, request: web.Request) -> "CacheControl":
-        header = ",".join(request.headers.getall("Cache-Control", ()))
+    def of(cls, http: web.Request) -> "CacheControl":
+        header = ",".join(http.headers.getall("Cache-Control", ()))
         directives = {directive.strip().lower() for directive in header.split(",")}
         return cls(not directives & {"no-cache", "no-store"}, "no-store" in directives)
 
 
-def label(request: web.Request, response: web.StreamResponse, start: Started) -> None:
-    response.headers.update({"X-Reame-Cache": start.cache, "X-Reame-Worker": start.worker_id})
-    request[LOG_FIELDS].update(cache=start.cache, worker=start.worker_id)
+def new_request(http: web.Request, job: TextJob, model: str | None) -> Request:
+    """The pipeline's request for a job, with what the HTTP headers ask for."""
+    control = CacheControl.of(http)
+    if not isinstance(job, Prefill):
+        job = msgspec.structs.replace(job, no_store=control.no_store)
+    elif control.no_store:
+        raise bad_request("Warming stores the prompt, which `Cache-Control: no-store` forbids.")
+    relayed = RELAY_HEADER in http.headers
+    return Request(job, model or "", reusable=control.reusable, relayed=relayed)
 
 
-def log_end(request: web.Request, end: Finished | Problem) -> None:
+async def reply_whole(
+    http: web.Request, updates: Updates, write: Callable[[Answer], Json]
+) -> web.Response:
+    answer = await collect(updates)
+    response = json_response(write(answer))
+    report_start(http, response, answer.start)
+    _log_end(http, answer.end)
+    return response
+
+
+async def reply_stream(
+    http: web.Request, updates: Updates, stream: StreamFormat
+) -> web.StreamResponse:
+    async with contextlib.aclosing(updates):
+        # Whatever is wrong with the request is raised here, while it can still be a status code.
+        start = await anext(updates)
+        assert isinstance(start, Started)
+        headers = {
+            "Content-Type": stream.content_type,
+            "Cache-Control": "no-cache",
+            "X-Accel-Buffering": "no",  # Or nginx would hold the events back.
+        }
+        response = web.StreamResponse(headers=headers)
+        report_start(http, response, start)
+        await response.prepare(http)
+        await response.write(stream.opening(start))
+        _log_end(http, await relay(updates, response, stream))
+    return response
+
+
+def report_start(http: web.Request, response: web.StreamResponse, start: Started) -> None:
+    """Tells the client and the log where the answer came from."""
+    response.headers["X-Reame-Cache"] = start.cache
+    if start.worker_id:
+        response.headers["X-Reame-Worker"] = start.worker_id
+    http[LOG_FIELDS].update(model=start.model, cache=start.cache, worker=start.worker_id)
+
+
+def _log_end(http: web.Request, end: Finished | Problem) -> None:
     fields = {"error": end.code} if isinstance(end, Problem) else msgspec.to_builtins(end)
-    request[LOG_FIELDS].update(fields)
+    http[LOG_FIELDS].update(fields)

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from reame.config import ServerConfig
+from reame.config.settings import ServerConfig
 from reame.errors import Problem, RequestError
-from reame.http import carries_bearer
-from reame.network import is_loopback
+from reame.system.http import carries_bearer
+from reame.system.network import is_loopback
 from reame_gateway.api.pages import PAGE_PATHS
 from reame_gateway.api.visitors import Visitors
 
@@ -35,7 +35,7 @@ class Guard:
             raise RequestError(Problem(403, "host_not_allowed", message))
         if request.path in PAGE_PATHS:
             return None
-        is_visitor = origin is not None and await self._visitors.welcomes(request, origin)
+        is_visitor = origin is not None and await self._visitors.admits(request, origin)
         if origin and (is_visitor or self._lists(origin)):
             request[_ALLOWED_ORIGIN] = origin
         elif origin and origin.partition("://")[2] != host:

@@ -1,16 +1,17 @@
-"""What happens around every request: the guard, errors in OpenAI's shape, the log and the count."""
+"""What happens around every request: the guard, the wording of errors, the log and the metrics."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 import structlog
 from aiohttp import web
 
 from reame.errors import Problem, RequestError
-from reame.lifecycle import Occupancy
+from reame.system.lifecycle import Occupancy
+from reame_gateway.api.dialect import Dialect
 from reame_gateway.api.guard import Guard
-from reame_gateway.api.replies import error_response
+from reame_gateway.api.json_io import error_body, error_response
 from reame_gateway.metrics import Metrics
 
 log = structlog.get_logger()
@@ -23,8 +24,13 @@ LOG_FIELDS = web.RequestKey("log_fields", dict[str, object])
 _CLIENT_LEFT = 499
 
 
-class Envelope:
-    def __init__(self, guard: Guard, metrics: Metrics, occupancy: Occupancy) -> None:
+class Middleware:
+    def __init__(
+        self, guard: Guard, dialects: Sequence[Dialect], metrics: Metrics, occupancy: Occupancy
+    ) -> None:
+        self._error_shapes = {
+            route.path: dialect.error_body for dialect in dialects for route in dialect.routes()
+        }
         self._guard = guard
         self._metrics = metrics
         self._occupancy = occupancy
@@ -39,7 +45,7 @@ class Envelope:
             status = response.status
             return response
         finally:
-            # Soon, and not now: the reply goes out first.
+            # Recorded on the next turn of the loop, so that the reply goes out first.
             seconds = time.perf_counter() - started
             asyncio.get_running_loop().call_soon(self._record, request, status, seconds)
 
@@ -59,18 +65,22 @@ class Envelope:
             log.exception("request failed")
             problem = Problem(500, "internal_error", "The gateway's log has the cause.")
         request[LOG_FIELDS]["error"] = problem.code
-        return error_response(problem)
+        return error_response(problem, self._error_shapes.get(_route_of(request), error_body))
 
     def _record(self, request: web.Request, status: int, seconds: float) -> None:
-        # The route's pattern, since the path itself is the caller's text.
-        resource = request.match_info.route.resource
-        route = resource.canonical if resource else "unknown"
+        route = _route_of(request)
         self._metrics.observe_request(route, status, seconds)
-        # Health checks and scrapes would drown the rest.
+        # Health checks and scrapes would fill the log.
         write = log.debug if request.method == "GET" else log.info
         write(
             "request", route=route, status=status, seconds=round(seconds, 4), **request[LOG_FIELDS]
         )
+
+
+def _route_of(request: web.Request) -> str:
+    """The route's pattern. The path itself is the caller's text, and stays out of logs."""
+    resource = request.match_info.route.resource
+    return resource.canonical if resource else "unknown"
 
 
 def _http_problem(request: web.Request, error: web.HTTPException) -> Problem:

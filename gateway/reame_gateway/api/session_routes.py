@@ -5,25 +5,28 @@ import contextlib
 from aiohttp import web
 
 from reame.errors import RequestError
-from reame.messages import Job
-from reame_gateway.answers import Answers
-from reame_gateway.api import parsing
-from reame_gateway.api.bodies import SessionBody
-from reame_gateway.api.exchange import label, log_end
-from reame_gateway.api.replies import json_response, usage
+from reame.protocol.jobs import Prefill
+from reame.protocol.prompts import ChatPrompt
+from reame_gateway.api.exchange import reply_whole
+from reame_gateway.api.json_io import decode_body, json_response
+from reame_gateway.api.openai import parsing
+from reame_gateway.api.openai.bodies import SessionBody
+from reame_gateway.api.openai.replies import usage
 from reame_gateway.message_json import Json, write_message
+from reame_gateway.pipeline.request import Answer, Request
+from reame_gateway.pipeline.stage import Handler
 from reame_gateway.routing.registry import Registry
-from reame_gateway.sessions import Session, Sessions, Setting
-from reame_gateway.updates import Answer, Order, collect
+from reame_gateway.sessions.session import Session, Setting
+from reame_gateway.sessions.store import SessionStore
 
 
 class SessionRoutes:
-    def __init__(self, sessions: Sessions, answers: Answers, registry: Registry) -> None:
+    def __init__(self, sessions: SessionStore, serve: Handler, registry: Registry) -> None:
         self._sessions = sessions
-        self._answers = answers
+        self._serve = serve
         self._registry = registry
 
-    def table(self) -> list[web.RouteDef]:
+    def routes(self) -> list[web.RouteDef]:
         return [
             web.post("/v1/sessions", self._create),
             web.get("/v1/sessions/{id}", self._read),
@@ -33,7 +36,7 @@ class SessionRoutes:
         ]
 
     async def _create(self, request: web.Request) -> web.Response:
-        body = parsing.decode_body((await request.read()).strip() or b"{}", SessionBody)
+        body = decode_body((await request.read()).strip() or b"{}", SessionBody)
         if body.model:
             await self._registry.resolve(body.model)
         messages = parsing.messages(body.messages or [])
@@ -54,30 +57,17 @@ class SessionRoutes:
         return await self._warmed(request, await self._sessions.load(request.match_info["id"]))
 
     async def _warmed(self, request: web.Request, session: Session) -> web.Response:
-        """The messages are safe by now. Without a worker to take their KV, they are only cold."""
-        answer = None
+        """The messages are already stored, so a worker's failure only leaves the session cold."""
+
+        def write(answer: Answer) -> Json:
+            return _describe(session) | {"warm": True, "usage": usage(answer.end)}
+
+        model, salt, toolbox, thinking = session.setting
+        job = Prefill(ChatPrompt(session.messages, toolbox, thinking), salt, snapshot=True)
         if session.messages:
             with contextlib.suppress(RequestError):
-                answer = await self._read_into_worker(session)
-        warmth = {"warm": answer is not None, "usage": answer and usage(answer.end)}
-        response = json_response(_describe(session) | warmth)
-        if answer:
-            label(request, response, answer.start)
-            log_end(request, answer.end)
-        return response
-
-    async def _read_into_worker(self, session: Session) -> Answer:
-        setting = session.setting
-        job = Job(
-            session.messages,
-            toolbox=setting.toolbox,
-            thinking=setting.thinking,
-            salt=setting.salt,
-            warm=True,
-            snapshot=True,
-        )
-        order = Order(await self._registry.resolve(setting.model), job)
-        return await collect(self._answers.updates(order))
+                return await reply_whole(request, self._serve(Request(job, model or "")), write)
+        return json_response(_describe(session) | {"warm": False, "usage": None})
 
 
 def _describe(session: Session) -> Json:

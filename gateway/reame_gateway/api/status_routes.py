@@ -3,9 +3,9 @@
 import msgspec
 from aiohttp import web
 
-from reame.arca_link import ArcaLink
-from reame.fleet import Heartbeat
-from reame_gateway.api.replies import json_response
+from reame.fleet.arca_link import ArcaLink
+from reame.protocol.heartbeats import Heartbeat
+from reame_gateway.api.json_io import json_response
 from reame_gateway.message_json import Json
 from reame_gateway.metrics import Metrics
 from reame_gateway.routing.registry import Registry
@@ -17,7 +17,7 @@ class StatusRoutes:
         self._metrics = metrics
         self._arca = arca
 
-    def table(self) -> list[web.RouteDef]:
+    def routes(self) -> list[web.RouteDef]:
         return [
             web.get("/v1/models", self._models),
             web.get("/v1/models/{name:.+}", self._model),

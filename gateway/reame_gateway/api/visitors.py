@@ -7,9 +7,9 @@ import time
 
 from aiohttp import web
 
-from reame.config import Config
+from reame.config.settings import Config
 from reame.errors import Problem, RequestError, UserError
-from reame_gateway.concierge.desks import Desks
+from reame_gateway.concierge.catalog import Concierges
 
 _PUBLIC_PATH = re.compile(r"/v1/concierge/([^/]+)/(?:ask|warm)")
 _REMEMBERED_VISITORS = 50_000
@@ -20,8 +20,8 @@ Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 class Visitors:
-    def __init__(self, desks: Desks, config: Config) -> None:
-        self._desks = desks
+    def __init__(self, concierges: Concierges, config: Config) -> None:
+        self._concierges = concierges
         self._interval_s = 60 / config.concierge.requests_per_minute
         try:
             proxies = config.server.trusted_proxies
@@ -29,28 +29,27 @@ class Visitors:
         except ValueError as error:
             raise UserError(f"server.trusted_proxies: {error}") from None
         # When each visitor will have its whole allowance back.
-        self._rested_at: dict[str, float] = {}
+        self._refilled_at: dict[str, float] = {}
 
-    async def welcomes(self, request: web.Request, origin: str) -> bool:
+    async def admits(self, request: web.Request, origin: str) -> bool:
         public = request.method in ("POST", "OPTIONS") and _PUBLIC_PATH.fullmatch(
             request.rel_url.raw_path
         )
-        desk = await self._desks.find(public[1]) if public else None
-        return desk is not None and origin.lower() in desk.sheet.origins
+        return bool(public and origin.lower() in await self._concierges.origins(public[1]))
 
     def count(self, request: web.Request) -> None:
         """A minute's allowance may be spent at once, and comes back evenly."""
         visitor, now = self._identify(request), time.monotonic()
-        rested_at = max(now, self._rested_at.get(visitor, now)) + self._interval_s
-        if (wait_s := rested_at - now - 60) > 1e-6:
+        refilled_at = max(now, self._refilled_at.get(visitor, now)) + self._interval_s
+        if (wait_s := refilled_at - now - 60) > 1e-6:
             message = f"Too many questions: try again in {math.ceil(wait_s)} s."
             raise RequestError(
                 Problem(429, "rate_limit_exceeded", message, retry_after_s=math.ceil(wait_s))
             )
-        self._rested_at.pop(visitor, None)
-        self._rested_at[visitor] = rested_at
-        if len(self._rested_at) > _REMEMBERED_VISITORS:
-            del self._rested_at[next(iter(self._rested_at))]
+        self._refilled_at.pop(visitor, None)
+        self._refilled_at[visitor] = refilled_at
+        if len(self._refilled_at) > _REMEMBERED_VISITORS:
+            del self._refilled_at[next(iter(self._refilled_at))]
 
     def _identify(self, request: web.Request) -> str:
         """The nearest hop that is not our own proxy. Any further one is the visitor's claim."""

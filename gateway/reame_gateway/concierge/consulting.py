@@ -8,12 +8,14 @@ from collections.abc import Sequence
 
 import msgspec
 
-from reame.messages import Constraint, Job, Message, Sampling, Text
+from reame.protocol.events import Text
+from reame.protocol.jobs import Constraint, Generate, Sampling
+from reame.protocol.prompts import ChatPrompt, Message
 
 _NONE = "Not stated"
 
 
-def choosing_job(shortlist: Sequence[str], question: str) -> Job:
+def choosing_job(shortlist: Sequence[str], question: str) -> Generate:
     """For any OpenAI endpoint, so with a plain schema and no logprobs."""
     schema = {
         "type": "object",
@@ -25,8 +27,10 @@ def choosing_job(shortlist: Sequence[str], question: str) -> Job:
         "Answer the customer's question by copying one of these facts. If none gives the answer, "
         f'or the question is about something else, copy "{_NONE}". Reply as {{"fact": "..."}}.\n\n'
     )
-    return Job(
-        (Message("system", instructions + "\n".join(shortlist)), Message("user", question)),
+    return Generate(
+        ChatPrompt(
+            (Message("system", instructions + "\n".join(shortlist)), Message("user", question))
+        ),
         Sampling(temperature=0),
         constraint=Constraint("json_schema", msgspec.json.encode(schema).decode()),
         streamed=False,

@@ -3,17 +3,15 @@
 import asyncio
 from collections.abc import Sequence
 
-import msgspec
 import structlog
+from msgspec.structs import replace
 
 from reame.errors import RequestError
-from reame.fleet import ModelCard
-from reame.messages import Job
-from reame_gateway.answers import Answers
+from reame.protocol.heartbeats import ModelCard
 from reame_gateway.concierge import consulting, likelihood
+from reame_gateway.concierge.models import Models
 from reame_gateway.concierge.selector import Selection
-from reame_gateway.routing.registry import Registry
-from reame_gateway.updates import Order, collect
+from reame_gateway.pipeline.request import Request, collect
 
 log = structlog.get_logger()
 
@@ -21,16 +19,16 @@ _SHORTLIST = 8
 
 
 class Judges:
-    def __init__(self, facts: Sequence[str], answers: Answers, registry: Registry) -> None:
+    def __init__(self, facts: Sequence[str], models: Models) -> None:
         self._facts = facts
-        self._answers = answers
-        self._registry = registry
+        self._serve, self._upstream = models.serve, models.upstream
+        self._registry = models.registry
 
     async def warm(self) -> bool:
         try:
             model, sheet = await self._model_and_sheet()
-            order = Order(model.name, likelihood.warming_job(sheet), relayed=True)
-            await collect(self._answers.updates(order))
+            job = likelihood.warming_job(sheet)
+            await collect(self._serve(Request(job, model.name, relayed=True)))
         except RequestError as error:
             log.warning("could not warm a concierge", reason=error.problem.code)
             return False
@@ -41,9 +39,13 @@ class Judges:
         model, sheet = await self._model_and_sheet()
         judged = selection.first(likelihood.MOST_JUDGED)
         jobs = likelihood.scoring_jobs(sheet, list(judged.odds), question)
-        answers = await asyncio.gather(
-            *(collect(self._answers.updates(_order(model.name, job, no_store))) for job in jobs)
-        )
+        requests = [
+            Request(
+                replace(job, no_store=no_store), model.name, reusable=not no_store, relayed=True
+            )
+            for job in jobs
+        ]
+        answers = await asyncio.gather(*(collect(self._serve(each)) for each in requests))
         replies = [answer.texts[0] for answer in answers]
         return likelihood.reviewed(judged, replies, likelihood.weights_for(model.parameters, sheet))
 
@@ -51,11 +53,11 @@ class Judges:
         self, selection: Selection, question: str, no_store: bool
     ) -> list[str] | None:
         """The bigger model's choice: one fact or none. None if there is no such model."""
-        if not (escalation := self._answers.escalation):
+        if not self._upstream:
             return None
         shortlist = list(selection.odds)[:_SHORTLIST]
-        order = _order("", consulting.choosing_job(shortlist, question), no_store)
-        (reply,), _ = await escalation.road.ask(order)
+        job = replace(consulting.choosing_job(shortlist, question), no_store=no_store)
+        (reply,), _ = await self._upstream.generate(job, not no_store)
         return consulting.chosen(reply, shortlist)
 
     async def _model_and_sheet(self) -> tuple[ModelCard, Sequence[str]]:
@@ -63,7 +65,3 @@ class Judges:
         workers = self._registry.workers_of(await self._registry.resolve(None))
         model = min((worker.model for worker in workers), key=lambda card: card.context_tokens)
         return model, likelihood.background(self._facts, model.context_tokens)
-
-
-def _order(model: str, job: Job, no_store: bool) -> Order:
-    return Order(model, msgspec.structs.replace(job, no_store=no_store), not no_store, relayed=True)

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reame.messages import Job, Sampling, Text
+from reame.protocol.events import Text
+from reame.protocol.jobs import Prefill, Score
+from reame.protocol.prompts import TextPrompt
 from reame_gateway.concierge.index import Floats
 from reame_gateway.concierge.selector import Selection
 from reame_gateway.concierge.words import stems_in
@@ -74,21 +76,17 @@ def background(facts: Sequence[str], context_tokens: int) -> Sequence[str]:
     return facts if size / _BYTES_PER_TOKEN + _SPARE_TOKENS < context_tokens else ()
 
 
-def warming_job(sheet: Sequence[str]) -> Job:
-    return Job(_opening(sheet), literal=True, warm=True)
+def warming_job(sheet: Sequence[str]) -> Prefill:
+    return Prefill(TextPrompt(_opening(sheet), literal=True))
 
 
-def scoring_jobs(sheet: Sequence[str], facts: Sequence[str], question: str) -> list[Job]:
+def scoring_jobs(sheet: Sequence[str], facts: Sequence[str], question: str) -> list[Score]:
     """One for no fact, and then one for each."""
     opening, asked = _opening(sheet), " ".join(question.split())[:_QUESTION_CHARACTERS]
     return [
-        Job(
-            f"{opening}Fact: {fact[:_FACT_CHARACTERS]}\nQuestion:",
-            Sampling(temperature=0),
-            literal=True,
-            dictation=f" {asked}",
-            logprobs=0,
-            streamed=False,
+        Score(
+            TextPrompt(f"{opening}Fact: {fact[:_FACT_CHARACTERS]}\nQuestion:", literal=True),
+            f" {asked}",
         )
         for fact in (_NO_FACT, *facts)
     ]

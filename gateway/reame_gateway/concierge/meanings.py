@@ -11,7 +11,7 @@ from reame.errors import RequestError
 from reame_gateway.concierge.evidence import Sense
 from reame_gateway.concierge.index import FactIndex, Floats, Query
 from reame_gateway.concierge.space import Space, sheet_texts
-from reame_gateway.embeddings import EmbeddingOrder, Embeddings
+from reame_gateway.embeddings import EmbeddingRequest, Embeddings
 from reame_gateway.routing.registry import Registry
 
 log = structlog.get_logger()
@@ -81,7 +81,7 @@ class Meanings:
             self.trouble = None
 
     async def _embed(self, texts: Sequence[str], *, reusable: bool = True) -> Floats:
-        order = EmbeddingOrder(self._model, texts, truncate=True, reusable=reusable)
-        embeddings, _ = await self._embeddings.embed(order)
+        request = EmbeddingRequest(self._model, texts, truncate=True, reusable=reusable)
+        embeddings, _ = await self._embeddings.embed(request)
         data = b"".join(embedding.vector for embedding in embeddings)
         return np.frombuffer(data, "<f4").reshape(len(texts), -1)

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError
 from reame.errors import Problem, RequestError
-from reame.fleet import concierge_key, unanswered_key
-from reame_gateway.user_data import insisting
+from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.keys import concierge_key, unanswered_key
+from reame_gateway.user_data import user_data
 
 _FORMAT_VERSION = 1
 _KEPT_QUESTIONS = 1000
@@ -40,7 +40,7 @@ class Store:
     async def write(self, name: str, sheet: Sheet) -> None:
         data = msgspec.json.encode(sheet)
         revision = hashlib.sha256(data).hexdigest().encode()
-        async with insisting(self._arca) as client:
+        async with user_data(self._arca) as client:
             await client.hset(concierge_key(name), mapping={"revision": revision, "sheet": data})
 
     async def revision(self, name: str) -> bytes | None:
@@ -50,7 +50,7 @@ class Store:
         return revision if isinstance(revision, bytes) else None
 
     async def read(self, name: str) -> tuple[bytes, Sheet] | None:
-        async with insisting(self._arca) as client:
+        async with user_data(self._arca) as client:
             revision, data = await client.hmget(concierge_key(name), ["revision", "sheet"])
         if not isinstance(revision, bytes) or data is None:
             return None
@@ -61,7 +61,7 @@ class Store:
         raise RequestError(Problem(409, "concierge_unreadable", message))
 
     async def delete(self, name: str) -> bool:
-        async with insisting(self._arca) as client:
+        async with user_data(self._arca) as client:
             existed = await client.delete(concierge_key(name))
             await client.delete(unanswered_key(name))
         return bool(existed)
@@ -81,7 +81,7 @@ class Store:
 
     async def unanswered(self, name: str) -> Sequence[Unanswered]:
         """The most often asked first, and then the latest."""
-        async with insisting(self._arca) as client:
+        async with user_data(self._arca) as client:
             stored = await client.lrange(unanswered_key(name), 0, -1)
         merged: dict[str, Unanswered] = {}
         for data in stored:

@@ -2,10 +2,9 @@
 
 import asyncio
 
-from reame.messages import WORKER_LOST
+from reame.protocol.events import WORKER_LOST
 from reame_gateway.routing.registry import Registry
-from reame_gateway.routing.worker_client import UNREACHABLE
-from reame_gateway.updates import WorkerError
+from reame_gateway.routing.worker_client import UNREACHABLE, WorkerError
 
 # A request that kills its worker must not be passed round the whole fleet.
 _MAX_LOSSES = 3
@@ -19,7 +18,7 @@ class Failover:
         self._registry = registry
         self._model = model
         self._losses = 0
-        self._redialled = False
+        self._reconnected = False
         self.excluded: set[str] = set()
 
     async def may_retry(self, error: WorkerError) -> bool:
@@ -36,8 +35,8 @@ class Failover:
         if problem.code in (WORKER_LOST, UNREACHABLE):
             self._registry.suspect(worker)
             self._losses += problem.code == WORKER_LOST
-            if problem.code == UNREACHABLE and not (self._has_candidate() or self._redialled):
-                self._redialled = True  # It may only have closed an idle connection.
+            if problem.code == UNREACHABLE and not (self._has_candidate() or self._reconnected):
+                self._reconnected = True  # It may only have closed an idle connection.
                 self.excluded.remove(worker.id)
             return self._losses < _MAX_LOSSES and await self._await_candidate()
         return self._has_candidate()

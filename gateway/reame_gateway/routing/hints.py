@@ -10,9 +10,10 @@ import hashlib
 import time
 from typing import NamedTuple
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError, get_many
-from reame.fleet import hint_key
-from reame.messages import Job
+from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError, get_many
+from reame.fleet.keys import hint_key
+from reame.protocol.jobs import TextJob
+from reame.protocol.prompts import prompt_text
 
 # Links lie further apart as the text goes on, so a prompt of any length has few of them.
 _FIRST_LINK_BYTES, _LINK_GROWTH = 256, 1.3
@@ -29,8 +30,8 @@ class Chain(NamedTuple):
     links: dict[str, int]
 
 
-def chain_of(model: str, job: Job) -> Chain:
-    text = job.prompt_text.encode()
+def chain_of(model: str, job: TextJob) -> Chain:
+    text = prompt_text(job.prompt).encode()
     hasher = hashlib.blake2b(f"{model}\0{job.salt}\0".encode(), digest_size=12)
     links, start, end = {}, 0, _FIRST_LINK_BYTES
     while end <= len(text):
@@ -49,7 +50,7 @@ class Hints:
         self._unwritten: dict[str, str] = {}
         self._asked: set[str] = set()
         self._asked_until = 0.0
-        self._news = asyncio.Event()
+        self._has_unwritten = asyncio.Event()
 
     async def load(self, chain: Chain) -> None:
         """Asks ARCA about the links that it has not been asked about just now."""
@@ -79,13 +80,13 @@ class Hints:
                 self._remember(key, [worker_id])
                 if len(self._unwritten) < _MAX_UNWRITTEN:
                     self._unwritten[key] = " ".join(self._holders[key])
-                    self._news.set()
+                    self._has_unwritten.set()
 
     async def publish(self) -> None:
         """Writes the notes to ARCA in batches, off every request's path."""
-        while await self._news.wait():
+        while await self._has_unwritten.wait():
             await asyncio.sleep(0.05)
-            self._news.clear()
+            self._has_unwritten.clear()
             batch, self._unwritten = self._unwritten, {}
             with contextlib.suppress(ArcaUnavailableError):
                 async with self._arca.use() as client, client.pipeline(transaction=False) as pipe:

@@ -7,12 +7,13 @@ from collections.abc import Awaitable, Callable, Iterable
 
 import structlog
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError
-from reame.config import Config
+from reame.config.settings import Config
 from reame.errors import Problem, RequestError, unavailable
-from reame.fleet import HEARTBEAT_TTL_S, WORKERS, Heartbeat, ModelKind
-from reame.messages import PROTOCOL_VERSION
-from reame.presence import read_roster
+from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.keys import WORKERS
+from reame.fleet.presence import read_roster
+from reame.protocol.heartbeats import HEARTBEAT_TTL_S, Heartbeat, ModelKind
+from reame.protocol.wire import PROTOCOL_VERSION
 
 log = structlog.get_logger()
 
@@ -26,23 +27,33 @@ _SUSPICION_S = 5.0
 # A model without workers may only be restarting. For this long it gets 503 and not 404, and stays
 # the default if it was.
 _RESTART_S = 120.0
+_OTHER_PROTOCOL = (
+    f"A worker is not used, because this gateway speaks only protocol {PROTOCOL_VERSION}: "
+    "run the same release of Reame on both."
+)
+
+
+# Starts the embedding model that a request names, and returns the name that it goes by once it is
+# ready, or None if it is no such model. Only `reame run` has one.
+WorkerStarter = Callable[[str | None], Awaitable[str | None]]
 
 
 class Registry:
-    def __init__(self, arca: ArcaLink, group: str, config: Config) -> None:
+    def __init__(
+        self, arca: ArcaLink, group: str, config: Config, start_worker: WorkerStarter | None = None
+    ) -> None:
         self._arca = arca
         self._group = group
         self._default_model = config.server.model_id
         # The bigger model is for escalation, even if its worker was the first to start.
-        self._last_resort = None if config.escalation.endpoint else config.escalation.model_id
+        self._escalation_model = None if config.escalation.endpoint else config.escalation.model_id
         self._usual_embedder = config.concierge.embedding_model
-        # Where workers can be started on demand: starts the embedding model that a request names,
-        # and returns the name that it goes by once it is ready, or None if it is no such model.
-        self.summon: Callable[[str | None], Awaitable[str | None]] | None = None
+        self._start_worker = start_worker
         self._known: dict[str, Heartbeat] = {}
         self._missing_since: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}
         self._fingerprints: dict[str, set[str]] = {}
+        self._incompatible: set[str] = set()
         self._refreshed_at = 0.0
         # When each model last had a worker, in the order in which they first did.
         self._models: dict[str, float] = {}
@@ -61,23 +72,25 @@ class Registry:
             async with self._arca.use(background=background) as client:
                 beats = await read_roster(client, WORKERS, Heartbeat)
             self._refreshed_at = time.monotonic()
-            self._update(
-                [b for b in beats if (b.group, b.protocol) == (self._group, PROTOCOL_VERSION)]
-            )
+            ours = [beat for beat in beats if beat.group == self._group]
+            self._note_other_protocols(ours)
+            self._update([beat for beat in ours if beat.protocol == PROTOCOL_VERSION])
 
     async def require_ready(self) -> None:
         if not self.ready:
             await self._look_again()
         if not self.ready:
-            raise unavailable("no_worker", "No worker is ready yet. Try again shortly.")
+            reason = _OTHER_PROTOCOL if self._incompatible else "Try again shortly."
+            raise unavailable("no_worker", f"No worker is ready yet. {reason}")
 
     async def resolve(self, requested: str | None, kind: ModelKind = "text") -> str:
         """The model that a request's `model` field means."""
         default = self._default_model if kind == "text" else None
         name = default if requested in (None, "", DEFAULT_MODEL) else requested
         if (name or self._first_of(kind)) not in self.ready:
-            if kind == "embedding" and self.summon and (summoned := await self.summon(name)):
-                name = summoned
+            start = self._start_worker if kind == "embedding" else None
+            if start and (started := await start(name)):
+                name = started
                 await self.refresh()  # The last poll, however recent, may predate its worker.
             else:
                 await self._look_again()
@@ -120,7 +133,7 @@ class Registry:
         names = [name for name in self._models if self._kinds[name] == kind]
         return min(
             names,
-            key=lambda name: (name == self._last_resort, name != self._usual_embedder),
+            key=lambda name: (name == self._escalation_model, name != self._usual_embedder),
             default=None,
         )
 
@@ -134,6 +147,12 @@ class Registry:
         if time.monotonic() - self._refreshed_at > _FRESH_S:
             await self.refresh()
 
+    def _note_other_protocols(self, beats: list[Heartbeat]) -> None:
+        found = {beat.id: beat.protocol for beat in beats if beat.protocol != PROTOCOL_VERSION}
+        for worker_id in found.keys() - self._incompatible:
+            log.warning(_OTHER_PROTOCOL, worker=worker_id, protocol=found[worker_id])
+        self._incompatible = set(found)
+
     def _update(self, beats: list[Heartbeat]) -> None:
         now, present = time.monotonic(), {beat.id: beat for beat in beats}
         for worker_id in present.keys() - self._known.keys():
@@ -144,8 +163,8 @@ class Registry:
             for worker_id in self._known.keys() - present.keys()
         }
         for worker_id, since in self._missing_since.items():
-            written_off = worker_id in self._failed_at or self._known[worker_id].draining
-            if written_off or now - since > HEARTBEAT_TTL_S:
+            is_gone = worker_id in self._failed_at or self._known[worker_id].draining
+            if is_gone or now - since > HEARTBEAT_TTL_S:
                 log.info("worker left", worker=worker_id)
                 del self._known[worker_id]
         self._known |= present

@@ -5,28 +5,25 @@ from collections.abc import AsyncGenerator
 import aiohttp
 import msgspec
 
-from reame.errors import Problem
-from reame.fleet import Heartbeat
-from reame.messages import (
-    GATEWAY_HEADER,
-    PULSE_INTERVAL_S,
-    WORKER_LOST,
-    Accepted,
-    Embedded,
-    EmbeddingJob,
-    Failed,
-    Finished,
-    Job,
-    Text,
-    decode_event,
-)
-from reame_gateway.updates import WorkerError
+from reame.errors import Problem, RequestError
+from reame.protocol.events import WORKER_LOST, Accepted, Embedded, Failed, Finished, Text
+from reame.protocol.heartbeats import Heartbeat
+from reame.protocol.jobs import Job
+from reame.protocol.wire import GATEWAY_HEADER, KEEPALIVE_INTERVAL_S, decode_event, encode_job
 
 # The problem's code when the job never reached the worker.
 UNREACHABLE = "worker_unreachable"
 
 _LONGEST_EVENT_BYTES = 64 << 20
-_TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=5 * PULSE_INTERVAL_S)
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=5 * KEEPALIVE_INTERVAL_S)
+
+
+class WorkerError(RequestError):
+    """One worker's failure. Another worker may do better."""
+
+    def __init__(self, problem: Problem, worker: Heartbeat) -> None:
+        super().__init__(problem)
+        self.worker = worker
 
 
 class WorkerClient:
@@ -35,7 +32,7 @@ class WorkerClient:
         self._gateway_id = gateway_id
 
     async def run(
-        self, worker: Heartbeat, job: Job | EmbeddingJob
+        self, worker: Heartbeat, job: Job
     ) -> AsyncGenerator[Accepted | Text | Finished | Embedded, None]:
         """Reaches the job's last event or raises WorkerError. Closing it early cancels the job."""
         headers = {**worker.authorization, GATEWAY_HEADER: self._gateway_id}
@@ -43,7 +40,7 @@ class WorkerClient:
         try:
             async with self._http.post(
                 f"{worker.url}/jobs",
-                data=msgspec.json.encode(job),
+                data=encode_job(job),
                 headers=headers,
                 timeout=_TIMEOUT,
                 read_bufsize=_LONGEST_EVENT_BYTES,

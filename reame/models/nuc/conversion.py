@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from reame.errors import UserError
-from reame.files import replacing
 from reame.models.nuc.file import NucWriter
 from reame.models.nuc.source import Source
 from reame.models.nuc.tiling import tile
+from reame.system.files import replacing
 
 _HEADS_AT_A_TIME = 4
 

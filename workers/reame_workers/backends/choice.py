@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from reame.config import Config, home
+from reame.config.settings import Config, home
 from reame.errors import UserError
-from reame.files import PARTIAL_SUFFIX, locked, private_directory
 from reame.models.gguf_file import content_digest
 from reame.models.library import LocalModel
 from reame.models.nuc.file import FORMAT_VERSION, NucFile, is_nuc, open_nuc
+from reame.system.files import PARTIAL_SUFFIX, locked, private_directory
 from reame_workers.backends.llama.loading import load_llama
 from reame_workers.backends.nucleo.loading import chosen_kernels, load_nucleo
 from reame_workers.backends.protocol import Backend, Tokenizer

@@ -11,9 +11,9 @@ import secrets
 import weakref
 from pathlib import Path
 
-from reame.config import home
+from reame.config.settings import home
 from reame.errors import UserError
-from reame.files import open_private, private_directory
+from reame.system.files import open_private, private_directory
 from reame_workers.machine import available_bytes
 
 

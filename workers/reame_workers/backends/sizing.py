@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from reame.config import Config
+from reame.config.settings import Config
 from reame.errors import UserError
 
 # Bytes per value, against f16's two.

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from reame.stats import SourceCounters
+from reame.protocol.jobs import Score
+from reame.protocol.stats import SourceCounters
 from reame_workers.drafting.controller import Offer, Prices, quote, select
 from reame_workers.drafting.guesser import Guess, Guesser
 from reame_workers.drafting.source import Context
@@ -51,7 +52,7 @@ class Drafter:
         depths = {}
         for number, (sequence, lease, rows, samples) in enumerate(batch):
             shape = shape.joined(rows, samples, lease.length)
-            if samples and sequence.job.dictation:
+            if samples and isinstance(sequence.job, Score):
                 known = drafts[number].dictated = sequence.dictated[:-1][: max(0, room)]
                 shape = shape.extended(len(known), len(known), len(sequence.tokens))
                 room -= len(known)

@@ -6,7 +6,7 @@ value, the one that this input mentions is the better guess.
 
 import re
 
-from reame.messages import Job
+from reame.protocol.prompts import ChatPrompt, Prompt, prompt_text
 from reame_workers.backends.protocol import Tokenizer
 
 _INPUT_CHARACTERS, _WORD_BYTES = 4096, 24
@@ -14,8 +14,10 @@ _NOT_WORD = re.compile(rb"[^a-z0-9\x80-\xff]+")
 
 
 class Quoting:
-    def __init__(self, job: Job, tokenizer: Tokenizer) -> None:
-        text = job.prompt[-1].content if isinstance(job.prompt, tuple) else job.prompt_text
+    def __init__(self, prompt: Prompt, tokenizer: Tokenizer) -> None:
+        text = (
+            prompt.messages[-1].content if isinstance(prompt, ChatPrompt) else prompt_text(prompt)
+        )
         self._words = b" " + _NOT_WORD.sub(b" ", text[-_INPUT_CHARACTERS:].encode().lower())
         self._tokenizer = tokenizer
 

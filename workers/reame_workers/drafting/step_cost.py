@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reame.fleet import Pace
+from reame.protocol.heartbeats import Pace
 
 # Kernels work on tiles of 4 or 8 rows, which is why 4 rows can cost less than 3.
 _TILE_ROWS = 8

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from reame.messages import Sampling, Text
+from reame.protocol.events import Text
+from reame.protocol.jobs import Sampling
 
 # The other candidates take these in turn: warm enough to differ, cool enough to stay sound.
 _TEMPERATURES = (0.5, 0.6, 0.7, 0.8)

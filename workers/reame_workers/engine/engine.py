@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from reame.errors import Problem, RequestError
-from reame.stats import Counters, Gauges
+from reame.protocol.stats import Counters, Gauges
 from reame_workers.backends.protocol import Backend, Logits, Span
 from reame_workers.drafting.drafter import Draft, Drafter
 from reame_workers.engine.pace import PaceMeter
@@ -90,7 +90,7 @@ class Engine:
             tokens.extend(position)
             outputs.append(len(tokens) - 1)
         few, wanted = self._backend.traits.few_tokens, None
-        if few and work.samples and sequence.guide and sequence.job.logprobs is None:
+        if few and work.samples and sequence.guide and sequence.decoding.logprobs is None:
             wanted = sequence.guide.allowed_along([position[0] for position in ahead], few)
         return Span(lease.slot, tokens, outputs, wanted)
 
@@ -115,7 +115,7 @@ class Engine:
         rows += self._verify(sequence, draft, logits)
         self._backend.truncate(lease.slot, lease.length + rows)
         self._cache.advance(lease, rows)
-        if sequence.job.warm and sequence.pending == 0:
+        if sequence.is_prefill and sequence.pending == 0:
             sequence.outcome = "stop"
         if work.samples or sequence.outcome:
             self._report(sequence)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import llguidance
 
-from reame.messages import Constraint, Tool, Toolbox
+from reame.protocol.jobs import Constraint
+from reame.protocol.prompts import Tool, Toolbox
 from reame_workers.text import markup
 from reame_workers.text.markup import Thought
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reame.messages import TokenLogprob
+from reame.protocol.events import TokenLogprob
 from reame_workers.backends.protocol import Logits, Tokenizer
 
 # JSON has no infinity. This is OpenAI's stand-in.

@@ -2,7 +2,7 @@
 
 import time
 
-from reame.fleet import Pace
+from reame.protocol.heartbeats import Pace
 from reame_workers.backends.protocol import Backend, Span
 
 _SMOOTHING = 0.1

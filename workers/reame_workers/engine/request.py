@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from reame.messages import Event, Failed, Finished, Text, Vote, join_texts
+from reame.protocol.events import Event, Failed, Finished, Text, Vote, join_texts
 from reame_workers.backends.protocol import Tokenizer
 from reame_workers.engine import conclave
+from reame_workers.engine.decoding import Decoding
 from reame_workers.engine.sequence import Brief, Sequence
 
 
@@ -20,18 +21,20 @@ class Request:
     def __init__(
         self, brief: Brief, tokenizer: Tokenizer, listener: Callable[[Event], None]
     ) -> None:
-        job = self._job = brief.job
+        decoding = self._decoding = Decoding.of(brief.job)
         self._listener = listener
-        self._voting = job.candidates > job.choices
+        self._voting = decoding.candidates > decoding.choices
         self._sequences = [
             Sequence(
                 brief,
                 tokenizer,
                 functools.partial(self._hear, candidate),
                 candidate,
-                conclave.sampling_for(job.sampling, candidate) if self._voting else job.sampling,
+                conclave.sampling_for(decoding.sampling, candidate)
+                if self._voting
+                else decoding.sampling,
             )
-            for candidate in range(job.candidates)
+            for candidate in range(decoding.candidates)
         ]
         self.leader, *self.leader.clones = self._sequences
         self._texts: list[list[Text]] = [[] for _ in self._sequences]
@@ -65,12 +68,12 @@ class Request:
 
     def _count(self, candidate: int, end: Finished) -> None:
         whole = end.reasons != ("length",)
-        if not whole and end.completion_tokens != self._job.max_tokens:
+        if not whole and end.completion_tokens != self._decoding.max_tokens:
             return  # A straggler that was stopped.
         answer = join_texts(self._texts[candidate])
         if ballot := conclave.cast(candidate, end.completion_tokens, answer, whole=whole):
             self._ballots.append(ballot)
-        if self._job.choices == 1:
+        if self._decoding.choices == 1:
             self._decided_at = conclave.decided_at(self._ballots, len(self._sequences))
         if self._decided_at is not None:
             for sequence in self._sequences:
@@ -78,12 +81,12 @@ class Request:
                 sequence.shorten(self._decided_at if sequence.lease else 0)
 
     def _finish(self) -> None:
-        chosen, vote = list(range(self._job.choices)), None
+        chosen, vote = list(range(self._decoding.choices)), None
         if self._voting:
             longest = self._decided_at
             counted = [each for each in self._ballots if longest is None or each.tokens <= longest]
             ranking, votes = conclave.elect(counted, len(self._sequences))
-            chosen, vote = ranking[: self._job.choices], Vote(votes, len(self._sequences))
+            chosen, vote = ranking[: self._decoding.choices], Vote(votes, len(self._sequences))
             for choice, candidate in enumerate(chosen):
                 answer = join_texts(self._texts[candidate])
                 self._listener(msgspec.structs.replace(answer, choice=choice))

@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from reame.messages import Sampling
+from reame.protocol.jobs import Sampling
 from reame_workers.backends.protocol import Ids, Logits
 
 # The nucleus nearly always lies within this many tokens, which spares sorting the vocabulary.

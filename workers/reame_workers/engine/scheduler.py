@@ -7,7 +7,8 @@ computes more of them, and asks for logits when it reaches the last.
 from collections import deque
 from typing import NamedTuple
 
-from reame.stats import Counters
+from reame.protocol.jobs import is_background
+from reame.protocol.stats import Counters
 from reame_workers.backends.protocol import Backend
 from reame_workers.engine.sequence import Sequence
 from reame_workers.prefix.cache import PrefixCache
@@ -27,7 +28,7 @@ class Work(NamedTuple):
 
     @classmethod
     def of(cls, sequence: Sequence, lease: Lease, rows: int) -> "Work":
-        return cls(sequence, lease, rows, rows == sequence.pending and not sequence.job.warm)
+        return cls(sequence, lease, rows, rows == sequence.pending and not sequence.is_prefill)
 
 
 class Scheduler:
@@ -75,10 +76,10 @@ class Scheduler:
 
     def _admit(self) -> None:
         everyone = (*self.running, *self.waiting)
-        warming = all(sequence.job.yields for sequence in everyone)
-        for sequence in [s for s in self.running if s.job.yields and not warming]:
+        warming = all(is_background(sequence.job) for sequence in everyone)
+        for sequence in [s for s in self.running if is_background(s.job) and not warming]:
             self._preempt(sequence)
-        for sequence in [s for s in self.waiting if s.job.yields == warming]:
+        for sequence in [s for s in self.waiting if is_background(s.job) == warming]:
             if len(self.running) == self._backend.traits.parallel:
                 return
             if self._cache.expect(sequence.reader):

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import msgspec
 
 from reame.errors import Problem
-from reame.messages import Event, Failed, Finished, FinishReason, Job, Sampling, TokenLogprob
+from reame.protocol.events import Event, Failed, Finished, FinishReason, TokenLogprob
+from reame.protocol.jobs import Prefill, Sampling, TextJob, may_be_stored
 from reame_workers.backends.protocol import Logits, Tokenizer
 from reame_workers.drafting.quoting import Quoting
 from reame_workers.drafting.source import Text as TokenText
+from reame_workers.engine.decoding import Decoding
 from reame_workers.engine.grammar import Guide
 from reame_workers.engine.logprobs import log_softmax, logprob_of
 from reame_workers.engine.sampling import Sampler
@@ -25,7 +27,7 @@ _UNSTREAMED_EVENT_TOKENS = 16
 class Brief(NamedTuple):
     """A job, with all that was worked out for it before it reached the model's thread."""
 
-    job: Job
+    job: TextJob
     prompt: Prompt
     guide: Guide | None
     prediction: TokenText
@@ -48,13 +50,20 @@ class Sequence:
     ) -> None:
         job, prompt, guide, self.prediction, self.quoting, self._limit, self._dictation = brief
         self.job, self.candidate, self.sampling = job, candidate, sampling
-        wanted = len(prompt.tokens) + (job.max_tokens or self._limit)
+        self.decoding = decoding = Decoding.of(job)
+        self.is_prefill = isinstance(job, Prefill)
+        wanted = len(prompt.tokens) + (decoding.max_tokens or self._limit)
         self._context_limit = self._limit if wanted > self._limit else None
         self.guide = guide and guide.copy()
         self.tokens = prompt.tokens[:]
         self.prompt_length = len(prompt.tokens)
         self.reader = Reader(
-            self.tokens, self.prompt_length, job.salt, prompt.branch_points, job.warm, job.no_store
+            self.tokens,
+            self.prompt_length,
+            job.salt,
+            prompt.branch_points,
+            self.is_prefill,
+            not may_be_stored(job),
         )
         # Its KV, while it is in the batch.
         self.lease: Lease | None = None
@@ -67,10 +76,10 @@ class Sequence:
         self.outcome: FinishReason | Problem | None = None
         self._tokenizer = tokenizer
         self._sampler = Sampler(sampling, prompt.tokens, candidate)
-        self._reply = ReplyReader(prompt.markup, job.stop)
+        self._reply = ReplyReader(prompt.markup, decoding.stop)
         self._reasoning_tokens = 0
         # A control token leaves no text for a stop string to match.
-        controls = filter(None, map(tokenizer.control_tokens.get, job.stop))
+        controls = filter(None, map(tokenizer.control_tokens.get, decoding.stop))
         self._end_tokens = tokenizer.end_tokens | {control.id for control in controls}
         self._listener = listener
         self._quiet_until = 0
@@ -101,7 +110,7 @@ class Sequence:
 
     def advance(self, logits: Logits) -> int:
         """Samples the next token, adds it and those that it forces, and returns it."""
-        top = self.job.logprobs
+        top = self.decoding.logprobs
         logprobs = None if top is None else log_softmax(logits)  # Before sampling changes them.
         token = self._dictation[self.generated] if self._dictation else self._sample(logits)
         ends = token in self._end_tokens
@@ -116,7 +125,7 @@ class Sequence:
         if isinstance(self.outcome, Problem):
             self._listener(Failed(self.outcome))
             return
-        if not (self.outcome or self.job.streamed) and len(self.tokens) < self._quiet_until:
+        if not (self.outcome or self.decoding.streamed) and len(self.tokens) < self._quiet_until:
             return
         self._quiet_until = len(self.tokens) + _UNSTREAMED_EVENT_TOKENS
         if self.outcome:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from reame.errors import Problem
-from reame.messages import WORKER_LOST
+from reame.protocol.events import WORKER_LOST
 from reame_workers.engine.engine import Engine
 from reame_workers.engine.request import Request
 

@@ -3,10 +3,10 @@
 import socket
 from urllib.parse import urlsplit
 
-from reame.arca_link import normal_url
-from reame.config import Config
+from reame.config.settings import Config
 from reame.errors import UserError
-from reame.network import authority, listen
+from reame.fleet.arca_link import normal_url
+from reame.system.network import authority, listen
 
 
 def bind_worker(arca_url: str, config: Config) -> tuple[socket.socket, str]:

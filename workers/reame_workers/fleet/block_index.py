@@ -9,8 +9,8 @@ import itertools
 import time
 from collections.abc import Sequence
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError
-from reame.fleet import CHECKPOINT_LENGTHS_KEY, block_key, shelf_key
+from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.keys import CHECKPOINT_LENGTHS_KEY, block_key, shelf_key
 from reame_workers.prefix.blocks import end_of
 from reame_workers.prefix.store import BlockStore
 

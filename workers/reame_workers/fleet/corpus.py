@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError
-from reame.fleet import CORPUS_ENTRIES, CORPUS_FIELD, CORPUS_TENANT_FIELD, corpus_key
+from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.keys import CORPUS_ENTRIES, CORPUS_FIELD, CORPUS_TENANT_FIELD, corpus_key
 from reame_workers.drafting.palimpsest.archive import Palimpsest
 from reame_workers.drafting.palimpsest.log import NO_TENANT, Record
 

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError
-from reame.erasure import last_erasure, note_erasure
-from reame.fleet import ERASURE_KEY
+from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.erasure import last_erasure, note_erasure
+from reame.fleet.keys import ERASURE_KEY
 
 log = structlog.get_logger()
 

@@ -5,8 +5,8 @@ import contextlib
 
 import msgspec
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError
-from reame.fleet import acceptance_key
+from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.keys import acceptance_key
 from reame_workers.drafting.acceptance import Acceptance, Record
 
 _INTERVAL_S = 2.0

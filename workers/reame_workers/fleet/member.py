@@ -9,12 +9,13 @@ from collections.abc import Callable
 
 import structlog
 
-from reame.arca_link import ArcaLink
-from reame.config import Config
-from reame.fleet import WORKERS, Heartbeat
-from reame.http import serving
-from reame.lifecycle import Shutdown, background, first_of
-from reame.presence import Presence
+from reame.config.settings import Config
+from reame.fleet.arca_link import ArcaLink
+from reame.fleet.keys import WORKERS
+from reame.fleet.presence import Presence
+from reame.protocol.heartbeats import Heartbeat
+from reame.system.http import serving
+from reame.system.lifecycle import Shutdown, background, first_of
 from reame_workers.assembly import Worker
 from reame_workers.embedder import Embedder
 from reame_workers.fleet.erasure import ErasureWatch

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
 
-from reame.arca_link import ArcaLink, ArcaUnavailableError
-from reame.fleet import WORKERS, Heartbeat, Pace
-from reame.presence import read_roster
+from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.keys import WORKERS
+from reame.fleet.presence import read_roster
+from reame.protocol.heartbeats import Heartbeat, Pace
 from reame_workers.fleet.block_index import BlockIndex
 from reame_workers.prefix.blocks import Block
 

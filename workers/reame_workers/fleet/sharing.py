@@ -4,9 +4,9 @@ import contextlib
 
 import aiohttp
 
-from reame.arca_link import ArcaLink
-from reame.config import Config
-from reame.lifecycle import background
+from reame.config.settings import Config
+from reame.fleet.arca_link import ArcaLink
+from reame.system.lifecycle import background
 from reame_workers.assembly import Worker
 from reame_workers.fleet.block_index import BlockIndex
 from reame_workers.fleet.corpus import CorpusLink

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from reame.stats import Counters
+from reame.protocol.stats import Counters
 from reame_workers.backends.protocol import Backend
 from reame_workers.prefix.disk import DiskTier, run_on
 from reame_workers.prefix.lease import Lease, Reader

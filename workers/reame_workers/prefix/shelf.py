@@ -5,7 +5,7 @@ from typing import Protocol
 
 import structlog
 
-from reame.stats import Counters
+from reame.protocol.stats import Counters
 from reame_workers.backends.protocol import Payload
 from reame_workers.prefix.block_file import DamagedBlockError, decode_block, encode_block
 from reame_workers.prefix.blocks import Block, end_of

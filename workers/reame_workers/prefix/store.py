@@ -14,7 +14,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from reame.files import PARTIAL_SUFFIX, locked, replacing
+from reame.system.files import PARTIAL_SUFFIX, locked, replacing
 from reame_workers.prefix.blocks import end_of
 
 BLOCK_NAME = re.compile(r"[0-9]{1,9}-[0-9a-f]{64}")

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 
 from reame.errors import RequestError, bad_request, context_exceeded
-from reame.messages import Job, Message, TokenPrompt
+from reame.protocol.jobs import Generate, Prefill, TextJob
+from reame.protocol.prompts import ChatPrompt, Message, TextPrompt, TokenPrompt
 from reame_workers.backends.protocol import Tokenizer, Traits
 from reame_workers.text.control_text import ControlText
 from reame_workers.text.markup import Markup
@@ -34,11 +35,11 @@ class PromptBuilder:
         source = tokenizer.chat_template
         self._template = source and ChatTemplate(source, tokenizer.bos_text, tokenizer.eos_text)
 
-    def build(self, job: Job) -> Prompt:
-        if isinstance(job.prompt, tuple):
+    def build(self, job: TextJob) -> Prompt:
+        if isinstance(job.prompt, ChatPrompt):
             tokens, points, markup = self._chat(job, job.prompt)
         else:
-            tokens, markup = self._raw(job, job.prompt), Markup()
+            tokens, markup = self._raw(job.prompt), Markup()
             # The last token may merge with what follows, and a repeat must read it anyway.
             points = (len(tokens) - 1,)
         if not tokens:
@@ -47,11 +48,15 @@ class PromptBuilder:
             raise self._too_long(str(len(tokens)))
         return Prompt(tokens, tuple(point for point in points if 0 < point < len(tokens)), markup)
 
-    def _raw(self, job: Job, prompt: str | TokenPrompt) -> Tokens:
-        if job.literal and isinstance(prompt, str):
-            return self._led(self._encode_source(prompt))
-        if not job.suffix:
-            return self._encode(prompt) if isinstance(prompt, str) else array("i", prompt.ids)
+    def _raw(self, prompt: TextPrompt | TokenPrompt) -> Tokens:
+        if isinstance(prompt, TextPrompt) and prompt.literal:
+            return self._led(self._encode_source(prompt.text))
+        if not prompt.suffix:
+            return (
+                self._encode(prompt.text)
+                if isinstance(prompt, TextPrompt)
+                else array("i", prompt.ids)
+            )
         if not self._tokenizer.infill_tokens:
             raise bad_request(
                 "This model has no fill-in-the-middle tokens, so it cannot use `suffix`: "
@@ -60,35 +65,37 @@ class PromptBuilder:
                 "unsupported_parameter",
             )
         before, after, middle = self._tokenizer.infill_tokens
-        start = self._encode_source(prompt) if isinstance(prompt, str) else prompt.ids
-        return self._led([before, *start, after, *self._encode_source(job.suffix), middle])
+        start = self._encode_source(prompt.text) if isinstance(prompt, TextPrompt) else prompt.ids
+        return self._led([before, *start, after, *self._encode_source(prompt.suffix), middle])
 
-    def _chat(self, job: Job, given: Sequence[Message]) -> Prompt:
+    def _chat(self, job: TextJob, chat: ChatPrompt) -> Prompt:
         if not (template := self._template):
             raise bad_request("This model has no chat template: use /v1/completions.", "messages")
-        messages = msgspec.convert(self._control.hide(msgspec.to_builtins(given)), list[Message])
-        tools = self._control.hide(list(map(describe, job.toolbox.tools if job.toolbox else ())))
-        if job.warm and messages[-1].role != "user":
+        messages = msgspec.convert(
+            self._control.hide(msgspec.to_builtins(chat.messages)), list[Message]
+        )
+        tools = self._control.hide(list(map(describe, chat.toolbox.tools if chat.toolbox else ())))
+        if isinstance(job, Prefill) and messages[-1].role != "user":
             # The real request will add a user's turn, and some templates insist on one.
             messages.append(Message("user", ""))
-        render = functools.partial(template.render, tools=tools, thinking=job.thinking)
+        render = functools.partial(template.render, tools=tools, thinking=chat.thinking)
         text = render(messages, generation_prompt=True)
         tokens = self._encode(text)
         points = () if self._traits.cuttable else self._branch_points(job, render, messages, tokens)
         markup = Markup(template.thought_after(text))
-        if job.toolbox:
-            free = not job.constraint and not job.toolbox.required
+        if chat.toolbox:
+            free = not (isinstance(job, Generate) and job.constraint) and not chat.toolbox.required
             markup = markup._replace(calls="after any text" if free else "in place of text")
         return Prompt(tokens, points, markup)
 
     def _branch_points(
-        self, job: Job, render: Callable[..., str], messages: list[Message], tokens: Tokens
+        self, job: TextJob, render: Callable[..., str], messages: list[Message], tokens: Tokens
     ) -> tuple[int, ...]:
         points = []
         with contextlib.suppress(RequestError):
             history = self._encode(render(messages, generation_prompt=False))
             points.append(min(common_length(tokens, history), len(tokens) - 1))
-            if job.warm:  # The real request may also go on inside the last message.
+            if isinstance(job, Prefill):  # The real request may also go on inside the last message.
                 last = msgspec.structs.replace(messages[-1], content=messages[-1].content + "?")
                 longer = self._encode(render([*messages[:-1], last], generation_prompt=True))
                 points.append(common_length(tokens, longer) - 1)

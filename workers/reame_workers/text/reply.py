@@ -7,7 +7,7 @@ import codecs
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from reame.messages import CallPiece, Text, join_texts
+from reame.protocol.events import CallPiece, Text, join_texts
 from reame_workers.text import markup
 from reame_workers.text.markup import CALL_OPEN, THOUGHT_CLOSE, THOUGHT_OPEN, Markup
 from reame_workers.text.scanner import Scanner

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from reame.messages import Message, Tool
+from reame.protocol.prompts import Message, Tool
 from reame_workers.text.markup import spell_call
 
 _INSTRUCTIONS = """\

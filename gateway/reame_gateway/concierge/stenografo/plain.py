@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from reame.delimited import SEPARATORS, split_rows, trimmed
+from reame.text.delimited import SEPARATORS, split_rows, trimmed
 from reame_gateway.concierge.stenografo import wording
 from reame_gateway.concierge.stenografo.aligned import may_be_a_row, read_aligned
 from reame_gateway.concierge.stenografo.blocks import (

@@ -9,7 +9,7 @@ import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
-from reame.config import Config
+from reame.config.settings import Config
 from reame.errors import UserError
 from reame.models.llama_log import first_error
 from reame_workers.backends.llama.loading import ENGINE, keep_threads, load_weights

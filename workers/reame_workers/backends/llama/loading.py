@@ -8,7 +8,7 @@ from pathlib import Path
 
 import llama_cpp
 
-from reame.config import Config, MemoryConfig
+from reame.config.settings import Config, MemoryConfig
 from reame.errors import UserError
 from reame.models.gguf_file import shards
 from reame.models.llama_log import first_error, start_llama

@@ -6,7 +6,7 @@ import numpy as np
 import structlog
 from msgspec.structs import replace
 
-from reame.config import Config
+from reame.config.settings import Config
 from reame.errors import UserError
 from reame.models.nuc.file import NucFile
 from reame_workers.backends.claims import unclaimed_bytes

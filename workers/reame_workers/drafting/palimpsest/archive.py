@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from reame.fleet import CORPUS_ENTRIES
+from reame.fleet.keys import CORPUS_ENTRIES
 from reame_workers.drafting.matching import votes
 from reame_workers.drafting.palimpsest.index import SuffixIndex
 from reame_workers.drafting.palimpsest.log import NO_TENANT, ArchiveLog, Record

@@ -1,0 +1,46 @@
+"""Lists the dialects and the other routes, and makes the web application of them."""
+
+from aiohttp import web
+
+from reame.system.lifecycle import Occupancy
+from reame_gateway.api.concierge_routes import ConciergeRoutes
+from reame_gateway.api.dialect import Dialect
+from reame_gateway.api.guard import Guard
+from reame_gateway.api.middleware import Middleware
+from reame_gateway.api.openai.dialect import OpenAiDialect
+from reame_gateway.api.openai.embedding_routes import EmbeddingRoutes
+from reame_gateway.api.pages import page_routes
+from reame_gateway.api.session_routes import SessionRoutes
+from reame_gateway.api.status_routes import StatusRoutes
+from reame_gateway.api.visitors import Visitors
+from reame_gateway.concierge.catalog import Concierges
+from reame_gateway.metrics import Metrics
+from reame_gateway.pipeline.assembly import Resources
+from reame_gateway.pipeline.stage import Handler
+from reame_gateway.sessions.store import SessionStore
+
+
+def build_app(
+    resources: Resources, serve: Handler, concierges: Concierges, occupancy: Occupancy
+) -> web.Application:
+    config, arca, registry = resources.config, resources.arca, resources.registry
+    metrics = Metrics(resources.counters, registry, resources.http)
+    dialects: list[Dialect] = [
+        OpenAiDialect(serve),
+    ]
+    routes = [
+        *(route for dialect in dialects for route in dialect.routes()),
+        *EmbeddingRoutes(resources.embeddings, registry, config.server.timeout_seconds).routes(),
+        *SessionRoutes(SessionStore(arca), serve, registry).routes(),
+        *ConciergeRoutes(concierges).routes(),
+        *StatusRoutes(registry, metrics, arca).routes(),
+        *page_routes(),
+    ]
+    guard = Guard(config.server, Visitors(concierges, config))
+    app = web.Application(
+        middlewares=[Middleware(guard, dialects, metrics, occupancy).handle],
+        client_max_size=config.server.max_request_size_mb << 20,
+    )
+    app.add_routes(routes)
+    app.on_response_prepare.append(guard.add_cors_headers)
+    return app

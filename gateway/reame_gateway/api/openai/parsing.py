@@ -1,0 +1,178 @@
+"""Turns request bodies into jobs, and refuses what cannot be honoured."""
+
+from typing import Any
+
+import msgspec
+
+from reame.errors import bad_request
+from reame.protocol.jobs import Constraint, Generate, Prefill, Sampling
+from reame.protocol.prompts import ChatPrompt, Message, Prompt, TextPrompt, TokenPrompt
+from reame_gateway.api.json_limits import bounded_source
+from reame_gateway.api.openai.bodies import (
+    MAX_INPUTS,
+    ChatBody,
+    CompletionBody,
+    ContentPart,
+    GenerationBody,
+    MessageBody,
+    PromptFields,
+    ResponseFormat,
+    WarmBody,
+)
+from reame_gateway.api.openai.tool_parsing import tool_call, toolbox
+
+# OpenAI's default for /v1/completions. Chat has none.
+_COMPLETION_MAX_TOKENS = 16
+_UNSUPPORTED = "unsupported_parameter"
+
+
+def chat_job(body: ChatBody) -> Generate:
+    if body.functions:
+        raise bad_request("`functions` is deprecated: use `tools`.", "functions", _UNSUPPORTED)
+    _refuse(audio=body.audio, web_search_options=body.web_search_options is not None)
+    if body.top_logprobs and not body.logprobs:
+        raise bad_request("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
+    return msgspec.structs.replace(
+        _job(body, _chat(body, body.messages)),
+        max_tokens=body.max_completion_tokens or body.max_tokens,
+        logprobs=(body.top_logprobs or 0) if body.logprobs else None,
+    )
+
+
+def completion_jobs(body: CompletionBody) -> list[Generate]:
+    """One for each prompt."""
+    _refuse(" on /v1/completions", session_id=body.session_id, tools=body.tools)
+    logprobs = None if body.logprobs is None or body.logprobs is False else int(body.logprobs)
+    prompts = _prompts(body)
+    if logprobs is not None or not all(isinstance(prompt, TextPrompt) for prompt in prompts):
+        _refuse(" with `logprobs` or token ids", echo=body.echo)
+    max_tokens = body.max_tokens or _COMPLETION_MAX_TOKENS
+    job = msgspec.structs.replace(_job(body, prompts[0]), max_tokens=max_tokens, logprobs=logprobs)
+    return [msgspec.structs.replace(job, prompt=prompt) for prompt in prompts]
+
+
+def prefill_job(body: WarmBody) -> Prefill:
+    if (body.prompt is None) == (body.messages is None):
+        raise bad_request("Give either `prompt` or `messages`.", "prompt")
+    prompt = _chat(body, body.messages) if body.messages else TextPrompt(body.prompt or "")
+    return Prefill(prompt, body.cache_salt or "")
+
+
+def messages(bodies: list[MessageBody]) -> tuple[Message, ...]:
+    return tuple(_message(body, f"messages[{index}]") for index, body in enumerate(bodies))
+
+
+def _chat(body: PromptFields, bodies: list[MessageBody]) -> ChatPrompt:
+    return ChatPrompt(messages(bodies), toolbox(body), _thinking(body))
+
+
+def _prompts(body: CompletionBody) -> list[Prompt]:
+    suffix = body.suffix or ""
+    given = [body.prompt] if isinstance(body.prompt, str) else body.prompt
+    ids = [each for each in given if isinstance(each, int)]
+    if len(ids) == len(given):
+        return [TokenPrompt(tuple(ids), suffix)]
+    if ids:
+        raise bad_request("`prompt` mixes token ids with whole prompts.", "prompt")
+    if len(given) > MAX_INPUTS:
+        raise bad_request(f"`prompt` has more than {MAX_INPUTS} prompts.", "prompt")
+    return [
+        TokenPrompt(tuple(each), suffix)
+        if isinstance(each, list)
+        else TextPrompt(str(each), suffix)
+        for each in given
+    ]
+
+
+def _thinking(body: PromptFields) -> bool | None:
+    if body.reasoning_effort:
+        return body.reasoning_effort not in ("none", "minimal")
+    return body.chat_template_kwargs.enable_thinking if body.chat_template_kwargs else None
+
+
+def _refuse(where: str = "", **asked: object) -> None:
+    for name, wanted in asked.items():
+        if wanted:
+            raise bad_request(f"Reame does not support `{name}`{where}.", name, _UNSUPPORTED)
+
+
+def _job(body: GenerationBody, prompt: Prompt) -> Generate:
+    """With the fields that chat and completions share."""
+    choices = body.n or 1
+    if (candidates := body.best_of or choices) < choices:
+        raise bad_request("`best_of` must be at least `n`.", "best_of")
+    stops = [body.stop] if isinstance(body.stop, str) else body.stop or []
+    return Generate(
+        prompt,
+        _sampling(body, greedy=body.temperature == 0 and candidates == choices),
+        stop=tuple(sorted(set(filter(None, stops)))),
+        constraint=_constraint(body.response_format),
+        choices=choices,
+        candidates=candidates,
+        streamed=bool(body.stream),
+        prediction=_text(body.prediction.content, "prediction", "") if body.prediction else "",
+        salt=body.cache_salt or "",
+    )
+
+
+def _sampling(body: GenerationBody, *, greedy: bool) -> Sampling:
+    """Leaves out what cannot matter, so that requests with one answer have one cache key."""
+    given: dict[str, Any] = {
+        "temperature": body.temperature,
+        "presence_penalty": body.presence_penalty,
+        "frequency_penalty": body.frequency_penalty,
+        "repetition_penalty": body.repetition_penalty,
+        "logit_bias": tuple(sorted((body.logit_bias or {}).items())),
+    }
+    if not greedy:
+        top_k = max(0, body.top_k or 0) or None
+        given |= {"top_p": body.top_p, "top_k": top_k, "min_p": body.min_p, "seed": body.seed}
+    return Sampling(**{name: value for name, value in given.items() if value is not None})
+
+
+def _constraint(form: ResponseFormat | None) -> Constraint | None:
+    if form is None or form.type == "text":
+        return None
+    if form.type == "json_object":
+        return Constraint("json_schema", '{"type":"object"}')
+    field, value = {
+        "json_schema": ("json_schema.schema", form.json_schema and form.json_schema.schema),
+        "regex": ("regex", form.regex),
+        "choice": ("choices", form.choices),
+    }[form.type]
+    if value is None:
+        raise bad_request(f"`response_format.{field}` is missing.", "response_format")
+    source = bounded_source(value, f"`response_format.{field}`", "response_format")
+    return Constraint(form.type, source, bool(form.json_schema and form.json_schema.strict))
+
+
+def _message(body: MessageBody, param: str) -> Message:
+    if body.function_call:
+        raise bad_request(
+            f"`{param}.function_call` is deprecated: use `tool_calls`.", param, _UNSUPPORTED
+        )
+    if body.content is None and body.role != "assistant":
+        raise bad_request(f"`{param}` has no content.", f"{param}.content")
+    return Message(
+        "system" if body.role == "developer" else "tool" if body.role == "function" else body.role,
+        _text(body.content, f"{param}.content", "\n"),
+        body.name,
+        tuple(tool_call(call, f"{param}.tool_calls") for call in body.tool_calls or ()),
+        body.tool_call_id,
+    )
+
+
+def _text(content: str | list[ContentPart] | None, param: str, separator: str) -> str:
+    if not isinstance(content, list):
+        return content or ""
+    texts = []
+    for part in content:
+        text = {"text": part.text, "refusal": part.refusal}.get(part.type)
+        if text is None:
+            raise bad_request(
+                f"Reame's models read text only, and `{param}` has a part of type "
+                f"{part.type[:40]!r} with no text.",
+                param,
+            )
+        texts.append(text)
+    return separator.join(texts)

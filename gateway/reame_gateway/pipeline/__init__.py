@@ -1,0 +1,1 @@
+"""The way of a request through the gateway. `assembly.py` lists the stages in their order."""

@@ -1,0 +1,104 @@
+"""Lists the stages that a request passes, in their order."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+import aiohttp
+
+from reame.config.settings import Config
+from reame.fleet.arca_link import ArcaLink
+from reame.protocol.stats import GatewayCounters
+from reame_gateway.embeddings import Embeddings
+from reame_gateway.pipeline.answer_store import AnswerStore, job_digest
+from reame_gateway.pipeline.deadline import Deadline
+from reame_gateway.pipeline.dispatch import Dispatch
+from reame_gateway.pipeline.escalation import Escalation, compile_trigger
+from reame_gateway.pipeline.exact_cache import ExactCache, count_bypasses
+from reame_gateway.pipeline.model_choice import ModelChoice
+from reame_gateway.pipeline.request import Request
+from reame_gateway.pipeline.retries import Retries
+from reame_gateway.pipeline.session_turns import SessionTurns
+from reame_gateway.pipeline.single_flight import SingleFlight
+from reame_gateway.pipeline.stage import Handler, Stage, compose
+from reame_gateway.routing.registry import Registry
+from reame_gateway.routing.router import Router
+from reame_gateway.routing.worker_client import WorkerClient
+from reame_gateway.sessions.store import SessionStore
+from reame_gateway.upstream.endpoint import EndpointUpstream
+from reame_gateway.upstream.fleet import FleetUpstream
+from reame_gateway.upstream.protocol import Upstream
+
+
+class Resources(NamedTuple):
+    """What the stages and the routes are built from."""
+
+    config: Config
+    arca: ArcaLink
+    http: aiohttp.ClientSession
+    counters: GatewayCounters
+    registry: Registry
+    router: Router
+    workers: WorkerClient
+    embeddings: Embeddings
+
+
+class Pipeline(NamedTuple):
+    serve: Handler
+    # The escalation model, for those who ask it directly.
+    upstream: Upstream | None
+
+
+@contextlib.asynccontextmanager
+async def open_pipeline(resources: Resources) -> AsyncIterator[Pipeline]:
+    config, registry, counters = resources.config, resources.registry, resources.counters
+    trigger = compile_trigger(config.escalation)
+    # A bigger model in this fleet is asked through this same pipeline.
+    upstream = _upstream(resources, lambda request: serve(request))
+    escalation = Escalation(upstream, trigger, config, counters) if upstream else None
+
+    def digest_of(request: Request) -> bytes:
+        return job_digest(request.job, escalation.identity(request) if escalation else b"")
+
+    answers = AnswerStore(resources.arca, registry, config.cache.response_ttl_seconds, digest_of)
+    flights, caching = SingleFlight(digest_of, counters), config.cache.responses
+    stages: list[Stage | None] = [
+        Deadline(config.server.timeout_seconds),
+        SessionTurns(SessionStore(resources.arca)),
+        ModelChoice(registry),
+        Retries(registry, counters),
+        flights if caching else None,
+        ExactCache(answers, counters) if caching else count_bypasses(counters),
+        _semantic_cache(resources, answers) if caching and config.cache.semantic else None,
+        escalation,
+    ]
+    serve = compose(list(filter(None, stages)), Dispatch(resources.router, resources.workers))
+    try:
+        yield Pipeline(serve, upstream)
+    finally:
+        await flights.drain()
+        if escalation:
+            await escalation.aclose()
+
+
+def _upstream(resources: Resources, serve: Handler) -> Upstream | None:
+    settings = resources.config.escalation
+    if settings.endpoint:
+        return EndpointUpstream(settings, resources.http)
+    if settings.model_id:
+        return FleetUpstream(settings.model_id, resources.registry, serve)
+    return None
+
+
+def _semantic_cache(resources: Resources, answers: AnswerStore) -> Stage:
+    # Imported here, since a gateway without it needs none of its libraries.
+    from reame_gateway.pipeline.semantic_cache import SemanticCache
+
+    return SemanticCache(
+        resources.arca,
+        answers,
+        resources.embeddings,
+        resources.registry,
+        resources.config.cache,
+        resources.counters,
+    )

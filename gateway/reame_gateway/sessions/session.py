@@ -1,0 +1,26 @@
+"""A session, as the gateway works with it."""
+
+from typing import NamedTuple
+
+from reame.protocol.prompts import Message, Toolbox
+
+
+class Setting(NamedTuple):
+    """What decides a session's KV, besides its messages."""
+
+    model: str | None = None
+    salt: str = ""
+    toolbox: Toolbox | None = None
+    thinking: bool | None = None
+
+
+class Session(NamedTuple):
+    id: str
+    # Both in seconds since 1970. Turns of Reame 0.1 carry no time, and so do not move `updated`.
+    created: int
+    updated: int
+    messages: tuple[Message, ...]
+    setting: Setting
+    # How many messages its snapshot has, and the index of that snapshot's record.
+    saved_messages: int | None = None
+    saved_record: int = 0

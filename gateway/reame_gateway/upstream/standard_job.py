@@ -1,0 +1,50 @@
+"""Restates a job in OpenAI's own terms, for an endpoint that refuses Reame's additions."""
+
+import contextlib
+
+import msgspec
+from msgspec.structs import replace
+
+from reame.protocol.events import Text
+from reame.protocol.jobs import Constraint, Generate
+from reame.protocol.prompts import ChatPrompt
+
+_FIELD = "answer"
+# Room for the JSON around the answer.
+_WRAPPER_TOKENS = 16
+
+
+def standard_job(job: Generate) -> Generate:
+    """Equal to `job` if that uses none of the additions."""
+    sampling = replace(job.sampling, top_k=None, min_p=0.0, repetition_penalty=1.0)
+    job = replace(job, sampling=sampling, salt="")
+    if not isinstance(job.prompt, ChatPrompt):
+        # OpenAI's completions take no format. The answer is still checked against it.
+        return replace(job, constraint=None)
+    if not job.constraint or job.constraint.kind == "json_schema":
+        return job
+    # Stop strings and logprobs would apply to the JSON, and not to the answer in it.
+    max_tokens = job.max_tokens and job.max_tokens + _WRAPPER_TOKENS
+    schema = _as_schema(job.constraint)
+    return replace(job, constraint=schema, max_tokens=max_tokens, stop=(), logprobs=None)
+
+
+def unwrapped(answer: Text) -> Text:
+    """The choice or the match itself, from the reply to a job whose constraint became a schema."""
+    with contextlib.suppress(ValueError, KeyError):
+        return replace(answer, text=msgspec.json.decode(answer.text, type=dict[str, str])[_FIELD])
+    return answer
+
+
+def _as_schema(constraint: Constraint) -> Constraint:
+    if constraint.kind == "choice":
+        rule = {"enum": msgspec.json.decode(constraint.source)}
+    else:
+        rule = {"pattern": f"^(?:{constraint.source})$"}
+    schema = {
+        "type": "object",
+        "properties": {_FIELD: {"type": "string", **rule}},
+        "required": [_FIELD],
+        "additionalProperties": False,
+    }
+    return Constraint("json_schema", msgspec.json.encode(schema).decode(), strict=True)

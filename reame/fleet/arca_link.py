@@ -1,0 +1,143 @@
+"""The connection to ARCA, or to Redis or Valkey, for callers that can do without it."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any, cast
+from urllib.parse import quote, urlsplit
+
+import redis.asyncio
+import structlog
+from redis import exceptions
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from reame.config.settings import Config
+from reame.errors import UserError
+from reame.system.network import local_arca_socket
+
+log = structlog.get_logger()
+
+# A cache that takes longer than this is worse than none.
+_REQUEST_TIMEOUT_S = 0.5
+_BACKGROUND_TIMEOUT_S = 2.0
+_MAX_CONNECTIONS = 32
+_FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
+
+
+class ArcaUnavailableError(Exception):
+    """ARCA did not do what was asked. The message says why, and holds no key or value."""
+
+
+def normal_url(text: str) -> str:
+    url = text if "://" in text else f"redis://{text}"
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme == "unix" and parts.path:
+            return url
+        if parts.scheme in ("redis", "rediss") and parts.hostname and (parts.port or url == text):
+            return url
+    raise UserError("write ARCA's address as host:port, redis://host:port or rediss://host:port")
+
+
+async def get_many(client: redis.asyncio.Redis, keys: list[str]) -> list[bytes | None]:
+    """MGET, split by slot where the server is a Cluster."""
+    if not keys:
+        return []
+    return cast(list[bytes | None], await getattr(client, "mget_nonatomic", client.mget)(keys))
+
+
+class ArcaLink:
+    def __init__(self, url: str, password: str | None) -> None:
+        self.url = normal_url(url)
+        parts = urlsplit(self.url)
+        # Without its password, for logs.
+        self.address = parts.netloc.rpartition("@")[2] or parts.path
+        self._options: dict[str, Any] = {
+            # A local socket is guarded by its file's permissions instead.
+            "password": None if self.is_local else password,
+            # redis-py's own timeouts and ten retries are replaced by those of `use`.
+            "socket_timeout": None,
+            "retry": Retry(NoBackoff(), 1, supported_errors=(exceptions.ConnectionError,)),
+        }
+        try:
+            redis.asyncio.ConnectionPool.from_url(self.url).make_connection()  # type: ignore[no-untyped-call]
+        except (TypeError, ValueError, exceptions.RedisError) as error:
+            raise UserError(f"the options in ARCA's address are wrong: {error}") from None
+        self._client: redis.asyncio.Redis | None = None
+        self._connecting = asyncio.Lock()
+        # redis-py raises when its pool is full; this makes callers queue instead.
+        self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
+        self.healthy = True
+
+    @classmethod
+    def configured(cls, config: Config) -> "ArcaLink":
+        """The remote ARCA if one is set, or else the one that holds this home."""
+        local = f"unix://{quote(str(local_arca_socket(config.arca_directory)))}"
+        return cls(config.arca.remote or local, config.arca.password)
+
+    @property
+    def is_local(self) -> bool:
+        return self.url.startswith("unix:")
+
+    async def check(self) -> None:
+        """At start-up a wrong password is an error, but ARCA being down is not."""
+        with contextlib.suppress(*_FAULTS):
+            try:
+                async with asyncio.timeout(_BACKGROUND_TIMEOUT_S):
+                    await self._connect()
+            except exceptions.AuthenticationError:
+                raise UserError(
+                    f"ARCA at {self.address} refused the password: set arca.password to its own"
+                ) from None
+
+    @contextlib.asynccontextmanager
+    async def use(
+        self, *, background: bool = False, timeout_s: float | None = None
+    ) -> AsyncIterator[redis.asyncio.Redis]:
+        """Yields a client, with a deadline on the block.
+
+        After a failure only `background` callers try again, so requests never queue up behind a
+        hung server. Their first success opens it to all.
+        """
+        if not self.healthy and not background:
+            raise ArcaUnavailableError("it is down")
+        timeout_s = timeout_s or (_BACKGROUND_TIMEOUT_S if background else _REQUEST_TIMEOUT_S)
+        try:
+            async with asyncio.timeout(timeout_s), self._connections:
+                yield self._client or await self._connect()
+        except _FAULTS as error:
+            # The text of a refused command quotes its arguments.
+            reason = type(error).__name__
+            if not isinstance(error, exceptions.ResponseError):
+                self._set_health(False, reason)
+            raise ArcaUnavailableError(reason) from error
+        self._set_health(True)
+
+    async def aclose(self) -> None:
+        if self._client:
+            await self._client.aclose()
+
+    async def _connect(self) -> redis.asyncio.Redis:
+        async with self._connecting:
+            if self._client is None:
+                self._client = await self._open()
+        return self._client
+
+    async def _open(self) -> redis.asyncio.Redis:
+        """The URL does not say whether it names one server or a node of a Cluster."""
+        async with redis.asyncio.Redis.from_url(self.url, **self._options) as probe:
+            clustered = (await probe.info("cluster")).get("cluster_enabled")
+        if clustered:
+            cluster = redis.asyncio.RedisCluster.from_url(self.url, **self._options)
+            return cast(redis.asyncio.Redis, cluster)  # Alike in every command used here.
+        return redis.asyncio.Redis.from_url(self.url, **self._options)
+
+    def _set_health(self, healthy: bool, reason: str = "") -> None:
+        if healthy and not self.healthy:
+            log.info("ARCA is back", address=self.address)
+        elif self.healthy and not healthy:
+            log.warning(
+                "ARCA is unreachable; serving without it", address=self.address, reason=reason
+            )
+        self.healthy = healthy

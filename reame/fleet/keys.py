@@ -1,0 +1,93 @@
+"""What the roles keep in ARCA, and under which keys. docs/formats.md lists them."""
+
+from typing import NamedTuple
+
+# A corpus is a stream of at most this many entries, with tokens and, if salted, a tenant.
+CORPUS_ENTRIES = 20_000
+CORPUS_FIELD, CORPUS_TENANT_FIELD = b"tokens", b"tenant"
+
+# The id of the latest `reame erase`.
+ERASURE_KEY = "reame:erasure"
+
+
+class Roster(NamedTuple):
+    """The processes of one role: a set of their ids, and for each a heartbeat that expires."""
+
+    role: str
+
+    @property
+    def key(self) -> str:
+        return f"reame:{self.role}s"
+
+    def member_key(self, member_id: str) -> str:
+        return f"reame:{self.role}:{member_id}"
+
+
+WORKERS, GATEWAYS = Roster("worker"), Roster("gateway")
+# The lengths at which some box holds a checkpoint: where a prompt is worth hashing.
+CHECKPOINT_LENGTHS_KEY = "reame:checkpoint-lengths"
+
+
+def shelf_key(shelf_id: str) -> str:
+    return f"reame:shelf:{shelf_id}"
+
+
+def answer_key(digest: str) -> str:
+    return f"reame:answer:{digest}"
+
+
+def embedding_key(digest: str) -> str:
+    return f"reame:embedding:{digest}"
+
+
+def session_key(session_id: str) -> str:
+    return f"reame:session:{session_id}"
+
+
+def session_lock_key(session_id: str) -> str:
+    return f"reame:session-lock:{session_id}"
+
+
+def similar_key(digest: str) -> str:
+    return f"reame:similar:{digest}"
+
+
+def concierge_key(name: str) -> str:
+    return f"reame:concierge:{name}"
+
+
+def unanswered_key(name: str) -> str:
+    return f"reame:unanswered:{name}"
+
+
+def hint_key(digest: str) -> str:
+    return f"reame:hint:{digest}"
+
+
+def block_key(name: str) -> str:
+    return f"reame:block:{name}"
+
+
+def corpus_key(corpus: str) -> str:
+    return f"reame:corpus:{corpus}"
+
+
+def acceptance_key(model_digest: str) -> str:
+    return f"reame:acceptance:{model_digest}"
+
+
+# Every key that is made from a user's text.
+ERASED_PATTERNS = tuple(
+    key("*")
+    for key in (
+        corpus_key,
+        answer_key,
+        similar_key,
+        embedding_key,
+        session_key,
+        concierge_key,
+        unanswered_key,
+        hint_key,
+        block_key,
+    )
+)

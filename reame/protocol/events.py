@@ -1,0 +1,102 @@
+"""What a worker answers a job with."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from reame.errors import Problem
+
+# The problem's code when a worker broke off a job that it had taken.
+WORKER_LOST = "worker_lost"
+
+FinishReason = Literal["stop", "length", "tool_calls"]
+
+
+class Accepted(Struct, frozen=True, tag=True):
+    """The job is valid and queued: from here on, failing is the server's fault."""
+
+
+class TokenLogprob(Struct, frozen=True, array_like=True):
+    piece: bytes
+    logprob: float
+    likeliest: tuple["TokenLogprob", ...] = ()
+
+
+class CallPiece(Struct, frozen=True, omit_defaults=True):
+    """More of the answer's tool call number `index`. Its first piece, alone, has the name."""
+
+    index: int
+    name: str = ""
+    arguments: str = ""
+
+
+class Text(Struct, frozen=True, tag=True, omit_defaults=True):
+    """More of one of the job's answers."""
+
+    text: str = ""
+    logprobs: tuple[TokenLogprob, ...] = ()
+    reasoning: str = ""
+    calls: tuple[CallPiece, ...] = ()
+    choice: int = 0
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text or self.reasoning or self.calls)
+
+
+def join_texts(texts: Sequence[Text]) -> Text:
+    """Joins pieces of one answer."""
+    pieces = (piece for text in texts for piece in text.calls)
+    calls = [list(group) for _, group in itertools.groupby(pieces, lambda piece: piece.index)]
+    return Text(
+        "".join(text.text for text in texts),
+        tuple(each for text in texts for each in text.logprobs),
+        "".join(text.reasoning for text in texts),
+        tuple(CallPiece(c[0].index, c[0].name, "".join(p.arguments for p in c)) for c in calls),
+        texts[0].choice if texts else 0,
+    )
+
+
+class Vote(Struct, frozen=True):
+    votes: int
+    candidates: int
+
+    @property
+    def is_split(self) -> bool:
+        return 2 * self.votes <= self.candidates
+
+
+class Finished(Struct, frozen=True, tag=True, omit_defaults=True):
+    # One for each choice.
+    reasons: tuple[FinishReason, ...]
+    prompt_tokens: int
+    cached_tokens: int
+    # Of all candidates, thinking included.
+    completion_tokens: int
+    reasoning_tokens: int = 0
+    # Whether any candidate ran out of context before it ran out of `max_tokens`.
+    cut_by_context: bool = False
+    vote: Vote | None = None
+    # Set by the gateway when the answer called for a bigger model: whether that one answered.
+    escalated: bool | None = None
+
+
+class Embedding(Struct, frozen=True):
+    # Little-endian float32, of unit length.
+    vector: bytes
+    tokens: int
+
+
+class Embedded(Struct, frozen=True, tag=True):
+    embeddings: tuple[Embedding, ...]
+
+
+class Failed(Struct, frozen=True, tag=True):
+    problem: Problem
+
+
+# A job's events are Failed alone, or Accepted, any number of Text, and Finished or Failed. An
+# embedding job has Embedded in place of Finished.
+Event = Accepted | Text | Finished | Embedded | Failed

@@ -1,0 +1,1 @@
+"""Text as people save it and read it: encodings, CSV, and tables for a terminal."""

@@ -1,0 +1,25 @@
+"""How a sequence's tokens are chosen and reported, whichever kind of job it serves."""
+
+from typing import NamedTuple
+
+from reame.protocol.jobs import Generate, Prefill, Sampling, Score, TextJob
+
+
+class Decoding(NamedTuple):
+    sampling: Sampling = Sampling()
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    choices: int = 1
+    candidates: int = 1
+    logprobs: int | None = None
+    streamed: bool = False
+
+    @classmethod
+    def of(cls, job: TextJob) -> "Decoding":
+        match job:
+            case Generate():
+                return cls(*(getattr(job, name) for name in cls._fields))
+            case Score():
+                return cls(Sampling(temperature=0), logprobs=0)
+            case Prefill():
+                return cls()
