@@ -12,7 +12,7 @@ import structlog
 import uvloop
 from msgspec.structs import replace
 
-from reame.cli.embedders import Embedders
+from reame.cli.on_demand import OnDemandWorkers
 from reame.cli.supervisor import Supervisor
 from reame.config.settings import Config, LoggingConfig
 from reame.errors import RequestError, UserError
@@ -23,6 +23,7 @@ from reame.system.network import address_of
 from reame_arca.database import DirectoryHeldError
 from reame_arca.service import running_arca
 from reame_gateway.concierge.catalog import Concierges
+from reame_gateway.routing.registry import Registry
 from reame_gateway.service import bind_gateway, running_gateway
 
 if TYPE_CHECKING:
@@ -34,8 +35,15 @@ _TAKEOVER_POLL_S = 0.2
 
 
 class OneBox:
-    def __init__(self, config: Config, facts: Sequence[str] = ()) -> None:
-        """With `facts`, they replace those of the concierge `default`."""
+    def __init__(
+        self, config: Config, facts: Sequence[str] = (), *, model_on_demand: bool = False
+    ) -> None:
+        """With `facts`, they replace those of the concierge `default`.
+
+        With `model_on_demand`, the language model is loaded only if a request needs it, and the
+        settings need not name one.
+        """
+        self._model_on_demand = model_on_demand
         self._facts = facts
         self._config = config
         # Bound first, so that a busy port is reported before a model is downloaded.
@@ -44,11 +52,11 @@ class OneBox:
         configure_logs("gateway", config.logging.level or "info")
 
     @classmethod
-    def private(cls, config: Config) -> "OneBox":
+    def private(cls, config: Config, *, model_on_demand: bool = False) -> "OneBox":
         """For this process alone: any free port, and a key that no other local user has."""
         server = replace(config.server, host="127.0.0.1", port=0, api_key=secrets.token_urlsafe())
         logging = LoggingConfig(config.logging.level or "warning")
-        return cls(replace(config, server=server, logging=logging))
+        return cls(replace(config, server=server, logging=logging), model_on_demand=model_on_demand)
 
     @property
     def api_key(self) -> str | None:
@@ -64,23 +72,21 @@ class OneBox:
                 await self._hold_arca(stack)
             supervisor = Supervisor(config, arca.url, group)
             stack.push_async_callback(supervisor.stop)
-            embedders = Embedders(config, arca.url, group)
-            stack.push_async_callback(embedders.stop)
+            on_demand = OnDemandWorkers(config, arca.url, group, starts_text=self._model_on_demand)
+            stack.push_async_callback(on_demand.stop)
             registry, concierges = await stack.enter_async_context(
-                running_gateway(config, self._listener, arca, shutdown, group, embedders.start)
+                running_gateway(config, self._listener, arca, shutdown, group, on_demand.start)
             )
 
             async def supervise() -> None:
                 concierge = await self._open_concierge(concierges) if self._facts else None
-                await supervisor.start()
-                await registry.refresh(background=True)
-                while not registry.ready:
-                    await registry.refresh(background=True)
-                    await asyncio.sleep(0 if registry.ready else _TAKEOVER_POLL_S)
+                if not self._model_on_demand:
+                    await supervisor.start()
+                    await _await_worker(registry)
                 if concierge:
                     await concierge.warning()
                 on_ready()
-                await supervisor.restart_forever()
+                await (asyncio.Future() if self._model_on_demand else supervisor.restart_forever())
 
             await first_of(supervise(), shutdown.requested.wait())
 
@@ -130,3 +136,10 @@ class OneBox:
                 async with running_arca(self._config, None):
                     log.info("took over the home's ARCA")
                     await asyncio.Future()
+
+
+async def _await_worker(registry: Registry) -> None:
+    await registry.refresh(background=True)
+    while not registry.ready:
+        await asyncio.sleep(_TAKEOVER_POLL_S)
+        await registry.refresh(background=True)

@@ -22,10 +22,10 @@ async def test_a_worker_started_on_demand_is_found_however_recent_the_last_poll(
     monkeypatch.setattr("reame_gateway.routing.registry.read_roster", read_roster)
     monkeypatch.setattr("reame_gateway.routing.registry._FRESH_S", math.inf)
 
-    async def start_worker(name):
+    async def start_worker(name, kind):
         if name != "minilm":
             return None
-        roster.append(beat(name, "embedding"))
+        roster.append(beat(name, kind))
         return name
 
     registry = Registry(mock.MagicMock(), "us", Config(), start_worker)

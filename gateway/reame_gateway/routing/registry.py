@@ -33,9 +33,9 @@ _OTHER_PROTOCOL = (
 )
 
 
-# Starts the embedding model that a request names, and returns the name that it goes by once it is
-# ready, or None if it is no such model. Only `reame run` has one.
-WorkerStarter = Callable[[str | None], Awaitable[str | None]]
+# Starts the model that a request names, and returns the name that it goes by once it is ready, or
+# None if it is no such model. Only `reame run` has one.
+WorkerStarter = Callable[[str | None, ModelKind], Awaitable[str | None]]
 
 
 class Registry:
@@ -88,8 +88,7 @@ class Registry:
         default = self._default_model if kind == "text" else None
         name = default if requested in (None, "", DEFAULT_MODEL) else requested
         if (name or self._first_of(kind)) not in self.ready:
-            start = self._start_worker if kind == "embedding" else None
-            if start and (started := await start(name)):
+            if self._start_worker and (started := await self._start_worker(name, kind)):
                 name = started
                 await self.refresh()  # The last poll, however recent, may predate its worker.
             else:
