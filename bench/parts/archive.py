@@ -11,12 +11,12 @@ from bench.parts.setting import Setting
 from reame.config.settings import SpeculativeConfig
 from reame_workers.drafting.palimpsest.archive import Palimpsest
 from reame_workers.drafting.palimpsest.log import NO_TENANT, ArchiveLog, Record
-from reame_workers.drafting.source import Context, Text
+from reame_workers.drafting.source import DraftContext, TokenArray
 
 _VOCABULARY, _ANSWERS, _ANSWER_TOKENS = 49_152, 50_000, 100
 
 
-def _answer(number: int) -> Text:
+def _answer(number: int) -> TokenArray:
     """One of 50 templates with a third of its tokens new, all as unevenly frequent as words."""
     template, fresh = (
         np.random.default_rng(seed).zipf(1.2, _ANSWER_TOKENS) for seed in (number % 50, number + 50)
@@ -47,7 +47,7 @@ def measure(directory: Path, answers: int) -> list[Figure]:
 
     seconds = []
     for number in range(answers - 2500, answers + 2500):  # Half are answers that it has not seen.
-        context = Context(_answer(number)[: 12 + number % 80], b"", "", np.empty(0, np.uint32))
+        context = DraftContext(_answer(number)[: 12 + number % 80], b"", "", np.empty(0, np.uint32))
         started = time.perf_counter()
         list(archive.propose(context))
         seconds.append(time.perf_counter() - started)

@@ -19,7 +19,7 @@ def embedder(model: Path) -> Embed:
 
     @functools.cache
     def embed(text: str) -> Floats:
-        (vector,) = encoder.embed([encoder.encode(text)[: encoder.context_tokens]])
+        (vector,) = encoder.embed([encoder.tokenize(text)[: encoder.context_tokens]])
         return np.asarray(vector / np.linalg.norm(vector))
 
     return lambda texts: np.array(list(map(embed, texts)))

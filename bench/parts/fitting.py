@@ -19,9 +19,9 @@ from reame_gateway.concierge.index import FactIndex, Floats, Query
 from reame_gateway.concierge.selector import by_evidence, by_words
 from reame_gateway.concierge.space import Space, sheet_texts
 from reame_gateway.concierge.stenografo.condense import condense
-from reame_workers.assembly import Worker
 from reame_workers.backends.choice import load_model
 from reame_workers.machine import usable_cores
+from reame_workers.text_worker import TextWorker
 
 _RIDGE, _ITERATIONS, _LEARNING_RATE = 0.1, 6000, 2.0
 # A wrong fact does more harm than a refusal, so a question without an answer counts for more.
@@ -77,7 +77,7 @@ def _selector_case(reading: Reading) -> Case | None:
     return reading.case(gather(index, query, sense, numbers), lines)
 
 
-def _model_case(reading: Reading, worker: Worker) -> Case | None:
+def _model_case(reading: Reading, worker: TextWorker) -> Case | None:
     question, index, query, sense = reading
     if by_words(index, query) is not None:
         return None
@@ -89,13 +89,13 @@ def _model_case(reading: Reading, worker: Worker) -> Case | None:
     return reading.case(likelihood.opinions(judged, replies), lines)
 
 
-def _worker(name: str) -> Worker:
+def _worker(name: str) -> TextWorker:
     config = Config(cache=CacheConfig(max_size_mb=0))
     backend, tokenizer, digest, _ = load_model(obtain(name), config, usable_cores())
-    return Worker(backend, tokenizer, name, digest, config)
+    return TextWorker(backend, tokenizer, name, digest, config)
 
 
-def _perform(worker: Worker, jobs: Sequence[TextJob]) -> list[Text]:
+def _perform(worker: TextWorker, jobs: Sequence[TextJob]) -> list[Text]:
     inboxes = [queue.SimpleQueue[Event]() for _ in jobs]
     for job, inbox in zip(jobs, inboxes, strict=True):
         worker.thread.submit(worker.prepare(job, inbox.put))

@@ -28,8 +28,8 @@ WORKERS, GATEWAYS = Roster("worker"), Roster("gateway")
 CHECKPOINT_LENGTHS_KEY = "reame:checkpoint-lengths"
 
 
-def shelf_key(shelf_id: str) -> str:
-    return f"reame:shelf:{shelf_id}"
+def block_store_key(store_id: str) -> str:
+    return f"reame:shelf:{store_id}"
 
 
 def answer_key(digest: str) -> str:

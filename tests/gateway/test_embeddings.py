@@ -25,7 +25,7 @@ TEXTS = [
 def test_vectors_match_the_original_model(embedders, name):
     folder, path = embedders[name]
     encoder = LlamaEncoder(path, Config(), 2)
-    for text, vector in zip(TEXTS, encoder.embed(list(map(encoder.encode, TEXTS))), strict=True):
+    for text, vector in zip(TEXTS, encoder.embed(list(map(encoder.tokenize, TEXTS))), strict=True):
         assert vector @ numpy_model.embedding(folder, text) / np.linalg.norm(vector) > 0.999, text
 
 

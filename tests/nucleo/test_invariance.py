@@ -101,7 +101,7 @@ def test_forks_share_pages_and_a_batch_outside_the_limits_never_reaches_c(small)
     free = backend.free_cells
     backend.fork(0, 1, 64)
     backend.fork(0, 2, 40)
-    assert (backend.free_cells, backend.own_cells(1)) == (free, 0)
+    assert (backend.free_cells, backend.exclusive_cells(1)) == (free, 0)
     assert not backend.attach(1, 96, backend.export(0, 0, 32)[:-2])
     for span in (Span(3, [272], []), Span(3, [-1], []), Span(3, [1], [1]), Span(3, [1] * 65, [])):
         with pytest.raises(ValueError, match="limits"):

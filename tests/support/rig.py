@@ -9,8 +9,8 @@ from reame.config.settings import Config
 from reame.protocol.events import Failed, Finished, Text, join_texts
 from reame.protocol.jobs import Generate, Prefill, Sampling, Score
 from reame.protocol.prompts import ChatPrompt, TextPrompt
-from reame_workers import assembly
-from reame_workers.drafting import guesser
+from reame_workers import text_worker
+from reame_workers.drafting import proposer
 from reame_workers.engine import engine, pace
 from tests.support.scripted import ByteTokenizer, ScriptedBackend
 
@@ -21,7 +21,7 @@ def configured(**sections):
     return msgspec.convert(sections, Config)
 
 
-def job_of(prompt, *, warm=False, dictation="", **fields):
+def job_of(prompt, *, warm=False, continuation="", **fields):
     """A job in few words: the prompt may be plain text or messages, with its fields beside it."""
     own = {
         name: fields.pop(name)
@@ -32,7 +32,7 @@ def job_of(prompt, *, warm=False, dictation="", **fields):
         prompt = (TextPrompt if isinstance(prompt, str) else ChatPrompt)(prompt, **own)
     if warm:
         return Prefill(prompt, fields.get("salt", ""))
-    return Score(prompt, dictation) if dictation else Generate(prompt, **fields)
+    return Score(prompt, continuation) if continuation else Generate(prompt, **fields)
 
 
 class Run:
@@ -70,10 +70,10 @@ class Rig:
         self.charge(self.backend)
         config = configured(**{"cache": {"block_tokens": 8}, **sections})
         with (
-            mock.patch.object(assembly, "ModelThread", self._capture),
+            mock.patch.object(text_worker, "ModelThread", self._capture),
             self._clock(pace),
         ):
-            self.worker = assembly.Worker(
+            self.worker = text_worker.TextWorker(
                 self.backend, tokenizer or ByteTokenizer(), "rig", digest, config, draft_model
             )
 
@@ -105,7 +105,7 @@ class Rig:
         run = Run()
         job = job_of(prompt, sampling=sampling, max_tokens=max_tokens, **fields)
         run.request = self.worker.prepare(job, run.events.append)
-        run.sequence = run.request.leader
+        run.sequence = run.request.first_sequence
         self.engine.add(run.sequence)
         return run
 
@@ -113,7 +113,7 @@ class Rig:
         """Runs one batch, waiting for the disk if it must. False if none is left."""
         while True:
             self._wake.clear()
-            with self._clock(engine), self._clock(guesser):
+            with self._clock(engine), self._clock(proposer):
                 if self.engine.step():
                     return True
             if self.engine.idle:

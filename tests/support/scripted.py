@@ -84,7 +84,7 @@ def replying(*answers):
 
 class ScriptedBackend:
     def __init__(
-        self, model=babble, *, cells=4096, context=1024, parallel=4, slots=12, cuttable=True
+        self, model=babble, *, cells=4096, context=1024, parallel=4, slots=12, rewindable=True
     ):
         self.traits = Traits(
             engine="scripted/1",
@@ -98,7 +98,7 @@ class ScriptedBackend:
             parallel=parallel,
             max_rows=32,
             efficient_rows=16,
-            cuttable=cuttable,
+            rewindable=rewindable,
         )
         self.model = model
         self.batches = []
@@ -113,8 +113,8 @@ class ScriptedBackend:
     def cells_held(self, lengths):
         return self._ledger.count(lengths)
 
-    def own_cells(self, slot):
-        return self._ledger.count_own(slot)
+    def exclusive_cells(self, slot):
+        return self._ledger.count_exclusive(slot)
 
     def run(self, spans):
         rows = sum(len(span.tokens) for span in spans)
@@ -132,21 +132,21 @@ class ScriptedBackend:
             assert len(kv) <= self.traits.context_tokens
         return np.array(logits, np.float32).reshape(-1, ByteTokenizer.size)
 
-    def can_cut(self, slot, length):
-        return self.traits.cuttable or length in (0, len(self._kv[slot]))
+    def can_rewind(self, slot, length):
+        return self.traits.rewindable or length in (0, len(self._kv[slot]))
 
     def fork(self, source, target, length):
-        assert self.can_cut(source, length) and length <= len(self._kv[source])
+        assert self.can_rewind(source, length) and length <= len(self._kv[source])
         self._ledger.share(source, target, length)
         self._kv[target] = self._kv[source][:length]
 
     def truncate(self, slot, length):
-        assert self.can_cut(slot, length) and length <= len(self._kv[slot])
+        assert self.can_rewind(slot, length) and length <= len(self._kv[slot])
         self._ledger.truncate(slot, length)
         del self._kv[slot][length:]
 
     def export(self, slot, start, end):
-        assert self.traits.cuttable or (start, end) == (0, len(self._kv[slot]))
+        assert self.traits.rewindable or (start, end) == (0, len(self._kv[slot]))
         return np.array(self._kv[slot][start:end], np.uint64).view(np.uint8).ravel()
 
     def attach(self, slot, end, payload):

@@ -58,11 +58,13 @@ def test_a_blank_or_unfinished_answer_has_no_vote():
     assert conclave.cast(0, 1, Text("Yes"), whole=False)
 
 
-@pytest.mark.parametrize("cuttable", [True, False])
+@pytest.mark.parametrize("rewindable", [True, False])
 @pytest.mark.parametrize("cache", [True, False])
-def test_the_prompt_is_read_once_and_the_candidates_share_each_step(cuttable, cache):
+def test_the_prompt_is_read_once_and_the_candidates_share_each_step(rewindable, cache):
     rig = Rig(
-        ScriptedBackend(cuttable=cuttable), cache={"enabled": cache}, speculative={"enabled": False}
+        ScriptedBackend(rewindable=rewindable),
+        cache={"enabled": cache},
+        speculative={"enabled": False},
     )
     run = rig.ask(ASK, 8, SEEDED, choices=4, candidates=4)
     assert rig.counters.prefill_tokens == run.end.prompt_tokens

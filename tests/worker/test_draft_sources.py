@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 
 from reame.protocol.heartbeats import Pace
 from reame.protocol.prompts import ChatPrompt, Message
-from reame_workers.drafting.controller import Offer, quote, select
-from reame_workers.drafting.forms import Forms
+from reame_workers.drafting.controller import DraftOption, marginal_costs, select
+from reame_workers.drafting.forms import FormRules
+from reame_workers.drafting.input_words import InputWords
 from reame_workers.drafting.matching import vote, votes
 from reame_workers.drafting.palimpsest.index import SuffixIndex
 from reame_workers.drafting.palimpsest.log import NO_TENANT, ArchiveLog, Record, decode_file
-from reame_workers.drafting.quoting import Quoting
-from reame_workers.drafting.source import Context
-from reame_workers.drafting.step_cost import Shape, StepCost
+from reame_workers.drafting.source import DraftContext
+from reame_workers.drafting.step_cost import BatchShape, StepCost
 from tests.support.scripted import ByteTokenizer
 
 
@@ -41,8 +41,8 @@ def next_token(index, *context, mask=0):
     ],
 )
 def test_forms(answer, expected):
-    forms, written = Forms(ByteTokenizer()), answer.encode()
-    while proposals := list(forms.propose(Context(text(), written, "", text()))):
+    forms, written = FormRules(ByteTokenizer()), answer.encode()
+    while proposals := list(forms.propose(DraftContext(text(), written, "", text()))):
         written += bytes([proposals[0].token])
     assert written.decode() == answer + expected
 
@@ -110,7 +110,7 @@ def taught(seconds_of):
     cost = StepCost(Pace(0.02, 0.05), efficient_rows=64)
     for _ in range(20):
         for rows in (1, 1, 1, 2, 3, 4, 5, 8, 12, 16):
-            cost.observe(Shape().joined(rows, rows, 500), seconds_of(rows))
+            cost.observe(BatchShape().joined(rows, rows, 500), seconds_of(rows))
     return cost
 
 
@@ -118,26 +118,28 @@ def test_the_cost_model_learns_that_four_rows_can_cost_less_than_three():
     def tiled(rows):
         return 0.02 + 0.07 * (rows // 4) + 0.03 * (rows % 4)
 
-    predicted = taught(tiled).seconds([Shape().joined(rows, rows, 500) for rows in (1, 3, 4, 16)])
+    predicted = taught(tiled).seconds(
+        [BatchShape().joined(rows, rows, 500) for rows in (1, 3, 4, 16)]
+    )
     assert predicted == pytest.approx([tiled(rows) for rows in (1, 3, 4, 16)], rel=0.1)
 
 
 @pytest.mark.parametrize(("chances", "taken"), [([0.9, 0.6, 0.3], 2), ([0.3], 0), ([0.5] * 9, 4)])
 def test_a_guess_is_sent_when_it_should_save_more_than_its_row_costs(chances, taken):
     cost = taught(lambda rows: 0.03 + 0.02 * rows)
-    offers = [Offer(0, 1, 500, chance) for chance in chances]
+    options = [DraftOption(0, 1, 500, probability) for probability in chances]
     # The step is already rich in forced tokens, which must not raise the bar.
-    batch = Shape().joined(8, 1, 500)
-    assert len(select(cost, quote(cost, [500]), batch, offers, room=4)) == taken
+    batch = BatchShape().joined(8, 1, 500)
+    assert len(select(cost, marginal_costs(cost, [500]), batch, options, room=4)) == taken
 
 
 def test_a_value_that_the_input_mentions_is_proposed_beside_the_commoner_one():
     chat = ChatPrompt(
         (Message("system", "English food"), Message("user", "It is a Chinese place."))
     )
-    context = Context(text(), b'{"food": "', "", text(), Quoting(chat, ByteTokenizer()))
+    context = DraftContext(text(), b'{"food": "', "", text(), InputWords(chat, ByteTokenizer()))
     english, chinese, end = (ByteTokenizer().encode_fragment(each)[0] for each in 'EC"')
     matches = [(9, english), (9, english), (9, chinese), (9, end)]
     assert [each.token for each in votes(matches, context)] == [english, chinese]
-    assert [context.quotes(token) for token in (english, chinese, end)] == [False, True, None]
-    assert context._replace(answer=b"Chi").quotes(chinese) is False
+    assert [context.in_input(token) for token in (english, chinese, end)] == [False, True, None]
+    assert context._replace(answer=b"Chi").in_input(chinese) is False

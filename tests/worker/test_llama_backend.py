@@ -159,7 +159,9 @@ def test_a_sliding_window_is_not_cut_back_to_cells_that_it_has_lost(tmp_path):
     backend, _ = load(path)
     backend.run([Span(0, range(10, 110), [])])
     assert backend.attach(1, 100, backend.export(0, 0, 100))
-    assert backend.can_cut(0, 50) and backend.can_cut(1, 100) and not backend.can_cut(1, 50)
+    assert (
+        backend.can_rewind(0, 50) and backend.can_rewind(1, 100) and not backend.can_rewind(1, 50)
+    )
 
 
 def test_a_very_long_run_is_tokenized_in_parts_and_loses_nothing(smollm):

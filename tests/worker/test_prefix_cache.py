@@ -31,9 +31,9 @@ def test_a_generated_turn_is_not_read_again():
     assert rig.ask(f"question{first.text} and?").end.cached_tokens == len("question") + 29
 
 
-@pytest.mark.parametrize("cuttable", [True, False])
-def test_requests_that_arrive_together_read_their_common_start_once(cuttable):
-    rig = Rig(ScriptedBackend(cuttable=cuttable))
+@pytest.mark.parametrize("rewindable", [True, False])
+def test_requests_that_arrive_together_read_their_common_start_once(rewindable):
+    rig = Rig(ScriptedBackend(rewindable=rewindable))
     runs = [rig.submit(DOCUMENT + question) for question in ("who?", "how?", "and?")]
     rig.finish()
     assert rig.counters.prefill_tokens == len(DOCUMENT) + 3 * 4
@@ -142,7 +142,7 @@ def test_many_short_requests_do_not_push_a_document_out_of_ram():
 class TestModelsThatCannotBeCut:
     @staticmethod
     def rig():
-        return Rig(ScriptedBackend(cuttable=False))
+        return Rig(ScriptedBackend(rewindable=False))
 
     @staticmethod
     def chat(question):

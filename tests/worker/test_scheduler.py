@@ -132,8 +132,10 @@ ARRIVALS = st.lists(
 
 @settings(max_examples=60)
 @given(ARRIVALS, st.booleans())
-def test_no_mix_of_traffic_changes_an_answer_or_leaks_a_cell(tmp_path_factory, arrivals, cuttable):
-    backend = ScriptedBackend(parrot, cells=256, slots=6, cuttable=cuttable)
+def test_no_mix_of_traffic_changes_an_answer_or_leaks_a_cell(
+    tmp_path_factory, arrivals, rewindable
+):
+    backend = ScriptedBackend(parrot, cells=256, slots=6, rewindable=rewindable)
     rig = Rig(backend, cache={"block_tokens": 8, "directory": str(tmp_path_factory.mktemp("kv"))})
     runs = []
     for parts, max_tokens, temperature, fate, pause in arrivals:

@@ -7,7 +7,7 @@ import pytest
 
 from reame.errors import UserError
 from reame_workers import machine
-from reame_workers.backends import claims
+from reame_workers.backends import reservations
 from reame_workers.backends.nucleo.binding import PAGE_TOKENS
 from reame_workers.backends.nucleo.pages import PagePool
 from reame_workers.backends.sizing import Footprint, plan_pool
@@ -94,13 +94,13 @@ def test_what_cannot_fit_is_refused_with_advice(free_gb, sections, words):
 
 
 def test_a_pool_that_is_not_yet_filled_is_not_free_for_the_next_worker(monkeypatch, home):
-    monkeypatch.setattr(claims, "available_bytes", lambda: GB)
+    monkeypatch.setattr(reservations, "available_bytes", lambda: GB)
     pool = PagePool(SimpleNamespace(layers=4, kv_heads=4, head_size=64), pages=100, slots=1)
-    whole = GB - claims.unclaimed_bytes()
+    whole = GB - reservations.unreserved_bytes()
     assert whole >= 100 * PAGE_TOKENS * 4096
     for _ in range(2):  # The same pages again.
         pool.extend(0, 25 * PAGE_TOKENS)
         pool.truncate(0, 0)
-    assert GB - claims.unclaimed_bytes() == whole * 3 / 4
+    assert GB - reservations.unreserved_bytes() == whole * 3 / 4
     del pool
-    assert claims.unclaimed_bytes() == GB and not list(home.glob("claims/*"))
+    assert reservations.unreserved_bytes() == GB and not list(home.glob("claims/*"))

@@ -208,7 +208,7 @@ class TestController:
         assert max(rows for (rows,) in rig.backend.batches[2:]) == 4
 
     def test_a_model_that_cannot_be_cut_gets_forced_tokens_but_no_drafts(self):
-        rig = Rig(ScriptedBackend(parrot, cuttable=False))
+        rig = Rig(ScriptedBackend(parrot, rewindable=False))
         for _ in range(2):
             rig.ask("abcabc", 99, constraint=SCHEMA)
         assert rig.counters.forced_tokens and not rig.worker.stats().drafts

@@ -9,8 +9,8 @@ from reame.protocol.events import Finished
 from reame.protocol.jobs import Sampling
 from reame.protocol.prompts import Message
 from reame_workers.backends.llama.loading import load_llama
+from reame_workers.markup import Markup
 from reame_workers.text.control_text import ControlText
-from reame_workers.text.markup import Markup
 from reame_workers.text.prompts import PromptBuilder
 from reame_workers.text.reply import ReplyReader
 from reame_workers.text.template import ChatTemplate

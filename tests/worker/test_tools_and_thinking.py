@@ -10,7 +10,7 @@ from reame.errors import RequestError
 from reame.protocol.events import CallPiece
 from reame.protocol.jobs import Constraint, Sampling
 from reame.protocol.prompts import Message, Tool, Toolbox, ToolCall
-from reame_workers.text.markup import TAGS, Markup, spell_call
+from reame_workers.markup import TAGS, Markup, spell_call
 from reame_workers.text.prompts import PromptBuilder
 from reame_workers.text.reply import ReplyReader
 from tests.support.rig import Rig, job_of

@@ -15,14 +15,14 @@ from reame.models.gguf_header import read_header
 from reame.models.library import LocalModel, obtain
 from reame.models.nuc.file import is_nuc
 from reame.system.lifecycle import run_service
-from reame_workers.assembly import Worker
 from reame_workers.backends.choice import load_model
 from reame_workers.backends.llama.encoder import LlamaEncoder
 from reame_workers.drafting.draft_model import DraftModel, check_vocabulary
-from reame_workers.embedder import Embedder
+from reame_workers.encoder_worker import EncoderWorker
 from reame_workers.fleet.address import bind_worker
-from reame_workers.fleet.member import Member
+from reame_workers.fleet.member import FleetMember
 from reame_workers.machine import usable_cores
+from reame_workers.text_worker import TextWorker
 
 log = structlog.get_logger()
 
@@ -36,11 +36,11 @@ def run_worker(
     group: str = "",
     on_ready: Callable[[], object] = lambda: None,
 ) -> None:
-    # What can be wrong in the settings is found before the model is fetched and loaded.
+    # Check the address and the password first, because fetching and loading a model is slow.
     listener, url = bind_worker(arca_url, config)
     uvloop.run(_check_password(ArcaLink(arca_url, config.arca.password)))
     worker = load_worker(reference, config)
-    member = Member(worker, ArcaLink(arca_url, config.arca.password), config, url, group)
+    member = FleetMember(worker, ArcaLink(arca_url, config.arca.password), config, url, group)
     run_service(lambda shutdown: member.serve(listener, shutdown, on_ready))
 
 
@@ -49,26 +49,27 @@ async def _check_password(arca: ArcaLink) -> None:
         await arca.check()
 
 
-def load_worker(reference: str, config: Config) -> Worker | Embedder:
+def load_worker(reference: str, config: Config) -> TextWorker | EncoderWorker:
     model, speculative = obtain(reference), config.speculative
     if not is_nuc(model.path) and read_header(shards(model.path)[0]).embeds:
-        return _load_embedder(model, config)
+        return _load_encoder(model, config)
     draft = (
         obtain(speculative.draft_model_path)
         if speculative.enabled and speculative.draft_model_path
         else None
     )
-    # Loading runs the model, and OpenMP keeps a team for each thread that has. With more threads
-    # than cores, it sleeps at every barrier almost at once. A thread that ends frees its team.
+    # Loading runs the model, and OpenMP keeps a thread pool for every thread that has done so. With
+    # more pool threads than cores it stops spinning at barriers, which slows every step. Loading on
+    # a temporary thread frees that pool.
     with ThreadPoolExecutor(1) as loader:
         return loader.submit(_load, model, draft, config).result()
 
 
-def _load_embedder(model: LocalModel, config: Config) -> Embedder:
+def _load_encoder(model: LocalModel, config: Config) -> EncoderWorker:
     threads, name = config.model.threads or usable_cores(), config.server.model_id or model.name
     encoder = LlamaEncoder(model.path, config, threads)
     log.info("embedding model loaded", model=name, context_tokens=encoder.context_tokens)
-    return Embedder(encoder, name, content_digest(model.path), config)
+    return EncoderWorker(encoder, name, content_digest(model.path), config)
 
 
 def _for_drafting(config: Config) -> Config:
@@ -78,16 +79,16 @@ def _for_drafting(config: Config) -> Config:
     )
 
 
-def _load(model: LocalModel, drafter: LocalModel | None, config: Config) -> Worker:
+def _load(model: LocalModel, drafter: LocalModel | None, config: Config) -> TextWorker:
     threads = config.model.threads or usable_cores()
-    # First, so that the model's pool is sized from the memory that it leaves.
+    # The draft model loads first, so that the main model's KV pool is sized from what is left.
     draft = load_model(drafter, _for_drafting(config), threads) if drafter else None
     backend, tokenizer, digest, reason = load_model(model, config, threads)
     if draft:
         check_vocabulary(draft.tokenizer, tokenizer)
     draft_model = draft and DraftModel(draft.backend, min(draft.tokenizer.size, tokenizer.size))
     name = config.server.model_id or model.name
-    worker = Worker(backend, tokenizer, name, digest, config, draft_model)
+    worker = TextWorker(backend, tokenizer, name, digest, config, draft_model)
     traits = backend.traits
     log.info(
         "model loaded",

@@ -1,7 +1,7 @@
-"""All that the rest of the worker knows about an engine.
+"""The interface between an engine (llama.cpp or nucleo) and the rest of the worker.
 
-A backend keeps KV in numbered *slots*. A slot holds positions 0 to n-1 of one sequence, one *cell*
-of the pool for each, and slots that were forked share their cells. Only the model's thread may
+A backend keeps KV in numbered *slots*. A slot holds positions 0 to n-1 of one sequence, and each
+position takes one *cell* of the pool. Forked slots share cells. Only the model's thread may
 call a Backend; any thread may call a Tokenizer.
 """
 
@@ -24,18 +24,19 @@ class Span(NamedTuple):
     slot: int
     tokens: Sequence[int]
     outputs: Sequence[int]
-    # If given, nobody will read the outputs' other logits, which may then be anything finite.
+    # The only tokens whose logits the caller will read. The backend may skip the others.
     wanted: Ids | None = None
 
 
 @dataclass(frozen=True)
 class Traits:
-    # With its version: another version may answer differently.
+    # Includes the engine's version, because another version may answer differently.
     engine: str
     parameters: int
     kv_type: str
-    # All else, the weights apart, that decides the bytes of exported KV.
+    # Everything else, apart from the weights, that affects the bytes of exported KV.
     state_format: str
+    # The size of one token's KV.
     token_bytes: int
     context_tokens: int
     pool_cells: int
@@ -44,11 +45,11 @@ class Traits:
     max_rows: int
     # The smallest batch that reads a prompt at full speed; at most half of `max_rows`.
     efficient_rows: int
-    # Whether a slot can always be cut, forked and exported at any position. If not, its state
-    # is saved whole, and `can_cut` must be asked each time.
-    cuttable: bool
-    # A span that wants the logits of no more tokens than this runs faster for saying so.
-    few_tokens: int = 0
+    # Whether a slot can be truncated, forked and exported at any position. This is false for
+    # recurrent and sliding-window models; prefix/reuse.py has what follows from that.
+    rewindable: bool
+    # Setting `Span.wanted` saves time only if it lists at most this many tokens.
+    max_sparse_logits: int = 0
 
 
 class Backend(Protocol):
@@ -59,10 +60,10 @@ class Backend(Protocol):
     def free_cells(self) -> int: ...
 
     def cells_held(self, lengths: Mapping[int, int]) -> int:
-        """The distinct cells under the first `length` positions of each slot named."""
+        """Counts the distinct cells in the first `length` positions of each given slot."""
 
-    def own_cells(self, slot: int) -> int:
-        """The cells that this slot shares with no other."""
+    def exclusive_cells(self, slot: int) -> int:
+        """Counts the cells that this slot shares with no other."""
 
     def run(self, spans: Sequence[Span]) -> Logits:
         """Computes one batch that fits `max_rows` and `free_cells`.
@@ -70,7 +71,7 @@ class Backend(Protocol):
         Returns a row for each output, in order. The caller may write to it until the next run.
         """
 
-    def can_cut(self, slot: int, length: int) -> bool:
+    def can_rewind(self, slot: int, length: int) -> bool:
         """Whether the slot's first `length` positions are enough to continue from."""
 
     def fork(self, source: int, target: int, length: int) -> None:
@@ -81,12 +82,13 @@ class Backend(Protocol):
     def export(self, slot: int, start: int, end: int) -> Payload: ...
 
     def attach(self, slot: int, end: int, payload: Payload) -> bool:
-        """Extends the slot to `end` with exported KV. If refused, the slot is as it was."""
+        """Extends the slot to `end` with exported KV. Returns False, with the slot unchanged, if
+        the payload does not fit there."""
 
 
 class ControlToken(NamedTuple):
     id: int
-    # Whether it swallows the white space on its left and on its right.
+    # Whether it removes the white space on its left and on its right.
     strips_left: bool = False
     strips_right: bool = False
 
@@ -97,7 +99,7 @@ class Tokenizer(Protocol):
     leading_token: int | None
     end_tokens: frozenset[int]
     control_tokens: Mapping[str, ControlToken]
-    # What marks the text before the cursor, the text after it, and the gap to fill.
+    # The fill-in-the-middle markers: prefix, suffix and middle.
     infill_tokens: tuple[int, int, int] | None
     bos_text: str
     eos_text: str
@@ -106,21 +108,21 @@ class Tokenizer(Protocol):
     def encode(self, text: str, *, parse_control: bool) -> list[int]: ...
 
     def encode_fragment(self, text: str) -> list[int]:
-        """For text that goes on from other text: no space is put in front of it."""
+        """Tokenizes text that continues other text, so no space is put in front of it."""
 
     def piece(self, token: int) -> bytes:
-        """What the token adds to an answer: nothing, for a control token."""
+        """The bytes that the token adds to an answer. A control token adds none."""
 
 
 class Encoder(Protocol):
-    """An embedding model. Any thread may call `encode`, and one at a time `embed`."""
+    """An embedding model. Any thread may call `tokenize`; only one at a time may call `embed`."""
 
     engine: str
     context_tokens: int
     max_texts: int
 
-    def encode(self, text: str) -> list[int]:
-        """With the tokens that mark a text's start and end."""
+    def tokenize(self, text: str) -> list[int]:
+        """Includes the tokens that mark the text's start and end."""
 
     def embed(self, texts: Sequence[Sequence[int]]) -> NDArray[np.float32]:
         """A vector for each text. Together they must fit `context_tokens` and `max_texts`."""

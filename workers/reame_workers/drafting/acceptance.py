@@ -8,27 +8,27 @@ _PRIOR_WEIGHT = 3
 _MEMORY = 100
 
 # For each kind, its hits and its trials.
-Record = Mapping[str, tuple[float, float]]
+AcceptanceCounts = Mapping[str, tuple[float, float]]
 
 
 class Acceptance:
     def __init__(self) -> None:
-        self._record: dict[str, tuple[float, float]] = {}
+        self._counts: dict[str, tuple[float, float]] = {}
 
-    def chance(self, kind: str, prior: float) -> float:
-        hits, trials = self._record.get(kind, (0, 0))
+    def probability(self, kind: str, prior: float) -> float:
+        hits, trials = self._counts.get(kind, (0, 0))
         return (hits + _PRIOR_WEIGHT * prior) / (trials + _PRIOR_WEIGHT)
 
     def observe(self, kind: str, hit: bool) -> None:
-        hits, trials = self._record.get(kind, (0, 0))
+        hits, trials = self._counts.get(kind, (0, 0))
         kept = 1 - 1 / _MEMORY
-        self._record[kind] = (hits * kept + hit, trials * kept + 1)
+        self._counts[kind] = (hits * kept + hit, trials * kept + 1)
 
-    def export(self) -> Record:
-        return self._record.copy()
+    def export(self) -> AcceptanceCounts:
+        return self._counts.copy()
 
-    def adopt(self, record: Record) -> None:
+    def adopt(self, counts: AcceptanceCounts) -> None:
         """Starts from another worker's experience, for the kinds of which there is none here."""
-        for kind, (hits, trials) in record.items():
+        for kind, (hits, trials) in counts.items():
             if 0 <= hits <= trials <= _MEMORY:
-                self._record.setdefault(kind, (hits, trials))
+                self._counts.setdefault(kind, (hits, trials))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reame_workers.drafting.step_cost import Shape, StepCost
+from reame_workers.drafting.step_cost import BatchShape, StepCost
 
 # Savings are estimates, and the guesses that look best are those whose luck has been best.
 _CAUTION = 0.97
@@ -19,49 +19,53 @@ _LEAST_OVERHEAD_SHARE = 0.5
 _PROBE_ROWS = 8
 
 
-class Offer(NamedTuple):
+class DraftOption(NamedTuple):
     """One guess. A sequence's offers come in order, each depending on all before it."""
 
     sequence: int
     rows: int
     depth: int
     # That this guess and all before it are right.
-    chance: float
+    probability: float
     # How many of the guesses after it should be right if it is.
     followers: float = 0
 
 
-class Prices(NamedTuple):
+class MarginalCosts(NamedTuple):
     # What a sequence pays for a token in a step without drafts, and what one more row costs.
     token_s: float
     row_s: float
 
-    def saving_s(self, offer: Offer) -> float:
+    def saving_s(self, option: DraftOption) -> float:
         """Its rows need not be computed later, and a step's overhead is spared: all of it at the
         end of a run of good guesses, but in the middle only a part, since that step would have
         served the followers too."""
-        share = max(_LEAST_OVERHEAD_SHARE, 1 / (1 + offer.followers))
-        return offer.rows * self.row_s + share * (self.token_s - self.row_s)
+        share = max(_LEAST_OVERHEAD_SHARE, 1 / (1 + option.followers))
+        return option.rows * self.row_s + share * (self.token_s - self.row_s)
 
 
-def quote(cost: StepCost, depths: Sequence[int]) -> Prices:
+def marginal_costs(cost: StepCost, depths: Sequence[int]) -> MarginalCosts:
     """The prices for sequences that answer together at these depths."""
-    plain = Shape(len(depths), len(depths), sum(depths), sum(depths))
+    plain = BatchShape(len(depths), len(depths), sum(depths), sum(depths))
     wider = plain.extended(_PROBE_ROWS, _PROBE_ROWS, sum(depths) // len(depths))
     plain_s, wider_s = cost.seconds([plain, wider]).tolist()
-    return Prices(plain_s / len(depths), max(0.0, wider_s - plain_s) / _PROBE_ROWS)
+    return MarginalCosts(plain_s / len(depths), max(0.0, wider_s - plain_s) / _PROBE_ROWS)
 
 
 def select(
-    cost: StepCost, prices: Prices, batch: Shape, offers: Sequence[Offer], room: int
-) -> list[Offer]:
+    cost: StepCost,
+    costs: MarginalCosts,
+    batch: BatchShape,
+    options: Sequence[DraftOption],
+    room: int,
+) -> list[DraftOption]:
     """The offers to take, within `room` rows."""
     # The sort is stable and chances only fall along a draft, so any prefix of it is sendable.
-    ranked = sorted(offers, key=lambda offer: -offer.chance)
+    ranked = sorted(options, key=lambda option: -option.probability)
     shapes, savings_s = [batch], [0.0]
-    for offer in ranked:
-        if shapes[-1].rows + offer.rows > batch.rows + room:
+    for option in ranked:
+        if shapes[-1].rows + option.rows > batch.rows + room:
             break
-        shapes.append(shapes[-1].extended(offer.rows, 1, offer.depth))
-        savings_s.append(savings_s[-1] + offer.chance * prices.saving_s(offer))
+        shapes.append(shapes[-1].extended(option.rows, 1, option.depth))
+        savings_s.append(savings_s[-1] + option.probability * costs.saving_s(option))
     return ranked[: int(np.argmax(_CAUTION * np.array(savings_s) - cost.seconds(shapes)))]

@@ -7,7 +7,7 @@ import numpy as np
 
 from reame.errors import UserError
 from reame_workers.backends.protocol import Backend, Logits, Span, Tokenizer
-from reame_workers.drafting.source import Context, Proposal
+from reame_workers.drafting.source import DraftContext, Proposal
 from reame_workers.prefix.resident import ResidentPrefixes
 from reame_workers.tokens import Tokens
 
@@ -34,13 +34,13 @@ class DraftModel:
     name = "model"
 
     def __init__(self, backend: Backend, vocabulary_size: int) -> None:
-        if not backend.traits.cuttable:
+        if not backend.traits.rewindable:
             raise UserError("a recurrent or sliding-window model cannot draft: choose another")
         self._backend = backend
         self._resident = ResidentPrefixes(backend)
         self._vocabulary_size = vocabulary_size
 
-    def propose(self, context: Context) -> Iterator[Proposal]:
+    def propose(self, context: DraftContext) -> Iterator[Proposal]:
         fits = len(context.tokens) < self._backend.traits.context_tokens
         if fits and context.tokens.max() < self._vocabulary_size:
             logits = self._next_logits(context.salt, array("i", context.tokens.tobytes()))
@@ -63,5 +63,5 @@ class DraftModel:
         prefix.length += len(chunk)
         outputs = [len(chunk) - 1] if prefix.length == len(tokens) else []
         logits = self._backend.run([Span(prefix.slot, chunk, outputs)])
-        self._resident.park(prefix)
+        self._resident.keep_idle(prefix)
         return logits[0, : self._vocabulary_size] if outputs else None

@@ -8,11 +8,11 @@ import numpy as np
 
 from reame.protocol.jobs import Score
 from reame.protocol.stats import SourceCounters
-from reame_workers.drafting.controller import Offer, Prices, quote, select
-from reame_workers.drafting.guesser import Guess, Guesser
-from reame_workers.drafting.source import Context
-from reame_workers.drafting.step_cost import Shape, StepCost
-from reame_workers.engine.scheduler import Work
+from reame_workers.drafting.controller import DraftOption, MarginalCosts, marginal_costs, select
+from reame_workers.drafting.proposer import DraftToken, Proposer
+from reame_workers.drafting.source import DraftContext
+from reame_workers.drafting.step_cost import BatchShape, StepCost
+from reame_workers.engine.scheduler import BatchItem
 from reame_workers.engine.sequence import Sequence
 
 # Guesses a little below break-even are still made: one may fill a tile of rows almost for free.
@@ -22,7 +22,7 @@ _LEAST_CHANCE = 0.1
 
 @dataclass
 class Draft:
-    guesses: list[Guess] = field(default_factory=list)
+    guesses: list[DraftToken] = field(default_factory=list)
     # How many of them go into the batch.
     sent: int = 0
     # In their place, tokens that are known to come next.
@@ -36,19 +36,19 @@ class Draft:
 
 
 class Drafter:
-    def __init__(self, guesser: Guesser, cost: StepCost, max_rows: int) -> None:
+    def __init__(self, proposer: Proposer, cost: StepCost, max_rows: int) -> None:
         """`max_rows` bounds one sequence's draft."""
-        self.guesser = guesser
+        self.proposer = proposer
         self._cost = cost
         self._max_rows = max_rows
-        self.counters = {name: SourceCounters() for name in guesser.source_names}
-        self._shape = Shape()
-        self.prices = Prices(0, 0)
+        self.counters = {name: SourceCounters() for name in proposer.source_names}
+        self._shape = BatchShape()
+        self.costs = MarginalCosts(0, 0)
         self.rows_sent = 0
 
-    def draft(self, batch: SequenceOf[Work], room: int) -> list[Draft]:
+    def draft(self, batch: SequenceOf[BatchItem], room: int) -> list[Draft]:
         """A draft for each work, taking at most `room` rows together."""
-        drafts, shape = [Draft() for _ in batch], Shape()
+        drafts, shape = [Draft() for _ in batch], BatchShape()
         depths = {}
         for number, (sequence, lease, rows, samples) in enumerate(batch):
             shape = shape.joined(rows, samples, lease.length)
@@ -58,25 +58,25 @@ class Drafter:
                 room -= len(known)
             elif samples:
                 depths[number] = len(sequence.tokens)
-        taken: list[Offer] = []
-        if depths and self.guesser.source_names:
-            self.prices = quote(self._cost, list(depths.values()))
-            offers: list[Offer] = []
+        taken: list[DraftOption] = []
+        if depths and self.proposer.source_names:
+            self.costs = marginal_costs(self._cost, list(depths.values()))
+            options: list[DraftOption] = []
             for number, depth in depths.items():
                 drafts[number].guesses = self._guess(batch[number].sequence)
-                offers += _offers(number, depth, drafts[number].guesses)
-            taken = select(self._cost, self.prices, shape, offers, room) if offers else []
-        for offer in taken:
-            draft = drafts[offer.sequence]
+                options += _options(number, depth, drafts[number].guesses)
+            taken = select(self._cost, self.costs, shape, options, room) if options else []
+        for option in taken:
+            draft = drafts[option.sequence]
             self.counters[draft.guesses[draft.sent].best.source].proposed += 1
             draft.sent += 1
-            shape = shape.extended(offer.rows, 1, offer.depth)
-        self._shape, self.rows_sent = shape, sum(offer.rows for offer in taken)
+            shape = shape.extended(option.rows, 1, option.depth)
+        self._shape, self.rows_sent = shape, sum(option.rows for option in taken)
         return drafts
 
     def timed(self, seconds: float) -> None:
         """Notes how long the batch that was last drafted took."""
-        if self.guesser.source_names:
+        if self.proposer.source_names:
             self._cost.observe(self._shape, seconds)
 
     def check(self, draft: Draft, position: int, actual: int) -> list[int]:
@@ -85,7 +85,7 @@ class Drafter:
         if position >= len(draft.guesses):
             return draft.dictated[position : position + 1]
         guess = draft.guesses[position]
-        self.guesser.score(guess, actual)
+        self.proposer.score(guess, actual)
         right, counters = guess.best.token == actual, self.counters[guess.best.source]
         if position >= draft.sent:
             counters.withheld += 1
@@ -94,30 +94,32 @@ class Drafter:
         counters.accepted += right
         return guess.tokens if right else []
 
-    def _guess(self, sequence: Sequence) -> list[Guess]:
-        context = Context(
+    def _guess(self, sequence: Sequence) -> list[DraftToken]:
+        context = DraftContext(
             np.array(sequence.tokens, np.uint32),
             sequence.answer_tail,
             sequence.job.salt,
             sequence.prediction,
-            sequence.quoting,
+            sequence.input_words,
         )
-        guide = sequence.guide and sequence.guide.copy()
+        grammar = sequence.grammar and sequence.grammar.copy()
         sampled = sequence.sampling.temperature > 0
-        break_even = self.prices.row_s / self.prices.token_s
+        break_even = self.costs.row_s / self.costs.token_s
         # The row before the last token that is allowed already gives that token.
         room, guesses = min(self._max_rows, sequence.tokens_left - 1), []
-        for guess in self.guesser.guesses(context, guide, sampled, self.prices):
+        for guess in self.proposer.guesses(context, grammar, sampled, self.costs):
             room -= len(guess.tokens)
             guesses.append(guess if room >= 0 else guess._replace(tokens=[]))
-            if room <= 0 or guess.chance < max(_GIVE_UP_SHARE * break_even, _LEAST_CHANCE):
+            if room <= 0 or guess.probability < max(_GIVE_UP_SHARE * break_even, _LEAST_CHANCE):
                 break
         return guesses
 
 
-def _offers(sequence: int, depth: int, guesses: list[Guess]) -> Iterator[Offer]:
-    sendable = [guess for guess in guesses if guess.tokens and guess.chance > 0]
-    later = sum(guess.chance for guess in sendable)
+def _options(sequence: int, depth: int, guesses: list[DraftToken]) -> Iterator[DraftOption]:
+    sendable = [guess for guess in guesses if guess.tokens and guess.probability > 0]
+    later = sum(guess.probability for guess in sendable)
     for guess in sendable:
-        later -= guess.chance
-        yield Offer(sequence, len(guess.tokens), depth, guess.chance, later / guess.chance)
+        later -= guess.probability
+        yield DraftOption(
+            sequence, len(guess.tokens), depth, guess.probability, later / guess.probability
+        )

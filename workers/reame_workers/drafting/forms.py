@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from reame_workers.backends.protocol import Tokenizer
-from reame_workers.drafting.source import Context, Proposal
+from reame_workers.drafting.source import DraftContext, Proposal
 
 _ITEM = re.compile(rb"^([ \t]*)(?:([0-9]{1,4})([.)] )|([-*+] |\xe2\x80\xa2 ))", re.MULTILINE)
 _INDENT = re.compile(rb"[ \t]*")
@@ -68,13 +68,13 @@ _RULES: dict[str, tuple[Callable[[bytes, bytes], bytes], float, int | None]] = {
 }
 
 
-class Forms:
+class FormRules:
     name = "forms"
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
 
-    def propose(self, context: Context) -> Iterator[Proposal]:
+    def propose(self, context: DraftContext) -> Iterator[Proposal]:
         before, _, line = context.answer.rpartition(b"\n")
         for kind, (rule, prior, longest) in _RULES.items():
             if len(line) <= (longest or len(line)) and (rest := rule(before, line)):

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from reame_workers.drafting.matching import Match, matches_at, vote, votes
-from reame_workers.drafting.source import Context, Proposal, Text
+from reame_workers.drafting.source import DraftContext, Proposal, TokenArray
 
 _PLACES = 32
 
 
-def _matches_in(text: Text, context: Text) -> list[Match]:
+def _matches_in(text: TokenArray, context: TokenArray) -> list[Match]:
     """Latest first."""
     ends = np.flatnonzero(text[:-1] == context[-1])[::-1] + 1
     if len(ends) > _PLACES:
@@ -23,7 +23,7 @@ def _matches_in(text: Text, context: Text) -> list[Match]:
 class PromptLookup:
     name = "lookup"
 
-    def propose(self, context: Context) -> Iterator[Proposal]:
+    def propose(self, context: DraftContext) -> Iterator[Proposal]:
         if matches := _matches_in(context.tokens, context.tokens):
             yield from (found := list(votes(matches, context)))
             # When examples precede the real input, the longest match is in an example, and the
@@ -35,6 +35,6 @@ class PromptLookup:
 class Prediction:
     name = "prediction"
 
-    def propose(self, context: Context) -> Iterator[Proposal]:
+    def propose(self, context: DraftContext) -> Iterator[Proposal]:
         if len(context.prediction) and (matches := _matches_in(context.prediction, context.tokens)):
             yield vote(matches)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from reame_workers.drafting.source import Context, Proposal, Text
+from reame_workers.drafting.source import DraftContext, Proposal, TokenArray
 
 # A longer match says no more about what follows.
 WINDOW = 32
@@ -16,7 +16,7 @@ _STEPS_BACK = np.arange(1, WINDOW + 1)
 Match = tuple[int, int]
 
 
-def matches_at(text: Text, ends: NDArray[np.intp], context: Text) -> list[Match]:
+def matches_at(text: TokenArray, ends: NDArray[np.intp], context: TokenArray) -> list[Match]:
     """How far back from each of `ends` the text agrees with the end of the context."""
     recent = context[: -WINDOW - 1 : -1]
     agrees = text.take(ends[:, None] - _STEPS_BACK[: len(recent)], mode="wrap") == recent
@@ -41,10 +41,10 @@ def vote(matches: list[Match], kind: str = "vote") -> Proposal:
     return Proposal(winner, prior, f"{kind} {longest.bit_length()} {int(prior * 8)}")
 
 
-def votes(matches: list[Match], context: Context) -> Iterator[Proposal]:
+def votes(matches: list[Match], context: DraftContext) -> Iterator[Proposal]:
     """The winner; and if the input has no such word, also the winner among those that it has."""
     yield (best := vote(matches))
-    if context.quotes(best.token) is False:
-        quoted = set(filter(context.quotes, {token for _, token in matches}))
+    if context.in_input(best.token) is False:
+        quoted = set(filter(context.in_input, {token for _, token in matches}))
         if quoted:
             yield vote([match for match in matches if match[1] in quoted], "quoted")

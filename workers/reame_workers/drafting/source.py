@@ -6,23 +6,23 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-Text = NDArray[np.uint32]
+TokenArray = NDArray[np.uint32]
 
 
-class Context(NamedTuple):
+class DraftContext(NamedTuple):
     """A sequence as it would be if every guess so far were right."""
 
-    tokens: Text
+    tokens: TokenArray
     # The last few lines of the answer.
     answer: bytes
     salt: str
     # The end of the prompt, then the answer that the client predicted. Empty without one.
-    prediction: Text
-    quoting: Callable[[bytes, int], bool | None] = lambda _answer, _token: None
+    prediction: TokenArray
+    input_words: Callable[[bytes, int], bool | None] = lambda _answer, _token: None
 
-    def quotes(self, token: int) -> bool | None:
+    def in_input(self, token: int) -> bool | None:
         """Whether the token would go on with a word of the input. None if it is no word."""
-        return self.quoting(self.answer, token)
+        return self.input_words(self.answer, token)
 
 
 class Proposal(NamedTuple):
@@ -33,7 +33,7 @@ class Proposal(NamedTuple):
     kind: str
 
 
-class Source(Protocol):
+class DraftSource(Protocol):
     name: str
 
-    def propose(self, context: Context) -> Iterable[Proposal]: ...
+    def propose(self, context: DraftContext) -> Iterable[Proposal]: ...

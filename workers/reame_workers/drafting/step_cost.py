@@ -23,20 +23,20 @@ _OUTLIER = 3.0
 _DEPTH_UNIT = 1024
 
 
-class Shape(NamedTuple):
+class BatchShape(NamedTuple):
     rows: int = 0
     outputs: int = 0
     # The cells that attention reads: once for each sequence, and once for each row.
     depth: int = 0
     row_depth: int = 0
 
-    def extended(self, rows: int, outputs: int, depth: int) -> "Shape":
+    def extended(self, rows: int, outputs: int, depth: int) -> "BatchShape":
         """With more rows for a sequence that is already in the batch."""
-        return Shape(
+        return BatchShape(
             self.rows + rows, self.outputs + outputs, self.depth, self.row_depth + rows * depth
         )
 
-    def joined(self, rows: int, outputs: int, depth: int) -> "Shape":
+    def joined(self, rows: int, outputs: int, depth: int) -> "BatchShape":
         """With one more sequence."""
         return self.extended(rows, outputs, depth)._replace(depth=self.depth + depth)
 
@@ -53,12 +53,12 @@ class StepCost:
         self._moments = np.zeros_like(self._ridge)
         self._targets = np.zeros_like(self._prior)
 
-    def seconds(self, shapes: Iterable[Shape]) -> NDArray[np.float64]:
+    def seconds(self, shapes: Iterable[BatchShape]) -> NDArray[np.float64]:
         predicted = np.array([self._features(shape) for shape in shapes]) @ self._weights
         # An extrapolation may go anywhere, but no step is free.
         return np.asarray(np.maximum(predicted, 0.1) * self._unit_s)
 
-    def observe(self, shape: Shape, seconds: float) -> None:
+    def observe(self, shape: BatchShape, seconds: float) -> None:
         expected_s = self.seconds([shape])[0]
         # Scaled by the expected time, so that errors count in proportion and prefill does not
         # dominate. Scaling by the real time would favour lucky steps.
@@ -71,7 +71,7 @@ class StepCost:
             self._moments + self._ridge, self._targets + _RIDGE * self._prior
         )
 
-    def _features(self, shape: Shape) -> list[float]:
+    def _features(self, shape: BatchShape) -> list[float]:
         attended = shape.row_depth / _DEPTH_UNIT
         by_kernel = (0, attended) if shape.rows >= self._efficient_rows else (attended, 0)
         remainder = [0.0] * _TILE_ROWS

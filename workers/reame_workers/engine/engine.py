@@ -8,7 +8,7 @@ from reame.protocol.stats import Counters, Gauges
 from reame_workers.backends.protocol import Backend, Logits, Span
 from reame_workers.drafting.drafter import Draft, Drafter
 from reame_workers.engine.pace import PaceMeter
-from reame_workers.engine.scheduler import Scheduler, Work
+from reame_workers.engine.scheduler import BatchItem, Scheduler
 from reame_workers.engine.sequence import Sequence
 from reame_workers.prefix.cache import PrefixCache
 from reame_workers.prefix.lease import Lease
@@ -53,8 +53,8 @@ class Engine:
             kv_pool_tokens=traits.pool_cells,
             kv_used_tokens=traits.pool_cells - self._backend.free_cells,
             pending_saves=self._cache.saving,
-            token_cost_seconds=self._drafter.prices.token_s,
-            row_cost_seconds=self._drafter.prices.row_s,
+            token_cost_seconds=self._drafter.costs.token_s,
+            row_cost_seconds=self._drafter.costs.row_s,
             draft_rows=self._drafter.rows_sent,
         )
 
@@ -69,29 +69,29 @@ class Engine:
         """Returns False when there is nothing to do until a request or the disk brings news."""
         started = time.perf_counter()
         self._drop_unwanted()
-        self._cache.pump()
+        self._cache.poll()
         batch = self._scheduler.plan()
         if not batch:
             return False
         drafts = self._drafter.draft(batch, self._scheduler.spare_rows(batch))
         spans = list(map(self._span, batch, drafts))
         logits = self._run(spans)
-        for work, draft, span in zip(batch, drafts, spans, strict=True):
-            self._apply(work, draft, logits[: len(span.outputs)])
+        for item, draft, span in zip(batch, drafts, spans, strict=True):
+            self._apply(item, draft, logits[: len(span.outputs)])
             logits = logits[len(span.outputs) :]
         self._counters.step_seconds += time.perf_counter() - started
         return True
 
-    def _span(self, work: Work, draft: Draft) -> Span:
-        sequence, lease, rows, _ = work
+    def _span(self, item: BatchItem, draft: Draft) -> Span:
+        sequence, lease, rows, _ = item
         tokens, ahead = sequence.tokens[lease.length :][:rows], draft.rows
-        outputs = [rows - 1] if work.samples else []
+        outputs = [rows - 1] if item.samples else []
         for position in ahead:
             tokens.extend(position)
             outputs.append(len(tokens) - 1)
-        few, wanted = self._backend.traits.few_tokens, None
-        if few and work.samples and sequence.guide and sequence.decoding.logprobs is None:
-            wanted = sequence.guide.allowed_along([position[0] for position in ahead], few)
+        few, wanted = self._backend.traits.max_sparse_logits, None
+        if few and item.samples and sequence.grammar and sequence.decoding.logprobs is None:
+            wanted = sequence.grammar.allowed_along([position[0] for position in ahead], few)
         return Span(lease.slot, tokens, outputs, wanted)
 
     def _run(self, spans: list[Span]) -> Logits:
@@ -105,19 +105,19 @@ class Engine:
         self._counters.step_rows += rows
         return logits
 
-    def _apply(self, work: Work, draft: Draft, logits: Logits) -> None:
-        sequence, lease, rows, _ = work
+    def _apply(self, item: BatchItem, draft: Draft, logits: Logits) -> None:
+        sequence, lease, rows, _ = item
         prefilled = max(0, min(rows, sequence.prompt_length - lease.length))
         sequence.prefilled += prefilled
         self._counters.prefill_tokens += prefilled
-        if work.samples:
+        if item.samples:
             self._clone(sequence, lease, lease.length + rows, logits[0])
         rows += self._verify(sequence, draft, logits)
         self._backend.truncate(lease.slot, lease.length + rows)
         self._cache.advance(lease, rows)
         if sequence.is_prefill and sequence.pending == 0:
             sequence.outcome = "stop"
-        if work.samples or sequence.outcome:
+        if item.samples or sequence.outcome:
             self._report(sequence)
 
     def _clone(self, sequence: Sequence, lease: Lease, length: int, logits: Logits) -> None:

@@ -9,7 +9,7 @@ from reame.protocol.events import Event, Failed, Finished, Text, Vote, join_text
 from reame_workers.backends.protocol import Tokenizer
 from reame_workers.engine import conclave
 from reame_workers.engine.decoding import Decoding
-from reame_workers.engine.sequence import Brief, Sequence
+from reame_workers.engine.sequence import PreparedJob, Sequence
 
 
 class Request:
@@ -19,16 +19,16 @@ class Request:
     """
 
     def __init__(
-        self, brief: Brief, tokenizer: Tokenizer, listener: Callable[[Event], None]
+        self, prepared: PreparedJob, tokenizer: Tokenizer, listener: Callable[[Event], None]
     ) -> None:
-        decoding = self._decoding = Decoding.of(brief.job)
+        decoding = self._decoding = Decoding.of(prepared.job)
         self._listener = listener
         self._voting = decoding.candidates > decoding.choices
         self._sequences = [
             Sequence(
-                brief,
+                prepared,
                 tokenizer,
-                functools.partial(self._hear, candidate),
+                functools.partial(self._on_event, candidate),
                 candidate,
                 conclave.sampling_for(decoding.sampling, candidate)
                 if self._voting
@@ -36,7 +36,7 @@ class Request:
             )
             for candidate in range(decoding.candidates)
         ]
-        self.leader, *self.leader.clones = self._sequences
+        self.first_sequence, *self.first_sequence.clones = self._sequences
         self._texts: list[list[Text]] = [[] for _ in self._sequences]
         self._ends: dict[int, Finished] = {}
         self._ballots: list[conclave.Ballot] = []
@@ -47,7 +47,7 @@ class Request:
         for sequence in self._sequences:
             sequence.cancelled = True
 
-    def _hear(self, candidate: int, event: Event) -> None:
+    def _on_event(self, candidate: int, event: Event) -> None:
         match event:
             case _ if self._failed:
                 pass

@@ -19,7 +19,7 @@ from reame_workers.prefix.lease import Lease
 _HEADROOM_CELLS = 32
 
 
-class Work(NamedTuple):
+class BatchItem(NamedTuple):
     sequence: Sequence
     lease: Lease
     rows: int
@@ -27,7 +27,7 @@ class Work(NamedTuple):
     samples: bool
 
     @classmethod
-    def of(cls, sequence: Sequence, lease: Lease, rows: int) -> "Work":
+    def of(cls, sequence: Sequence, lease: Lease, rows: int) -> "BatchItem":
         return cls(sequence, lease, rows, rows == sequence.pending and not sequence.is_prefill)
 
 
@@ -40,20 +40,20 @@ class Scheduler:
         # In order of admission.
         self.running: dict[Sequence, Lease] = {}
 
-    def plan(self) -> list[Work]:
+    def plan(self) -> list[BatchItem]:
         """The next batch. Empty when there is no work, or all of it waits for the disk."""
         self._admit()
         while True:
             batch = self._share_rows()
-            if self._cache.reclaim(sum(work.rows for work in batch)):
+            if self._cache.reclaim(sum(item.rows for item in batch)):
                 return batch
             if self._cache.saving:
                 return []  # Their cells come free in a moment.
             self._preempt(next(reversed(self.running)))
 
-    def spare_rows(self, batch: list[Work]) -> int:
+    def spare_rows(self, batch: list[BatchItem]) -> int:
         """The room that a planned batch leaves for drafts. A draft never preempts anyone."""
-        rows = sum(work.rows for work in batch)
+        rows = sum(item.rows for item in batch)
         wanted = min(self._backend.traits.max_rows, rows + self._backend.traits.efficient_rows)
         self._cache.reclaim(wanted)
         return min(wanted, self._backend.free_cells) - rows
@@ -61,7 +61,7 @@ class Scheduler:
     def branch(self, clone: Sequence, parent: Lease, length: int) -> None:
         """Adds a sequence that shares its parent's KV. Without room, it is next in the queue."""
         if len(self.running) < self._backend.traits.parallel:
-            clone.lease = self._cache.branch(clone.reader, parent, length)
+            clone.lease = self._cache.branch(clone.query, parent, length)
         if clone.lease:
             self.running[clone] = clone.lease
         else:
@@ -82,13 +82,13 @@ class Scheduler:
         for sequence in [s for s in self.waiting if is_background(s.job) == warming]:
             if len(self.running) == self._backend.traits.parallel:
                 return
-            if self._cache.expect(sequence.reader):
+            if self._cache.will_compute(sequence.query):
                 continue  # A running sequence is reading the same prefix: share it when read.
             if not self._start(sequence):
                 return
 
     def _start(self, sequence: Sequence) -> bool:
-        match = self._cache.match(sequence.reader)
+        match = self._cache.match(sequence.query)
         held = {lease.slot: lease.length for lease in self.running.values()}
         if match.source:
             held.setdefault(match.source.slot, match.length)
@@ -96,7 +96,7 @@ class Scheduler:
         needed = self._backend.cells_held(held) + owed + len(sequence.tokens) - match.length
         if needed > self._backend.traits.pool_cells:
             return False
-        sequence.lease = self._cache.open(sequence.reader, match)
+        sequence.lease = self._cache.open(sequence.query, match)
         if sequence.lease:
             self.waiting.remove(sequence)
             self.running[sequence] = sequence.lease
@@ -108,13 +108,15 @@ class Scheduler:
         self.waiting.appendleft(sequence)
         self._counters.preemptions += 1
 
-    def _share_rows(self) -> list[Work]:
+    def _share_rows(self) -> list[BatchItem]:
         ready = [
-            Work.of(s, lease, lease.runnable) for s, lease in self.running.items() if lease.ready
+            BatchItem.of(s, lease, lease.runnable)
+            for s, lease in self.running.items()
+            if lease.ready
         ]
-        single = [work for work in ready if work.rows == 1]
-        longer = [work for work in ready if work.rows > 1]
-        budget = self._step_rows(sum(work.rows for work in ready), len(single))
+        single = [item for item in ready if item.rows == 1]
+        longer = [item for item in ready if item.rows > 1]
+        budget = self._step_rows(sum(item.rows for item in ready), len(single))
         return single + _share_out(longer, max(0, budget - len(single)))
 
     def _step_rows(self, wanted: int, single: int) -> int:
@@ -127,7 +129,7 @@ class Scheduler:
         return wanted - efficient if most < wanted < most + efficient else most
 
 
-def _share_out(wanted: list[Work], budget: int) -> list[Work]:
+def _share_out(wanted: list[BatchItem], budget: int) -> list[BatchItem]:
     """The oldest is sure of half the rows; the rest go to the shortest first.
 
     So a question does not wait behind a long document, and a long document is never starved.
@@ -141,7 +143,7 @@ def _share_out(wanted: list[Work], budget: int) -> list[Work]:
         granted[index] += extra
         budget -= extra
     return [
-        Work.of(work.sequence, work.lease, rows)
-        for work, rows in zip(wanted, granted, strict=True)
+        BatchItem.of(item.sequence, item.lease, rows)
+        for item, rows in zip(wanted, granted, strict=True)
         if rows
     ]

@@ -9,13 +9,13 @@ from reame.errors import Problem
 from reame.protocol.events import Event, Failed, Finished, FinishReason, TokenLogprob
 from reame.protocol.jobs import Prefill, Sampling, TextJob, may_be_stored
 from reame_workers.backends.protocol import Logits, Tokenizer
-from reame_workers.drafting.quoting import Quoting
-from reame_workers.drafting.source import Text as TokenText
+from reame_workers.drafting.input_words import InputWords
+from reame_workers.drafting.source import TokenArray
 from reame_workers.engine.decoding import Decoding
-from reame_workers.engine.grammar import Guide
 from reame_workers.engine.logprobs import log_softmax, logprob_of
 from reame_workers.engine.sampling import Sampler
-from reame_workers.prefix.lease import Lease, Reader
+from reame_workers.grammar.matcher import GrammarMatcher
+from reame_workers.prefix.lease import Lease, PrefixQuery
 from reame_workers.text.prompts import Prompt
 from reame_workers.text.reply import ReplyReader
 
@@ -24,17 +24,17 @@ _TAIL_BYTES = 1024
 _UNSTREAMED_EVENT_TOKENS = 16
 
 
-class Brief(NamedTuple):
+class PreparedJob(NamedTuple):
     """A job, with all that was worked out for it before it reached the model's thread."""
 
     job: TextJob
     prompt: Prompt
-    guide: Guide | None
-    prediction: TokenText
-    quoting: Quoting
+    grammar: GrammarMatcher | None
+    prediction: TokenArray
+    input_words: InputWords
     # The most tokens that prompt and answer may have together.
     limit: int
-    dictation: list[int]
+    continuation: list[int]
 
 
 class Sequence:
@@ -42,22 +42,24 @@ class Sequence:
 
     def __init__(
         self,
-        brief: Brief,
+        prepared: PreparedJob,
         tokenizer: Tokenizer,
         listener: Callable[[Event], None],
         candidate: int,
         sampling: Sampling,
     ) -> None:
-        job, prompt, guide, self.prediction, self.quoting, self._limit, self._dictation = brief
+        job, prompt, grammar, self.prediction, self.input_words, self._limit, self._continuation = (
+            prepared
+        )
         self.job, self.candidate, self.sampling = job, candidate, sampling
         self.decoding = decoding = Decoding.of(job)
         self.is_prefill = isinstance(job, Prefill)
         wanted = len(prompt.tokens) + (decoding.max_tokens or self._limit)
         self._context_limit = self._limit if wanted > self._limit else None
-        self.guide = guide and guide.copy()
+        self.grammar = grammar and grammar.copy()
         self.tokens = prompt.tokens[:]
         self.prompt_length = len(prompt.tokens)
-        self.reader = Reader(
+        self.query = PrefixQuery(
             self.tokens,
             self.prompt_length,
             job.salt,
@@ -84,8 +86,8 @@ class Sequence:
         self._listener = listener
         self._quiet_until = 0
         self._unsent_logprobs: list[TokenLogprob] = []
-        if self.guide:  # The opening that the grammar forces is read with the prompt.
-            self._extend(self.guide.take_forced(), sampled=0)
+        if self.grammar:  # The opening that the grammar forces is read with the prompt.
+            self._extend(self.grammar.take_forced(), sampled=0)
 
     @property
     def pending(self) -> int:
@@ -103,7 +105,7 @@ class Sequence:
     @property
     def dictated(self) -> list[int]:
         """What is left of the job's dictation."""
-        return self._dictation[self.generated : self._limit - self.prompt_length]
+        return self._continuation[self.generated : self._limit - self.prompt_length]
 
     def shorten(self, max_tokens: int) -> None:
         self._limit = min(self._limit, self.prompt_length + max_tokens)
@@ -112,11 +114,11 @@ class Sequence:
         """Samples the next token, adds it and those that it forces, and returns it."""
         top = self.decoding.logprobs
         logprobs = None if top is None else log_softmax(logits)  # Before sampling changes them.
-        token = self._dictation[self.generated] if self._dictation else self._sample(logits)
+        token = self._continuation[self.generated] if self._continuation else self._sample(logits)
         ends = token in self._end_tokens
         if logprobs is not None and not ends and not self._reply.thinking:
             self._unsent_logprobs.append(logprob_of(token, logprobs, top or 0, self._tokenizer))
-        forced = self.guide.follow(token) if self.guide and not ends else []
+        forced = self.grammar.follow(token) if self.grammar and not ends else []
         self._extend([token, *forced], sampled=1)
         return token
 
@@ -140,7 +142,7 @@ class Sequence:
             self._listener(Finished((self.outcome,), *counts, self._reasoning_tokens, cut))
 
     def _sample(self, logits: Logits) -> int:
-        allowed = self.guide.allowed() if self.guide else None
+        allowed = self.grammar.allowed() if self.grammar else None
         return self._sampler.sample(logits, len(self.tokens), allowed)
 
     def _extend(self, tokens: list[int], sampled: int) -> None:
@@ -152,7 +154,7 @@ class Sequence:
             self.answer_tail = self.answer_tail[-_TAIL_BYTES:] + piece
             self._reply.feed(piece)
             self._reasoning_tokens += self._reply.thinking
-            whole = number == len(tokens) and self.guide and self.guide.complete
+            whole = number == len(tokens) and self.grammar and self.grammar.complete
             if token in self._end_tokens or self._reply.stopped or whole:
                 self.outcome = "tool_calls" if self._reply.calls else "stop"
             elif self.tokens_left <= 0:

@@ -29,7 +29,7 @@ class ModelThread:
         threading.Thread(target=self._run, name="model", daemon=True).start()
 
     def submit(self, request: Request) -> None:
-        self.call(lambda: self._engine.add(request.leader))
+        self.call(lambda: self._engine.add(request.first_sequence))
 
     def call(self, action: Callable[[], None]) -> Future[None]:
         """Runs `action` between two steps."""

@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 
 from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
-from reame.fleet.keys import CHECKPOINT_LENGTHS_KEY, block_key, shelf_key
+from reame.fleet.keys import CHECKPOINT_LENGTHS_KEY, block_key, block_store_key
 from reame_workers.prefix.blocks import end_of
 from reame_workers.prefix.store import BlockStore
 
@@ -27,7 +27,7 @@ class BlockIndex:
         self._arca = arca
         self._store = store
         self._checkpoints = checkpoints
-        self.shelf_id = store.identity()
+        self.store_id = store.identity()
         self._unpublished: set[str] = set()
         self._news = asyncio.Event()
 
@@ -37,16 +37,16 @@ class BlockIndex:
             for name in names:
                 pipe.smembers(block_key(name))
             found = await pipe.execute()
-        return [{m.decode(errors="replace") for m in each} - {self.shelf_id} for each in found]
+        return [{m.decode(errors="replace") for m in each} - {self.store_id} for each in found]
 
     async def checkpoint_lengths(self) -> set[int]:
         async with self._arca.use() as client:
             members = await client.smembers(CHECKPOINT_LENGTHS_KEY)
         return {int(member) for member in members if member.isdigit()}
 
-    async def strike(self, name: str, shelf_id: str) -> None:
+    async def remove(self, name: str, store_id: str) -> None:
         async with self._arca.use() as client:
-            await client.srem(block_key(name), shelf_id)
+            await client.srem(block_key(name), store_id)
 
     def add(self, name: str) -> None:
         self._unpublished.add(name)
@@ -69,7 +69,9 @@ class BlockIndex:
     async def _republish_if_lapsed(self) -> None:
         """One marker covers a first start, a wiped ARCA and entries that near their expiry."""
         async with self._arca.use(background=True) as client:
-            lapsed = await client.set(shelf_key(self.shelf_id), 1, nx=True, ex=_ENTRY_TTL_S // 2)
+            lapsed = await client.set(
+                block_store_key(self.store_id), 1, nx=True, ex=_ENTRY_TTL_S // 2
+            )
         if lapsed:
             self._unpublished.update(await asyncio.to_thread(self._store.names))
 
@@ -79,7 +81,7 @@ class BlockIndex:
             client.pipeline(transaction=False) as pipe,
         ):
             for name in names:
-                pipe.sadd(block_key(name), self.shelf_id)
+                pipe.sadd(block_key(name), self.store_id)
                 pipe.expire(block_key(name), _ENTRY_TTL_S)
             if self._checkpoints:
                 pipe.sadd(CHECKPOINT_LENGTHS_KEY, *map(end_of, names))

@@ -18,7 +18,7 @@ _PAGE_ENTRIES = 500
 _MAX_UNSENT = 1000
 
 
-class CorpusLink:
+class CorpusSync:
     def __init__(self, arca: ArcaLink, archive: Palimpsest, corpus: str) -> None:
         self._arca = arca
         self._archive = archive

@@ -1,4 +1,4 @@
-"""A worker as a member of a fleet: its HTTP face, its heartbeat, and what it shares."""
+"""A worker as a member of a fleet: its HTTP server, its heartbeat, and what it shares."""
 
 import asyncio
 import contextlib
@@ -16,18 +16,23 @@ from reame.fleet.presence import Presence
 from reame.protocol.heartbeats import Heartbeat
 from reame.system.http import serving
 from reame.system.lifecycle import Shutdown, background, first_of
-from reame_workers.assembly import Worker
-from reame_workers.embedder import Embedder
+from reame_workers.encoder_worker import EncoderWorker
 from reame_workers.fleet.erasure import ErasureWatch
-from reame_workers.fleet.sharing import Sharing
-from reame_workers.http_face import HttpFace
+from reame_workers.fleet.sharing import FleetSharing
+from reame_workers.server import WorkerServer
+from reame_workers.text_worker import TextWorker
 
 log = structlog.get_logger()
 
 
-class Member:
+class FleetMember:
     def __init__(
-        self, worker: Worker | Embedder, arca: ArcaLink, config: Config, url: str, group: str
+        self,
+        worker: TextWorker | EncoderWorker,
+        arca: ArcaLink,
+        config: Config,
+        url: str,
+        group: str,
     ) -> None:
         self._worker = worker
         self._arca = arca
@@ -36,9 +41,11 @@ class Member:
         self._id = f"w-{secrets.token_hex(4)}"
         self._token = secrets.token_urlsafe(32)
         self._started_at = int(time.time())
-        self._sharing = Sharing(worker, arca, config) if isinstance(worker, Worker) else None
+        self._sharing = (
+            FleetSharing(worker, arca, config) if isinstance(worker, TextWorker) else None
+        )
         self._erasure = ErasureWatch(arca, self._erase)
-        self._face = HttpFace(worker, self._token, config.server)
+        self._server = WorkerServer(worker, self._token, config.server)
 
     async def serve(
         self, listener: socket.socket, shutdown: Shutdown, on_ready: Callable[[], object]
@@ -51,13 +58,13 @@ class Member:
             await stack.enter_async_context(background(self._erasure.follow()))
             if self._sharing:
                 await self._sharing.start(stack, self._erasure)
-            async with serving(self._face.app, listener), presence.kept():
+            async with serving(self._server.app, listener), presence.kept():
                 log.info("worker ready", worker=self._id, url=self._url)
                 on_ready()
                 await first_of(shutdown.requested.wait(), asyncio.wrap_future(worker.ended))
-                self._face.draining = True
+                self._server.draining = True
                 await presence.announce()
-                await self._face.occupancy.drained(shutdown)
+                await self._server.occupancy.drained(shutdown)
             worker.stop()
             await asyncio.wrap_future(worker.ended)
 
@@ -74,9 +81,9 @@ class Member:
             model=self._worker.card(),
             pace=self._worker.pace,
             started_at=self._started_at,
-            requests=dict(self._face.requests_by_gateway),
-            shelf=self._sharing.shelf_id if self._sharing else None,
+            requests=dict(self._server.requests_by_gateway),
+            shelf=self._sharing.store_id if self._sharing else None,
             group=self._group,
             erased=self._erasure.obeyed,
-            draining=self._face.draining,
+            draining=self._server.draining,
         )

@@ -60,8 +60,8 @@ class Peers:
     def checkpoint_lengths(self) -> set[int]:
         return self._call(self._index.checkpoint_lengths(), set[int]())
 
-    def distrust(self, block: Block, shelf_id: str) -> None:
-        self._call(self._index.strike(block.name, shelf_id), None)
+    def report_damaged(self, block: Block, store_id: str) -> None:
+        self._call(self._index.remove(block.name, store_id), None)
 
     def announce(self, block: Block) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
@@ -80,15 +80,15 @@ class Peers:
 
     async def _fetch(self, block: Block) -> tuple[bytes, str] | None:
         (holders,) = await self._index.holders([block.name])
-        for shelf_id in sorted(holders, key=self._token_s):
-            if self._token_s(shelf_id) >= self._pace().prompt_token_s:
+        for store_id in sorted(holders, key=self._token_s):
+            if self._token_s(store_id) >= self._pace().prompt_token_s:
                 break
-            worker = await self._worker_of(shelf_id)
-            if worker and (data := await self._download(block, worker, shelf_id)):
-                return data, shelf_id
+            worker = await self._worker_of(store_id)
+            if worker and (data := await self._download(block, worker, store_id)):
+                return data, store_id
         return None
 
-    async def _download(self, block: Block, worker: Heartbeat, shelf_id: str) -> bytes | None:
+    async def _download(self, block: Block, worker: Heartbeat, store_id: str) -> bytes | None:
         started, deadline_s = time.monotonic(), self._deadline_s(block)
         try:
             async with (
@@ -98,36 +98,36 @@ class Peers:
                 ) as reply,
             ):
                 if reply.status == 404:
-                    await self._index.strike(block.name, shelf_id)
+                    await self._index.remove(block.name, store_id)
                     return None
                 reply.raise_for_status()
                 data = await reply.read()
         except TimeoutError:
-            self._measure(shelf_id, deadline_s / (block.end - block.start))
+            self._measure(store_id, deadline_s / (block.end - block.start))
             return None
         except aiohttp.ClientError:
-            self._workers.pop(shelf_id, None)  # It died, and the next roster may name its heir.
+            self._workers.pop(store_id, None)  # It died, and the next roster may name its heir.
             return None
-        self._measure(shelf_id, (time.monotonic() - started) / (block.end - block.start))
+        self._measure(store_id, (time.monotonic() - started) / (block.end - block.start))
         return data
 
     def _deadline_s(self, block: Block) -> float:
         return (block.end - block.start) * self._pace().prompt_token_s + _SLACK_S
 
-    def _token_s(self, shelf_id: str) -> float:
+    def _token_s(self, store_id: str) -> float:
         """Transfer time for each token. An unmeasured link counts as fast, which measures it."""
-        link = self._links.get(shelf_id)
+        link = self._links.get(store_id)
         return link.token_s if link and time.monotonic() - link.measured_at < _RETEST_S else 0.0
 
-    def _measure(self, shelf_id: str, token_s: float) -> None:
-        old_s = self._token_s(shelf_id) or token_s
-        self._links[shelf_id] = _Link(old_s + _SMOOTHING * (token_s - old_s), time.monotonic())
+    def _measure(self, store_id: str, token_s: float) -> None:
+        old_s = self._token_s(store_id) or token_s
+        self._links[store_id] = _Link(old_s + _SMOOTHING * (token_s - old_s), time.monotonic())
 
-    async def _worker_of(self, shelf_id: str) -> Heartbeat | None:
+    async def _worker_of(self, store_id: str) -> Heartbeat | None:
         if time.monotonic() - self._roster_read_at > _ROSTER_FRESH_S:
             async with self._arca.use() as client:
                 beats = await read_roster(client, WORKERS, Heartbeat)
             self._roster_read_at = time.monotonic()
             oldest_first = sorted(beats, key=lambda beat: beat.started_at)
             self._workers = {b.shelf: b for b in oldest_first if b.shelf and not b.draining}
-        return self._workers.get(shelf_id)
+        return self._workers.get(store_id)

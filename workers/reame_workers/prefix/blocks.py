@@ -26,7 +26,7 @@ def end_of(name: str) -> int:
     return int(name.partition("-")[0])
 
 
-class Catalog(Protocol):
+class BlockListing(Protocol):
     """What is stored, here or elsewhere."""
 
     def lengths(self) -> set[int]: ...
@@ -45,7 +45,7 @@ class Layout(Protocol):
         """Whether any block could add to the first `have` of `limit` tokens. Takes no time."""
 
     def continuations(
-        self, salt: str, tokens: Tokens, have: int, catalog: Catalog, *, exact: bool
+        self, salt: str, tokens: Tokens, have: int, stored: BlockListing, *, exact: bool
     ) -> list[Block]:
         """The blocks to attach, in order, to have more of a prompt than its first `have` tokens."""
 
@@ -82,7 +82,7 @@ class DeltaLayout:
         return have < limit and (exact or have // self._size < (limit + 1) // self._size)
 
     def continuations(
-        self, salt: str, tokens: Tokens, have: int, catalog: Catalog, *, exact: bool
+        self, salt: str, tokens: Tokens, have: int, stored: BlockListing, *, exact: bool
     ) -> list[Block]:
         return self.blocks(salt, tokens, exact=exact)[have // self._size :]
 
@@ -100,12 +100,12 @@ class CheckpointLayout:
         return have < limit
 
     def continuations(
-        self, salt: str, tokens: Tokens, have: int, catalog: Catalog, *, exact: bool
+        self, salt: str, tokens: Tokens, have: int, stored: BlockListing, *, exact: bool
     ) -> list[Block]:
-        ends = sorted((end for end in catalog.lengths() if have < end < len(tokens)), reverse=True)
-        return catalog.held([self.blocks(salt, tokens[:end])[0] for end in ends])[:1]
+        ends = sorted((end for end in stored.lengths() if have < end < len(tokens)), reverse=True)
+        return stored.held([self.blocks(salt, tokens[:end])[0] for end in ends])[:1]
 
 
 def layout_for(model_digest: str, traits: Traits, block_tokens: int) -> Layout:
     keys = _Keys(model_digest, traits)
-    return DeltaLayout(keys, block_tokens) if traits.cuttable else CheckpointLayout(keys)
+    return DeltaLayout(keys, block_tokens) if traits.rewindable else CheckpointLayout(keys)

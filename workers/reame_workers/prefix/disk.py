@@ -10,9 +10,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 from reame_workers.backends.protocol import Backend, Payload
+from reame_workers.prefix.block_io import BlockIO
 from reame_workers.prefix.blocks import Block, Layout
 from reame_workers.prefix.resident import Prefix, ResidentPrefixes
-from reame_workers.prefix.shelf import Shelf
 from reame_workers.tokens import Tokens
 
 T = TypeVar("T")
@@ -34,11 +34,11 @@ class _Save(NamedTuple):
 
 class DiskTier:
     def __init__(
-        self, backend: Backend, layout: Layout, shelf: Shelf, wake: Callable[[], None]
+        self, backend: Backend, layout: Layout, block_io: BlockIO, wake: Callable[[], None]
     ) -> None:
         self._backend = backend
         self._layout = layout
-        self._shelf = shelf
+        self._block_io = block_io
         self._wake = wake
         self._readers = ThreadPoolExecutor(2, "block-reader")
         # One thread, so that its tasks run in order.
@@ -46,7 +46,7 @@ class DiskTier:
         self._saves: deque[_Save] = deque()
         # Written by the saves now queued, which all saw the disk as it was before.
         self._exported: set[str] = set()
-        self._writer.submit(shelf.store.trim)
+        self._writer.submit(block_io.store.trim)
 
     @property
     def saving(self) -> int:
@@ -56,7 +56,9 @@ class DiskTier:
         """Makes sure that the disk has the holder's first `length` tokens, as recently used."""
         if blocks := self._layout.blocks(holder.salt, holder.tokens[:length], exact=exact):
             holder.pins += 1
-            missing = self._start(self._writer, self._shelf.store.touch, [b.name for b in blocks])
+            missing = self._start(
+                self._writer, self._block_io.store.touch, [b.name for b in blocks]
+            )
             self._saves.append(_Save(holder, self._save(holder, blocks, missing), []))
 
     def after_saves(self, callback: Callable[[], None]) -> None:
@@ -65,8 +67,8 @@ class DiskTier:
         else:
             callback()
 
-    def pump(self) -> None:
-        while self._saves and run_on(self._saves[0].transfer):
+    def poll(self) -> None:
+        while self._saves and resume(self._saves[0].transfer):
             self._saves.popleft().end()
         if not self._saves:
             self._exported.clear()
@@ -106,15 +108,15 @@ class DiskTier:
 
     def _write(self, burst: list[tuple[Block, Payload]], chain: list[str]) -> bool:
         spared = set(chain)
-        written = all(self._shelf.write(block, payload, spared) for block, payload in burst)
-        self._shelf.store.touch(chain)
+        written = all(self._block_io.write(block, payload, spared) for block, payload in burst)
+        self._block_io.store.touch(chain)
         return written
 
     def _read(
         self, salt: str, tokens: Tokens, have: int, exact: bool
     ) -> Iterator[tuple[Block, Payload]]:
-        blocks = self._layout.continuations(salt, tokens, have, self._shelf, exact=exact)
-        yield from self._shelf.read(blocks)
+        blocks = self._layout.continuations(salt, tokens, have, self._block_io, exact=exact)
+        yield from self._block_io.read(blocks)
 
     def _restore(
         self,
@@ -135,7 +137,7 @@ class DiskTier:
                     yield
                 resident.cut(prefix, block.start)
                 if not self._backend.attach(prefix.slot, block.end, payload):
-                    self._writer.submit(self._shelf.reject, block, "the engine refused it")
+                    self._writer.submit(self._block_io.reject, block, "the engine refused it")
                     return
                 prefix.length = block.end
                 resident.cut(prefix, len(prefix.tokens) - 1)
@@ -148,7 +150,7 @@ class DiskTier:
         return future
 
 
-def run_on(transfer: Iterator[None]) -> bool:
+def resume(transfer: Iterator[None]) -> bool:
     """Takes a transfer as far as it can go now, and returns whether it has ended."""
     for _ in transfer:
         return False

@@ -8,7 +8,7 @@ from reame_workers.prefix.resident import Prefix
 from reame_workers.tokens import Tokens
 
 
-class Reader(NamedTuple):
+class PrefixQuery(NamedTuple):
     # The sequence's own array, which grows with its answer.
     tokens: Tokens
     prompt_length: int
@@ -22,10 +22,10 @@ class Reader(NamedTuple):
 class Lease:
     """A running sequence's hold on KV."""
 
-    reader: Reader
+    query: PrefixQuery
     prefix: Prefix
     # How much of it came from the cache, or has been sent to disk since.
-    known: int
+    cached_length: int
     # Where a model that cannot be cut must pause for a checkpoint, and whether two prompts have
     # already been seen to part there.
     checkpoints: dict[int, bool]
@@ -48,4 +48,4 @@ class Lease:
     def runnable(self) -> int:
         """How many tokens may be computed in one go."""
         ahead = (point for point in self.checkpoints if point > self.length)
-        return min(ahead, default=len(self.reader.tokens)) - self.length
+        return min(ahead, default=len(self.query.tokens)) - self.length

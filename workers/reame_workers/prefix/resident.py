@@ -44,7 +44,7 @@ class ResidentPrefixes:
         for prefix in (*self._live, *reversed(self._idle)):
             shared = min(prefix.shared_with(salt, tokens), len(tokens) - 1)
             seen = max(seen, shared)
-            if shared > length and self._backend.can_cut(prefix.slot, shared):
+            if shared > length and self._backend.can_rewind(prefix.slot, shared):
                 source, length = prefix, shared
         return Match(source, length, seen)
 
@@ -65,7 +65,7 @@ class ResidentPrefixes:
             self._backend.truncate(prefix.slot, length)
             prefix.length = length
 
-    def park(self, prefix: Prefix) -> Prefix:
+    def keep_idle(self, prefix: Prefix) -> Prefix:
         """Keeps a live prefix's KV for later, and returns the idle prefix that now holds it."""
         for other in list(self._idle):
             shared = other.shared_with(prefix.salt, prefix.tokens)
@@ -98,7 +98,7 @@ class ResidentPrefixes:
         return True
 
     def _covers(self, larger: Prefix, smaller: Prefix, shared: int) -> bool:
-        if self._backend.traits.cuttable:
+        if self._backend.traits.rewindable:
             return smaller.length <= min(shared, larger.length)
         return smaller.length == larger.length == shared
 
@@ -116,9 +116,9 @@ class ResidentPrefixes:
             return False
         older = droppable[: (len(droppable) + 1) // 2]
         # Where state cannot be cut, the cells that a prefix shares do not stand in for it.
-        cuttable = self._backend.traits.cuttable
-        self.release(min(older, key=self._own_cells) if cuttable else older[0])
+        rewindable = self._backend.traits.rewindable
+        self.release(min(older, key=self._exclusive_cells) if rewindable else older[0])
         return True
 
-    def _own_cells(self, prefix: Prefix) -> int:
-        return self._backend.own_cells(prefix.slot)
+    def _exclusive_cells(self, prefix: Prefix) -> int:
+        return self._backend.exclusive_cells(prefix.slot)

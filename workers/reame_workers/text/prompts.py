@@ -12,8 +12,8 @@ from reame.errors import RequestError, bad_request, context_exceeded
 from reame.protocol.jobs import Generate, Prefill, TextJob
 from reame.protocol.prompts import ChatPrompt, Message, TextPrompt, TokenPrompt
 from reame_workers.backends.protocol import Tokenizer, Traits
+from reame_workers.markup import Markup
 from reame_workers.text.control_text import ControlText
-from reame_workers.text.markup import Markup
 from reame_workers.text.template import ChatTemplate
 from reame_workers.text.tools import describe
 from reame_workers.tokens import Tokens, common_length
@@ -81,7 +81,9 @@ class PromptBuilder:
         render = functools.partial(template.render, tools=tools, thinking=chat.thinking)
         text = render(messages, generation_prompt=True)
         tokens = self._encode(text)
-        points = () if self._traits.cuttable else self._branch_points(job, render, messages, tokens)
+        points = (
+            () if self._traits.rewindable else self._branch_points(job, render, messages, tokens)
+        )
         markup = Markup(template.thought_after(text))
         if chat.toolbox:
             free = not (isinstance(job, Generate) and job.constraint) and not chat.toolbox.required

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from reame.protocol.events import CallPiece, Text, join_texts
-from reame_workers.text import markup
-from reame_workers.text.markup import CALL_OPEN, THOUGHT_CLOSE, THOUGHT_OPEN, Markup
+from reame_workers import markup
+from reame_workers.markup import CALL_OPEN, THOUGHT_CLOSE, THOUGHT_OPEN, Markup
 from reame_workers.text.scanner import Scanner
 
 

@@ -14,7 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from reame.errors import RequestError, UserError, bad_request
 from reame.protocol.prompts import Message, Tool, ToolCall
-from reame_workers.text.markup import THOUGHT_CLOSE, THOUGHT_OPEN, Thought, spell_call
+from reame_workers.markup import THOUGHT_CLOSE, THOUGHT_OPEN, Thought, spell_call
 from reame_workers.text.tools import describe, spelled_out
 
 

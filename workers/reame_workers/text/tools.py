@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from reame.protocol.prompts import Message, Tool
-from reame_workers.text.markup import spell_call
+from reame_workers.markup import spell_call
 
 _INSTRUCTIONS = """\
 You can call these functions:

@@ -39,8 +39,8 @@ class LlamaBackend:
     def cells_held(self, lengths: Mapping[int, int]) -> int:
         return self._cells.count(lengths)
 
-    def own_cells(self, slot: int) -> int:
-        return self._cells.count_own(slot)
+    def exclusive_cells(self, slot: int) -> int:
+        return self._cells.count_exclusive(slot)
 
     def run(self, spans: Sequence[Span]) -> Logits:
         llama_cpp.llama_batch_ext_clear(self._batch)
@@ -66,8 +66,8 @@ class LlamaBackend:
                 llama_cpp.llama_batch_ext_set_output_logits(self._batch, row, True)
             position.value += 1
 
-    def can_cut(self, slot: int, length: int) -> bool:
-        if self.traits.cuttable or length in (0, self._cells.length(slot)):
+    def can_rewind(self, slot: int, length: int) -> bool:
+        if self.traits.rewindable or length in (0, self._cells.length(slot)):
             return True
         if self._recurrent:
             return False
@@ -109,7 +109,7 @@ class LlamaBackend:
     def _spans(self, sequence: int, start: int, end: int) -> bool:
         first = llama_cpp.llama_memory_seq_pos_min(self._memory, sequence)
         last = llama_cpp.llama_memory_seq_pos_max(self._memory, sequence)
-        return last == end - 1 and (first == start or not self.traits.cuttable)
+        return last == end - 1 and (first == start or not self.traits.rewindable)
 
 
 def has_recurrent_state(model: llama_cpp.llama_model_p) -> bool:

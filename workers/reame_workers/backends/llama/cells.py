@@ -39,7 +39,7 @@ class CellLedger:
         self._holders[cells] -= 1
         self._free.frombytes(cells[self._holders[cells] == 0].tobytes())
 
-    def count_own(self, slot: int) -> int:
+    def count_exclusive(self, slot: int) -> int:
         return int(np.count_nonzero(self._holders[self._slots[slot]] == 1))
 
     def count(self, lengths: Mapping[int, int]) -> int:

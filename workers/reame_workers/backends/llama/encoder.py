@@ -15,7 +15,7 @@ from reame.models.llama_log import first_error
 from reame_workers.backends.llama.loading import ENGINE, keep_threads, load_weights
 from reame_workers.backends.llama.tokenizer import tokenize
 
-# A text must fit one batch, whose attention takes memory in the square of its rows.
+# A text must fit in one batch, and attention's memory grows with the square of the batch's rows.
 _LONGEST_DEFAULT_CONTEXT = 2048
 _MAX_TEXTS = 64
 
@@ -47,8 +47,9 @@ class LlamaEncoder:
         self._size = llama_cpp.llama_model_n_embd_out(model)
         self._word_pieces = llama_cpp.llama_vocab_type(vocab) == llama_cpp.LLAMA_VOCAB_TYPE_WPM
 
-    def encode(self, text: str) -> list[int]:
-        if self._word_pieces:  # llama.cpp's own decomposition keeps only a letter's first part.
+    def tokenize(self, text: str) -> list[int]:
+        # llama.cpp's own Unicode decomposition keeps only the first part of a letter.
+        if self._word_pieces:
             text = unicodedata.normalize("NFD", text)
         return tokenize(self._vocab, text, add_ends=True, parse_control=False)
 
@@ -60,7 +61,7 @@ class LlamaEncoder:
                 row = llama_cpp.llama_batch_ext_add_token(self._batch, sequence, token)
                 llama_cpp.llama_batch_ext_set_pos(self._batch, row, ctypes.pointer(position))
                 llama_cpp.llama_batch_ext_set_output_embd(self._batch, row, True)
-        if memory := llama_cpp.llama_get_memory(self._context):  # A decoder that embeds has KV.
+        if memory := llama_cpp.llama_get_memory(self._context):  # Decoder-style models have KV.
             llama_cpp.llama_memory_clear(memory, False)
         kind = (
             llama_cpp.LLAMA_PROCESS_TYPE_DECODE if memory else llama_cpp.LLAMA_PROCESS_TYPE_ENCODE

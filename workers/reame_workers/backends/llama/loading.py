@@ -12,10 +12,10 @@ from reame.config.settings import Config, MemoryConfig
 from reame.errors import UserError
 from reame.models.gguf_file import shards
 from reame.models.llama_log import first_error, start_llama
-from reame_workers.backends.claims import unclaimed_bytes
 from reame_workers.backends.llama.backend import LlamaBackend, has_recurrent_state
 from reame_workers.backends.llama.tokenizer import LlamaTokenizer
 from reame_workers.backends.protocol import Span, Traits
+from reame_workers.backends.reservations import unreserved_bytes
 from reame_workers.backends.sizing import Footprint, plan_pool
 
 ENGINE = f"llama.cpp/{llama_cpp.__version__}"
@@ -32,7 +32,7 @@ _RECURRENT_PARALLEL = 2
 
 
 def load_llama(path: Path, config: Config, threads: int) -> tuple[LlamaBackend, LlamaTokenizer]:
-    free_bytes = unclaimed_bytes()
+    free_bytes = unreserved_bytes()
     model = load_weights(path, config.memory)
     recurrent = has_recurrent_state(model)
     parallel = min(config.server.parallel, _RECURRENT_PARALLEL if recurrent else _MAX_ROWS)
@@ -51,7 +51,7 @@ def load_llama(path: Path, config: Config, threads: int) -> tuple[LlamaBackend, 
         parallel=parallel,
         max_rows=_MAX_ROWS,
         efficient_rows=_EFFICIENT_ROWS,
-        cuttable=not recurrent and llama_cpp.llama_model_n_swa(model) == 0,
+        rewindable=not recurrent and llama_cpp.llama_model_n_swa(model) == 0,
     )
     plan = plan_pool(_measure(model, traits, threads), free_bytes, config)
     traits = dataclasses.replace(

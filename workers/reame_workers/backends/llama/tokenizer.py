@@ -12,7 +12,7 @@ import llama_cpp
 from reame.errors import UserError
 from reame.models.llama_log import first_error, start_llama
 from reame_workers.backends.protocol import ControlToken
-from reame_workers.text.markup import TAGS
+from reame_workers.markup import TAGS
 
 _CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
 # For some BPE vocabularies llama.cpp finds words with std::regex, which recurses for each character

@@ -45,8 +45,8 @@ class NucleoBackend:
     def cells_held(self, lengths: Mapping[int, int]) -> int:
         return self._pool.count(lengths) * PAGE_TOKENS
 
-    def own_cells(self, slot: int) -> int:
-        return self._pool.count_own(slot) * PAGE_TOKENS
+    def exclusive_cells(self, slot: int) -> int:
+        return self._pool.count_exclusive(slot) * PAGE_TOKENS
 
     def run(self, spans: Sequence[Span]) -> Logits:
         self._check(spans)
@@ -73,7 +73,7 @@ class NucleoBackend:
         binding.core().nucleo_step(self._engine, batch)
         return self._logits[: len(outputs), : self._vocabulary]
 
-    def can_cut(self, slot: int, length: int) -> bool:
+    def can_rewind(self, slot: int, length: int) -> bool:
         return True
 
     def fork(self, source: int, target: int, length: int) -> None:

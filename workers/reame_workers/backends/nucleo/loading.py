@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from reame.config.settings import Config
 from reame.errors import UserError
 from reame.models.nuc.file import NucFile
-from reame_workers.backends.claims import unclaimed_bytes
 from reame_workers.backends.llama.tokenizer import LlamaTokenizer, load_tokenizer
 from reame_workers.backends.nucleo.backend import SPARE_PAGES_PER_SPAN, NucleoBackend
 from reame_workers.backends.nucleo.binding import PAGE_TOKENS, kernel_families
 from reame_workers.backends.nucleo.pages import token_bytes
 from reame_workers.backends.protocol import Traits
+from reame_workers.backends.reservations import unreserved_bytes
 from reame_workers.backends.sizing import Footprint, plan_pool
 
 log = structlog.get_logger()
@@ -27,7 +27,7 @@ _EFFICIENT_ROWS = 32
 # Slots beyond the batch's own, for idle prefixes.
 _IDLE_SLOTS = 56
 # Past this many tokens, the bands that hold them are most of the vocabulary's anyway.
-_FEW_TOKENS_SHARE = 1 / 32
+_SPARSE_LOGITS_SHARE = 1 / 32
 
 
 def chosen_kernels(config: Config) -> str:
@@ -49,7 +49,7 @@ def load_nucleo(
     spare_bytes = SPARE_PAGES_PER_SPAN * config.server.parallel * PAGE_TOKENS * token_bytes(shape)
     footprint = Footprint(shape.context, len(file.body) + spare_bytes, token_bytes(shape))
     f16 = replace(config, memory=replace(config.memory, kv_cache_type="f16"))
-    plan = plan_pool(footprint, unclaimed_bytes(), f16)
+    plan = plan_pool(footprint, unreserved_bytes(), f16)
     traits = Traits(
         # Families round differently, and so may answer differently.
         engine=f"nucleo/{_VERSION} {kernels}",
@@ -64,8 +64,8 @@ def load_nucleo(
         parallel=config.server.parallel,
         max_rows=_MAX_ROWS,
         efficient_rows=_EFFICIENT_ROWS,
-        cuttable=True,
-        few_tokens=int(shape.vocabulary * _FEW_TOKENS_SHARE),
+        rewindable=True,
+        max_sparse_logits=int(shape.vocabulary * _SPARSE_LOGITS_SHARE),
     )
     if config.memory.use_mlock:
         _lock_in_memory(file.body)

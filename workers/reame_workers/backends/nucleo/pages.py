@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.models.nuc.manifest import Shape
-from reame_workers.backends.claims import Claim
 from reame_workers.backends.nucleo.binding import PAGE_TOKENS, Kv
 from reame_workers.backends.protocol import Payload
+from reame_workers.backends.reservations import MemoryReservation
 
 # Pages a power of two apart would compete for the same few lines of every cache.
 _PAGE_GAP_VALUES = 2048
@@ -32,7 +32,7 @@ class PagePool:
         self._stride = values + _PAGE_GAP_VALUES
         # The system commits a page only when it is first written.
         memory = mmap.mmap(-1, 2 * pages * self._stride, flags=mmap.MAP_PRIVATE)
-        self._claim, self._touched_pages = Claim(len(memory)), 0
+        self._reservation, self._touched_pages = MemoryReservation(len(memory)), 0
         with contextlib.suppress(AttributeError, OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)
         self._pages = np.frombuffer(memory, np.uint16).reshape(pages, -1)[:, :values]
@@ -56,7 +56,7 @@ class PagePool:
         tables = (self.tables[slot][: pages_for(length)] for slot, length in lengths.items())
         return len(set().union(*tables))
 
-    def count_own(self, slot: int) -> int:
+    def count_exclusive(self, slot: int) -> int:
         return sum(self._holders[page] == 1 for page in self.tables[slot])
 
     def extend(self, slot: int, count: int) -> None:
@@ -97,7 +97,7 @@ class PagePool:
         self._holders[page := self._free.pop()] = 1
         if page == self._touched_pages:
             self._touched_pages += 1
-            self._claim.redeem(2 * self._stride)
+            self._reservation.mark_committed(2 * self._stride)
         return page
 
     def _pair(

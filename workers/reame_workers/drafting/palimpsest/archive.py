@@ -12,11 +12,11 @@ from reame.fleet.keys import CORPUS_ENTRIES
 from reame_workers.drafting.matching import votes
 from reame_workers.drafting.palimpsest.index import SuffixIndex
 from reame_workers.drafting.palimpsest.log import NO_TENANT, ArchiveLog, Record
-from reame_workers.drafting.source import Context, Proposal
+from reame_workers.drafting.source import DraftContext, Proposal
 from reame_workers.tokens import Tokens
 
 # The end of the prompt is kept with an answer, so that an answer's first tokens can be drafted.
-LEAD_IN_TOKENS = 16
+PROMPT_TAIL_TOKENS = 16
 # Longer answers are stored in parts, which bounds what a capped stream can hold.
 _RECORD_TOKENS = 2048
 
@@ -41,13 +41,13 @@ class Palimpsest:
         self._thread = ThreadPoolExecutor(1, "palimpsest")
         self._thread.submit(self._load)
 
-    def propose(self, context: Context) -> Iterator[Proposal]:
+    def propose(self, context: DraftContext) -> Iterator[Proposal]:
         if matches := self.index.matches(self._mask(_tenant_of(context.salt)), context.tokens):
             yield from votes(matches, context)
 
     def remember(self, salt: str, tokens: Tokens, answer_start: int) -> None:
         for start in range(answer_start, len(tokens), _RECORD_TOKENS):
-            part = tokens[max(0, start - LEAD_IN_TOKENS) : start + _RECORD_TOKENS]
+            part = tokens[max(0, start - PROMPT_TAIL_TOKENS) : start + _RECORD_TOKENS]
             self._thread.submit(
                 self._store, Record(secrets.token_bytes(8), _tenant_of(salt), part.tobytes())
             )

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame_workers.drafting.matching import WINDOW, Match, matches_at
-from reame_workers.drafting.source import Text
+from reame_workers.drafting.source import TokenArray
 
 # The lengths of ending that have a chain, longest first.
 _ORDERS = (10, 4, 2)
@@ -43,7 +43,7 @@ class SuffixIndex:
             self._next = WINDOW
             self.size = 0
 
-    def add(self, answers: Sequence[tuple[int, Text]]) -> None:
+    def add(self, answers: Sequence[tuple[int, TokenArray]]) -> None:
         """Takes each answer's mask and its tokens, oldest first."""
         parts = [np.insert(tokens, 0, _GAP) ^ np.uint32(mask) for mask, tokens in answers]
         text = np.concatenate(parts) if parts else np.empty(0, np.uint32)
@@ -55,7 +55,7 @@ class SuffixIndex:
                 self._append(text[:count])
                 text = text[count:]
 
-    def matches(self, mask: int, context: Text) -> list[Match]:
+    def matches(self, mask: int, context: TokenArray) -> list[Match]:
         """The places that share the longest kind of ending with the context, latest first."""
         recent = context[-WINDOW:] ^ np.uint32(mask)
         backwards = recent[: -_ORDERS[0] - 1 : -1]
@@ -85,7 +85,7 @@ class SuffixIndex:
             end = earlier[end]
         return list(dict.fromkeys(ends))  # Stale links may go round in a circle.
 
-    def _append(self, tokens: Text) -> None:
+    def _append(self, tokens: TokenArray) -> None:
         start, stop = self._next, self._next + len(tokens)
         self._text[start:stop] = tokens
         hashes = np.zeros(len(tokens), np.uint64)

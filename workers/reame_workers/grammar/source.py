@@ -7,8 +7,8 @@ import llguidance
 
 from reame.protocol.jobs import Constraint
 from reame.protocol.prompts import Tool, Toolbox
-from reame_workers.text import markup
-from reame_workers.text.markup import Thought
+from reame_workers import markup
+from reame_workers.markup import Thought
 
 # Free white space lets a model pad for ever, and leaves the grammar nothing to decide.
 _JSON_STYLE: Any = {
@@ -24,13 +24,13 @@ _BOUNDS = ("pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximu
 _ANYTHING = "/(?s:.*)/"
 
 
-class Form(NamedTuple):
+class OutputSpec(NamedTuple):
     constraint: Constraint | None
     toolbox: Toolbox | None = None
     thought: Thought = "never"
 
 
-def grammar_source(form: Form) -> str:
+def grammar_source(form: OutputSpec) -> str:
     constraint, toolbox, thought = form
     if constraint and not toolbox and thought == "never":
         return _constraint_source(constraint)
@@ -43,7 +43,7 @@ def grammar_source(form: Form) -> str:
     return json.dumps({"grammars": [{"lark_grammar": "\n".join(rules)}, *named]})
 
 
-def _start_rules(form: Form) -> list[str]:
+def _start_rules(form: OutputSpec) -> list[str]:
     constraint, toolbox, thought = form
     required = toolbox is not None and toolbox.required
     if not constraint and not required:  # Any text will do, and a thought is just more of it.

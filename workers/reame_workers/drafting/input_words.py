@@ -13,7 +13,7 @@ _INPUT_CHARACTERS, _WORD_BYTES = 4096, 24
 _NOT_WORD = re.compile(rb"[^a-z0-9\x80-\xff]+")
 
 
-class Quoting:
+class InputWords:
     def __init__(self, prompt: Prompt, tokenizer: Tokenizer) -> None:
         text = (
             prompt.messages[-1].content if isinstance(prompt, ChatPrompt) else prompt_text(prompt)

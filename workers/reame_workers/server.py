@@ -1,4 +1,4 @@
-"""The worker's HTTP face, for gateways and peers: jobs in, events out as JSON lines."""
+"""The worker's HTTP server: it streams each job's events as JSON lines, and serves KV blocks."""
 
 import asyncio
 import contextlib
@@ -15,23 +15,25 @@ from reame.protocol.events import Accepted, Event, Failed, Text
 from reame.protocol.wire import GATEWAY_HEADER, KEEPALIVE_INTERVAL_S, encode_event
 from reame.system.http import carries_bearer
 from reame.system.lifecycle import Occupancy
-from reame_workers.assembly import Worker
-from reame_workers.embedder import Embedder
+from reame_workers.encoder_worker import EncoderWorker
 from reame_workers.prefix.store import BLOCK_NAME
+from reame_workers.text_worker import TextWorker
 
 log = structlog.get_logger()
 
 
-class HttpFace:
-    def __init__(self, worker: Worker | Embedder, token: str, config: ServerConfig) -> None:
+class WorkerServer:
+    def __init__(
+        self, worker: TextWorker | EncoderWorker, token: str, config: ServerConfig
+    ) -> None:
         self._worker = worker
         self._token = token
         self._capacity = config.max_concurrent_requests
         self.occupancy = Occupancy()
         self.draining = False
         self.requests_by_gateway: Counter[str] = Counter()
-        # The gateway has already held the body to its limit, and only gateways have the token.
-        self.app = web.Application(middlewares=[self._guard], client_max_size=0)
+        # The body needs no size limit here: the gateway has applied one, and a token is required.
+        self.app = web.Application(middlewares=[self._require_token], client_max_size=0)
         self.app.add_routes(
             [
                 web.post("/jobs", self._perform),
@@ -41,7 +43,7 @@ class HttpFace:
         )
 
     @web.middleware
-    async def _guard(
+    async def _require_token(
         self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
     ) -> web.StreamResponse:
         if carries_bearer(request, self._token):
@@ -55,9 +57,11 @@ class HttpFace:
         return web.json_response(body=msgspec.json.encode(self._worker.stats()))
 
     async def _block(self, request: web.Request) -> web.Response:
-        shelf = self._worker.shelf if isinstance(self._worker, Worker) else None
+        block_io = self._worker.block_io if isinstance(self._worker, TextWorker) else None
         data = (
-            await asyncio.to_thread(shelf.store.read, request.match_info["name"]) if shelf else None
+            await asyncio.to_thread(block_io.store.read, request.match_info["name"])
+            if block_io
+            else None
         )
         return web.Response(status=404 if data is None else 200, body=data)
 
@@ -78,7 +82,7 @@ class HttpFace:
         return response
 
     async def _serve(self, body: bytes, events: asyncio.Queue[Event]) -> None:
-        """Runs the job until cancelled, which the end of its events also brings about."""
+        """Runs the job until it is cancelled. The caller cancels it after its last event."""
         loop = asyncio.get_running_loop()
 
         def listen(event: Event) -> None:
@@ -107,7 +111,7 @@ class HttpFace:
 
 
 async def _relay(events: asyncio.Queue[Event], response: web.StreamResponse) -> None:
-    """Writes events up to the last, and a blank line now and then to show that we are alive."""
+    """Writes events until the job's last one. Blank lines keep an idle connection alive."""
     while True:
         try:
             async with asyncio.timeout(KEEPALIVE_INTERVAL_S):

@@ -20,32 +20,32 @@ from reame.protocol.stats import Counters, WorkerStats
 from reame.protocol.wire import decode_text_job
 from reame.system.files import private_directory
 from reame_workers.backends.protocol import Backend, Tokenizer
-from reame_workers.briefing import Briefing
 from reame_workers.drafting.draft_model import DraftModel
 from reame_workers.drafting.drafter import Drafter
-from reame_workers.drafting.forms import Forms
-from reame_workers.drafting.guesser import Guesser
+from reame_workers.drafting.forms import FormRules
 from reame_workers.drafting.lookup import Prediction, PromptLookup
 from reame_workers.drafting.palimpsest.archive import Palimpsest
 from reame_workers.drafting.palimpsest.log import ArchiveLog
-from reame_workers.drafting.source import Source
+from reame_workers.drafting.proposer import Proposer
+from reame_workers.drafting.source import DraftSource
 from reame_workers.drafting.step_cost import StepCost
 from reame_workers.engine.engine import Engine
 from reame_workers.engine.pace import PaceMeter
 from reame_workers.engine.request import Request
 from reame_workers.engine.sequence import Sequence
 from reame_workers.engine.thread import ModelThread
+from reame_workers.prefix.block_io import BlockIO
 from reame_workers.prefix.blocks import layout_for
 from reame_workers.prefix.cache import PrefixCache
 from reame_workers.prefix.disk import DiskTier
-from reame_workers.prefix.shelf import Shelf
 from reame_workers.prefix.store import BlockStore
+from reame_workers.preprocessing import JobPreprocessor
 
 # Raised whenever a change to Reame gives the same job another answer, to retire stored ones.
 _ANSWER_VERSION = 1
 
 
-class Worker:
+class TextWorker:
     """A model with its thread running, ready for jobs."""
 
     def __init__(
@@ -58,18 +58,18 @@ class Worker:
         draft_model: DraftModel | None = None,
     ) -> None:
         self.traits = backend.traits
-        self.limitations = () if self.traits.cuttable else ("prefix reuse at any token", "drafts")
+        self.limitations = () if self.traits.rewindable else ("prefix reuse at any token", "drafts")
         self._meter = PaceMeter(backend)
         self._tokenizer, self._name, self._digest, self._config = tokenizer, name, digest, config
         self._counters = Counters()
-        self._briefing = Briefing(tokenizer, self.traits, config)
+        self._preprocessor = JobPreprocessor(tokenizer, self.traits, config)
         self._draft_model = draft_model
-        self.shelf = self._open_shelf()
+        self.block_io = self._open_block_io()
         self.archive = self._open_archive()
         self.drafter = self._new_drafter()
         wake = threading.Event()
         layout = layout_for(digest, self.traits, config.cache.block_tokens)
-        disk = DiskTier(backend, layout, self.shelf, wake.set) if self.shelf else None
+        disk = DiskTier(backend, layout, self.block_io, wake.set) if self.block_io else None
         self._cache = PrefixCache(backend, disk, self._counters, enabled=config.cache.enabled)
         engine = Engine(
             backend, self._cache, self.drafter, self._meter, self._counters, self._remember
@@ -104,9 +104,9 @@ class Worker:
             # Its blocks are queued later in this step, so the wait begins after it.
             self.thread.call(lambda: self._cache.after_saves(lambda: listener(event)))
 
-        brief = self._briefing.brief(job)
+        prepared = self._preprocessor.prepare(job)
         is_snapshot = isinstance(job, Prefill) and job.snapshot
-        return Request(brief, self._tokenizer, once_on_disk if is_snapshot else listener)
+        return Request(prepared, self._tokenizer, once_on_disk if is_snapshot else listener)
 
     async def erase(self) -> None:
         """Forgets every prompt and answer, but for those of the requests that are running."""
@@ -152,16 +152,16 @@ class Worker:
     @property
     def _drafting(self) -> bool:
         # A wrong draft must be cut off again.
-        return self._config.speculative.enabled and self.traits.cuttable
+        return self._config.speculative.enabled and self.traits.rewindable
 
-    def _open_shelf(self) -> Shelf | None:
+    def _open_block_io(self) -> BlockIO | None:
         settings = self._config.cache
         if not settings.enabled or not settings.max_size_mb:
             return None
         store = BlockStore(
             private_directory(self._config.blocks_directory), settings.max_size_mb << 20
         )
-        return Shelf(store, self._counters, compress=settings.compress)
+        return BlockIO(store, self._counters, compress=settings.compress)
 
     def _open_archive(self) -> Palimpsest | None:
         if not self._drafting or not self._config.speculative.corpus:
@@ -174,16 +174,16 @@ class Worker:
 
     def _new_drafter(self) -> Drafter:
         settings = self._config.speculative
-        optional: list[Source | None] = [
+        optional: list[DraftSource | None] = [
             Prediction(),
             self.archive,
             PromptLookup() if settings.lookup else None,
-            Forms(self._tokenizer) if settings.forms else None,
+            FormRules(self._tokenizer) if settings.forms else None,
         ]
         sources = list(filter(None, optional)) if self._drafting else []
-        guesser = Guesser(sources, self._draft_model if self._drafting else None, self._tokenizer)
+        proposer = Proposer(sources, self._draft_model if self._drafting else None, self._tokenizer)
         cost = StepCost(self._meter.pace, self.traits.efficient_rows)
-        return Drafter(guesser, cost, settings.draft_tokens)
+        return Drafter(proposer, cost, settings.draft_tokens)
 
     def _remember(self, sequence: Sequence) -> None:
         # The other candidates stray on purpose, and would be poor guides. So would a dictation.

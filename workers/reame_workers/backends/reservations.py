@@ -17,7 +17,7 @@ from reame.system.files import open_private, private_directory
 from reame_workers.machine import available_bytes
 
 
-class Claim:
+class MemoryReservation:
     def __init__(self, size: int) -> None:
         self._size = size
         self._descriptor: int | None = None
@@ -27,7 +27,7 @@ class Claim:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX)
         self._publish()
 
-    def redeem(self, size: int) -> None:
+    def mark_committed(self, size: int) -> None:
         """This much has been touched, and the system now counts it as used."""
         self._size = max(0, self._size - size)
         self._publish()
@@ -38,11 +38,11 @@ class Claim:
                 os.pwrite(self._descriptor, self._size.to_bytes(8, "little"), 0)
 
 
-def unclaimed_bytes() -> int:
-    return max(0, available_bytes() - sum(map(_claimed, _folder().glob("*"))))
+def unreserved_bytes() -> int:
+    return max(0, available_bytes() - sum(map(_reserved, _folder().glob("*"))))
 
 
-def _claimed(path: Path) -> int:
+def _reserved(path: Path) -> int:
     with contextlib.suppress(OSError), path.open("rb") as file:
         size = file.read(8)
         try:

@@ -24,10 +24,10 @@ TEXTS = st.lists(st.sampled_from(["ab", "é", "</s>", " "]), min_size=1, max_siz
 
 
 @given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=5), st.booleans(), st.booleans())
-def test_each_token_is_scored_whatever_is_cached_batched_or_preempted(pairs, cuttable, tight):
-    rig = Rig(ScriptedBackend(counting, cuttable=cuttable, cells=128 if tight else 4096))
+def test_each_token_is_scored_whatever_is_cached_batched_or_preempted(pairs, rewindable, tight):
+    rig = Rig(ScriptedBackend(counting, rewindable=rewindable, cells=128 if tight else 4096))
     for _ in range(2):
-        runs = [rig.submit(prompt, literal=True, dictation=text) for prompt, text in pairs]
+        runs = [rig.submit(prompt, literal=True, continuation=text) for prompt, text in pairs]
         rig.finish()
         for run, (prompt, text) in zip(runs, pairs, strict=True):
             scored = [each.logprob for each in run.whole().logprobs]
@@ -37,6 +37,6 @@ def test_each_token_is_scored_whatever_is_cached_batched_or_preempted(pairs, cut
 def test_it_is_read_like_a_prompt_and_teaches_the_drafts_nothing():
     rig = Rig()
     rig.backend.batches.clear()
-    rig.ask("Fact:", dictation="How much is it to trim a beard?")
+    rig.ask("Fact:", continuation="How much is it to trim a beard?")
     assert len(rig.backend.batches) == 2
     assert rig.drafts("proposed") == rig.worker.stats().gauges.archive_tokens == 0

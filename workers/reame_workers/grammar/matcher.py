@@ -9,22 +9,22 @@ import numpy as np
 
 from reame.errors import RequestError, bad_request
 from reame_workers.backends.protocol import Ids, Tokenizer
-from reame_workers.engine.grammar_source import Form, grammar_source
+from reame_workers.grammar.source import OutputSpec, grammar_source
 
 _CACHED_GRAMMARS = 64
 
 
-class Guide:
+class GrammarMatcher:
     """One answer's place in its grammar."""
 
-    def __init__(self, matcher: llguidance.LLMatcher, shortcuts: bool) -> None:
+    def __init__(self, matcher: llguidance.LLMatcher, fast_forward: bool) -> None:
         """Without `shortcuts`, a forced token is the only one allowed, and costs a step."""
         self._matcher = matcher
-        self._shortcuts = shortcuts
+        self._fast_forward = fast_forward
         self._allowed: Ids | None = None
 
-    def copy(self) -> "Guide":
-        return Guide(self._matcher.deep_copy(), self._shortcuts)
+    def copy(self) -> "GrammarMatcher":
+        return GrammarMatcher(self._matcher.deep_copy(), self._fast_forward)
 
     @property
     def complete(self) -> bool:
@@ -66,7 +66,9 @@ class Guide:
         merge with what comes next."""
         self._allowed = None
         forced: list[int] = []
-        while self._shortcuts and not self.complete and (more := self._matcher.compute_ff_tokens()):
+        while (
+            self._fast_forward and not self.complete and (more := self._matcher.compute_ff_tokens())
+        ):
             self._matcher.consume_tokens(more)
             forced += more
         self._check()
@@ -79,7 +81,7 @@ class Guide:
             raise bad_request(f"The constraint cannot be followed: {reason}", "response_format")
 
 
-class Grammars:
+class GrammarCompiler:
     """Compiles constraints, each once. Any thread may call it."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
@@ -87,11 +89,11 @@ class Grammars:
         self._lock = threading.Lock()
         self._compiled = functools.lru_cache(_CACHED_GRAMMARS)(self._compile)
 
-    def guide(self, form: Form, shortcuts: bool) -> Guide:
+    def matcher(self, form: OutputSpec, fast_forward: bool) -> GrammarMatcher:
         with self._lock:
-            return Guide(self._compiled(form).deep_copy(), shortcuts)
+            return GrammarMatcher(self._compiled(form).deep_copy(), fast_forward)
 
-    def _compile(self, form: Form) -> llguidance.LLMatcher:
+    def _compile(self, form: OutputSpec) -> llguidance.LLMatcher:
         try:
             matcher = llguidance.LLMatcher(self._vocabulary, grammar_source(form), log_level=0)
             error = matcher.get_error()

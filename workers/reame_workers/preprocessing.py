@@ -9,50 +9,52 @@ from reame.errors import bad_request
 from reame.protocol.jobs import Generate, Prefill, Score, TextJob
 from reame.protocol.prompts import TokenPrompt, toolbox_of
 from reame_workers.backends.protocol import Tokenizer, Traits
+from reame_workers.drafting.input_words import InputWords
 from reame_workers.drafting.matching import WINDOW
-from reame_workers.drafting.quoting import Quoting
-from reame_workers.drafting.source import Text
-from reame_workers.engine.grammar import Grammars, Guide
-from reame_workers.engine.grammar_source import Form
-from reame_workers.engine.sequence import Brief
+from reame_workers.drafting.source import TokenArray
+from reame_workers.engine.sequence import PreparedJob
+from reame_workers.grammar.matcher import GrammarCompiler, GrammarMatcher
+from reame_workers.grammar.source import OutputSpec
 from reame_workers.text.prompts import Prompt, PromptBuilder
 
 # Far more than any text needs, so that cutting a prediction here loses nothing that fits.
 _MOST_CHARACTERS_PER_TOKEN = 16
 
 
-class Briefing:
+class JobPreprocessor:
     def __init__(self, tokenizer: Tokenizer, traits: Traits, config: Config) -> None:
         self._tokenizer = tokenizer
         self._context_tokens = traits.context_tokens
         self._config = config
         self._prompts = PromptBuilder(tokenizer, traits)
-        self._grammars = Grammars(tokenizer)
+        self._grammars = GrammarCompiler(tokenizer)
 
-    def brief(self, job: TextJob) -> Brief:
+    def prepare(self, job: TextJob) -> PreparedJob:
         self._check(job)
         prompt = self._prompts.build(job)
-        guide, prediction, dictation = None, "", []
+        grammar, prediction, continuation = None, "", []
         longest = self._context_tokens
         match job:
             case Generate():
-                guide, prediction = self._guide(job, prompt), job.prediction
+                grammar, prediction = self._grammar(job, prompt), job.prediction
                 longest = job.max_tokens or longest
             case Score():
-                dictation = self._tokenizer.encode_fragment(job.continuation)
-                longest = len(dictation)
+                continuation = self._tokenizer.encode_fragment(job.continuation)
+                longest = len(continuation)
         limit = min(self._context_tokens, len(prompt.tokens) + longest)
-        quoting = Quoting(job.prompt, self._tokenizer)
+        input_words = InputWords(job.prompt, self._tokenizer)
         predicted = self._prediction(prediction, prompt)
-        return Brief(job, prompt, guide, predicted, quoting, limit, dictation)
+        return PreparedJob(job, prompt, grammar, predicted, input_words, limit, continuation)
 
-    def _guide(self, job: Generate, prompt: Prompt) -> Guide | None:
+    def _grammar(self, job: Generate, prompt: Prompt) -> GrammarMatcher | None:
         toolbox = toolbox_of(job.prompt)
         if not (job.constraint or toolbox):
             return None
         # A forced token has no logits to report.
-        shortcuts = self._config.speculative.enabled and job.logprobs is None
-        return self._grammars.guide(Form(job.constraint, toolbox, prompt.markup.thought), shortcuts)
+        fast_forward = self._config.speculative.enabled and job.logprobs is None
+        return self._grammars.matcher(
+            OutputSpec(job.constraint, toolbox, prompt.markup.thought), fast_forward
+        )
 
     def _check(self, job: TextJob) -> None:
         if isinstance(job, Prefill) and not self._config.cache.enabled:
@@ -69,7 +71,7 @@ class Briefing:
                 message = f"{param} names token {token}, but this model's run from 0 to {last}."
                 raise bad_request(message, param)
 
-    def _prediction(self, prediction: str, prompt: Prompt) -> Text:
+    def _prediction(self, prediction: str, prompt: Prompt) -> TokenArray:
         if not prediction:
             return np.empty(0, np.uint32)
         text = prediction[: _MOST_CHARACTERS_PER_TOKEN * self._context_tokens]

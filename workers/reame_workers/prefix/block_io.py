@@ -14,7 +14,7 @@ from reame_workers.prefix.store import BlockStore
 log = structlog.get_logger()
 
 
-class Remote(Protocol):
+class RemoteStores(Protocol):
     """The other boxes' shelves. No method raises."""
 
     def fetch(self, block: Block) -> tuple[bytes, str] | None:
@@ -24,15 +24,15 @@ class Remote(Protocol):
 
     def checkpoint_lengths(self) -> set[int]: ...
 
-    def distrust(self, block: Block, shelf_id: str) -> None: ...
+    def report_damaged(self, block: Block, store_id: str) -> None: ...
 
     def announce(self, block: Block) -> None: ...
 
 
-class Shelf:
+class BlockIO:
     def __init__(self, store: BlockStore, counters: Counters, *, compress: bool) -> None:
         self.store = store
-        self.remote: Remote | None = None
+        self.remote: RemoteStores | None = None
         self._counters = counters
         self._compress = compress
         self._failing = False
@@ -89,12 +89,12 @@ class Shelf:
         remote = self.remote
         if not remote or not (fetched := remote.fetch(block)):
             return None
-        data, shelf_id = fetched
+        data, store_id = fetched
         try:
             payload = decode_block(block.key, data)
         except DamagedBlockError as error:
             self._note_damage(block, f"from a peer: {error}")
-            remote.distrust(block, shelf_id)
+            remote.report_damaged(block, store_id)
             return None
         self._counters.peer_hit_tokens += block.end - block.start
         return payload

@@ -1,4 +1,4 @@
-"""A worker that turns texts into vectors. It has no KV, and so nothing to cache or to draft."""
+"""A worker that serves an encoder model. An encoder has no KV, so nothing is cached or drafted."""
 
 import asyncio
 import hashlib
@@ -17,14 +17,14 @@ from reame.protocol.stats import Counters, Gauges, WorkerStats
 from reame.protocol.wire import decode_embed_job
 from reame_workers.backends.protocol import Encoder
 
-# Far more than any text needs, so that cutting one here loses nothing that fits.
+# No real token is this long, so cutting a text by characters drops nothing that fits the context.
 _MOST_CHARACTERS_PER_TOKEN = 64
-# Rows of one batch pay for each other's attention, so larger batches are slower.
+# llama.cpp computes attention between all the rows of a batch, so larger batches are slower.
 _EFFICIENT_ROWS = 128
 _SMOOTHING = 0.1
 
 
-class Embedder:
+class EncoderWorker:
     def __init__(self, encoder: Encoder, name: str, digest: str, config: Config) -> None:
         self._encoder = encoder
         self._config = config
@@ -38,7 +38,7 @@ class Embedder:
         self._token_s = 0.0
         self.ended: Future[None] = Future()
         self.ended.set_running_or_notify_cancel()
-        self._thread.submit(self._embed, [encoder.encode("Ready to work.")]).result()
+        self._thread.submit(self._embed, [encoder.tokenize("Ready to work.")]).result()
         self._counters = Counters()
 
     @property
@@ -58,7 +58,7 @@ class Embedder:
         embeddings: list[Embedding] = []
         self._gauges.running_requests += 1
         try:
-            # A batch at a time, so that jobs take turns and a client that leaves stops its work.
+            # One batch at a time, so that jobs take turns and a cancelled job stops early.
             for batch in self._batches(texts):
                 embeddings += await asyncio.wrap_future(self._thread.submit(self._embed, batch))
         finally:
@@ -67,7 +67,7 @@ class Embedder:
         listener(Embedded(tuple(embeddings)))
 
     async def erase(self) -> None:
-        """It keeps nothing itself, but answers for the disk of its box."""
+        """This worker stores nothing, but it may be the only process that can erase this box."""
         await asyncio.to_thread(erase_files, self._config)
 
     def stop(self) -> None:
@@ -76,12 +76,12 @@ class Embedder:
     def _tokens(self, text: str, truncate: bool) -> list[int]:
         context = self._encoder.context_tokens
         kept = text[: _MOST_CHARACTERS_PER_TOKEN * context]
-        tokens = self._encoder.encode(kept)
+        tokens = self._encoder.tokenize(kept)
         if not truncate and (len(tokens) > context or kept != text):
             size = f"{len(tokens)} tokens" if kept == text else f"{len(text)} characters"
             advice = 'split it, or send "truncate": true'
             raise context_exceeded(context, f"An input has {size}: {advice}.")
-        # The last token marks the end, and stays.
+        # The last token marks the end of the text, so it is kept.
         return tokens if len(tokens) <= context else [*tokens[: context - 1], tokens[-1]]
 
     def _batches(self, texts: Sequence[list[int]]) -> Iterator[list[list[int]]]:

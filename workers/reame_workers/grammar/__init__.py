@@ -1,0 +1,1 @@
+"""Structured output: grammars that limit which tokens the model may write."""
