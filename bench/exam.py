@@ -1,5 +1,6 @@
-"""The concierge's exams: the businesses in exams/, and XQuAD with its answers taken out."""
+"""The concierge's exams: invented businesses, real pages, and XQuAD with its answers taken out."""
 
+import csv
 import json
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from reame.text.decoding import read_text
 from reame_gateway.concierge.stenografo.wording import sentences
 
 KINDS = ("direct", "paraphrased", "unanswerable")
+_EXAMS = Path(__file__).with_name("exams")
 
 
 class Question(NamedTuple):
@@ -17,27 +19,48 @@ class Question(NamedTuple):
     marks: list[str]
 
     def is_met_by(self, text: str) -> bool:
-        return any(mark.casefold() in text.casefold() for mark in self.marks)
+        """A mark may be several strings joined by ` && `, and then the text must hold them all."""
+        held = _folded(text)
+        return any(all(_folded(each) in held for each in mark.split(" && ")) for mark in self.marks)
 
 
 class Exam(NamedTuple):
     name: str
     source: str
     questions: list[Question]
+    language: str = ""  # Given for the real pages.
 
 
 def businesses(split: str) -> list[Exam]:
-    exams = []
-    for source in sorted((Path(__file__).with_name("exams") / split).iterdir()):
-        if source.suffix != ".tsv":
-            lines = read_text(source.with_suffix(".tsv"), "exam").splitlines()
-            rows = [(f"{line}\t").split("\t")[:3] for line in lines]
-            questions = [
-                Question(kind, text, marks.split("|") if marks else [])
-                for kind, text, marks in rows
-            ]
-            exams.append(Exam(source.name, read_text(source, "source"), questions))
-    return exams
+    return [
+        Exam(source.name, read_text(source, "source"), _questions(source.with_suffix(".tsv")))
+        for source in sorted((_EXAMS / split).iterdir())
+        if source.suffix != ".tsv"
+    ]
+
+
+def real(folder: Path, split: str) -> list[Exam]:
+    """The pages that exams/real/pages.tsv lists, which `folder` holds as SPLIT/FILE."""
+    listed = read_text(_EXAMS / "real" / "pages.tsv", "list of pages").splitlines()
+    return [
+        Exam(
+            page["file"],
+            read_text(folder / split / page["file"], "page"),
+            _questions((_EXAMS / "real" / split / page["file"]).with_suffix(".tsv")),
+            page["language"],
+        )
+        for page in csv.DictReader(listed, delimiter="\t")
+        if page["split"] == split
+    ]
+
+
+def _questions(file: Path) -> list[Question]:
+    rows = [f"{line}\t".split("\t")[:3] for line in read_text(file, "exam").splitlines()]
+    return [Question(kind, text, marks.split("|") if marks else []) for kind, text, marks in rows]
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 def xquad(text: str) -> list[Exam]:
