@@ -86,5 +86,10 @@ def embedders(as_gguf):
 
 
 @pytest.fixture(scope="session")
+def reranker(as_gguf):
+    return as_gguf("minilm-reranker", "minilm-reranker")
+
+
+@pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     return write_gguf_model(tmp_path_factory.mktemp("model") / "tiny.gguf", "llama")

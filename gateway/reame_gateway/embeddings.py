@@ -13,16 +13,12 @@ from reame.protocol.heartbeats import Heartbeat
 from reame.protocol.jobs import Embed
 from reame.protocol.stats import GatewayCounters
 from reame_gateway.pipeline.request import Started
-from reame_gateway.routing.failover import Failover
+from reame_gateway.routing.encoder_jobs import TEXTS_PER_JOB, EncoderJobs
 from reame_gateway.routing.registry import Registry
-from reame_gateway.routing.router import Router
-from reame_gateway.routing.worker_client import WorkerClient, WorkerError
 
 _FORMAT_VERSION = 1
 # The version and the text's tokens. The vector follows.
 _HEADER = struct.Struct("<BI")
-# So that a reply is one line of modest size, and a long list lets other requests in between.
-_TEXTS_PER_JOB = 64
 
 
 class EmbeddingRequest(NamedTuple):
@@ -37,16 +33,14 @@ class Embeddings:
     def __init__(
         self,
         registry: Registry,
-        router: Router,
-        workers: WorkerClient,
+        jobs: EncoderJobs,
         arca: ArcaLink,
         counters: GatewayCounters,
         ttl_s: int | None,
     ) -> None:
         """Without `ttl_s`, nothing is stored."""
         self._registry = registry
-        self._router = router
-        self._workers = workers
+        self._jobs = jobs
         self._arca = arca
         self._counters = counters
         self._ttl_s = ttl_s
@@ -60,10 +54,10 @@ class Embeddings:
         missing = [text for text in distinct if text not in found]
         self._counters.embedding_hits += len(request.texts) - len(missing)
         self._counters.embedding_misses += len(missing)
-        for start in range(0, len(missing), _TEXTS_PER_JOB):
-            job = Embed(tuple(missing[start : start + _TEXTS_PER_JOB]), request.truncate)
-            worker, embeddings = await self._compute(request.model, job)
-            computed = dict(zip(job.texts, embeddings, strict=True))
+        for start in range(0, len(missing), TEXTS_PER_JOB):
+            job = Embed(tuple(missing[start : start + TEXTS_PER_JOB]), request.truncate)
+            worker, result = await self._jobs.run(request.model, job, Embedded)
+            computed = dict(zip(job.texts, result.embeddings, strict=True))
             found |= computed
             if cached:
                 await self._store(request, worker, computed)
@@ -71,20 +65,6 @@ class Embeddings:
         if cached:
             started = started._replace(cache="miss" if missing else "hit")
         return [found[text] for text in request.texts], started
-
-    async def _compute(self, model: str, job: Embed) -> tuple[Heartbeat, tuple[Embedding, ...]]:
-        failover = Failover(self._registry, model)
-        while True:
-            worker = self._router.next_in_turn(model, failover.excluded)
-            try:
-                async with contextlib.aclosing(self._workers.run(worker, job)) as events:
-                    async for event in events:
-                        if isinstance(event, Embedded):
-                            return worker, event.embeddings
-            except WorkerError as error:
-                if not await failover.may_retry(error):
-                    raise
-                self._counters.retries += 1
 
     async def _recall(self, request: EmbeddingRequest, texts: list[str]) -> dict[str, Embedding]:
         fingerprints = self._registry.fingerprints_of(request.model)

@@ -25,6 +25,8 @@ from reame_gateway.concierge.models import Models
 from reame_gateway.concierge.store import Store
 from reame_gateway.embeddings import Embeddings
 from reame_gateway.pipeline.assembly import Resources, open_pipeline
+from reame_gateway.reranking import Reranker
+from reame_gateway.routing.encoder_jobs import EncoderJobs
 from reame_gateway.routing.hints import Hints
 from reame_gateway.routing.registry import Registry, WorkerStarter
 from reame_gateway.routing.router import Router
@@ -79,8 +81,11 @@ async def running_gateway(
         http = await enter(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
         workers = WorkerClient(http, gateway_id)
         ttl_s = config.cache.response_ttl_seconds if config.cache.responses else None
-        embeddings = Embeddings(registry, router, workers, arca, counters, ttl_s)
-        resources = Resources(config, arca, http, counters, registry, router, workers, embeddings)
+        jobs = EncoderJobs(registry, router, workers, counters)
+        embeddings, reranker = Embeddings(registry, jobs, arca, counters, ttl_s), Reranker(jobs)
+        resources = Resources(
+            config, arca, http, counters, registry, router, workers, embeddings, reranker
+        )
         serve, upstream = await enter(open_pipeline(resources))
         timeout_s = config.concierge.model_timeout_seconds
         models = Models(serve, upstream, embeddings, registry, timeout_s)

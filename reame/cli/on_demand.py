@@ -26,7 +26,7 @@ class OnDemandWorkers:
     async def start(self, requested: str | None, kind: ModelKind) -> str | None:
         """Returns the name that the model goes by once it is ready, or None if it is unknown."""
         try:
-            config = self._text(requested) if kind == "text" else self._encoder(requested)
+            config = self._text(requested) if kind == "text" else self._encoder(requested, kind)
             if not config or not (name := config.server.model_id):
                 return None
             if name not in self._starts:
@@ -54,12 +54,12 @@ class OnDemandWorkers:
         named = replace(config, server=replace(config.server, model_id=name))
         return named if requested in (None, name) else None
 
-    def _encoder(self, requested: str | None) -> Config | None:
+    def _encoder(self, requested: str | None, kind: ModelKind) -> Config | None:
         """A request may start only the configured model or one of the catalog's."""
-        reference = self._config.concierge.embedding_model
+        reference = self._config.concierge.default_model(kind)
         name = name_of(identify(reference))
         if requested not in (None, name):
-            if requested not in CATALOG or not CATALOG[requested].embeds:
+            if requested not in CATALOG or CATALOG[requested].kind != kind:
                 return None
             reference = name = requested
         return replace(

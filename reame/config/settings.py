@@ -181,6 +181,9 @@ class ConciergeConfig(Struct, frozen=True):
     embedding_model: Annotated[
         str, doc("The default embedding model. `reame run` starts it when it is first needed.")
     ] = "minilm-multilingual"
+    rerank_model: Annotated[
+        str, doc("The default reranker. `reame run` starts it when it is first needed.")
+    ] = "minilm-reranker"
     origins: Annotated[
         tuple[str, ...], doc("The sites that may ask the concierge of `--concierge` without a key.")
     ] = ()
@@ -191,6 +194,9 @@ class ConciergeConfig(Struct, frozen=True):
         Annotated[int, Meta(ge=0)],
         doc("How long the models may take before the selector's answer stands. 0 asks none."),
     ] = 20
+
+    def default_model(self, kind: str) -> str:
+        return self.rerank_model if kind == "rerank" else self.embedding_model
 
 
 class LoggingConfig(Struct, frozen=True):

@@ -14,7 +14,8 @@ from reame.text.decoding import read_text
 
 T = TypeVar("T")
 
-_FAMILIES = ("llama", "qwen2", "qwen3", "bert")
+ENCODER_FAMILIES = ("bert", "xlm-roberta")
+_FAMILIES = ("llama", "qwen2", "qwen3", *ENCODER_FAMILIES)
 USE_A_GGUF = "use a repo that publishes it as a GGUF"
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from reame.protocol.heartbeats import ModelKind
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -15,7 +17,7 @@ class Entry:
     files: tuple[str, ...] = ()
     # Pinned where we convert, so that every box of a fleet starts from the same weights.
     revision: str | None = None
-    embeds: bool = False
+    kind: ModelKind = "text"
 
     @property
     def memory_gb(self) -> float:
@@ -134,7 +136,7 @@ _ENTRIES = [
         kv_kb_per_token=0,
         best_use="embeddings of English texts of up to 256 tokens",
         revision="1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
-        embeds=True,
+        kind="embedding",
     ),
     Entry(
         "minilm-multilingual",
@@ -144,7 +146,17 @@ _ENTRIES = [
         kv_kb_per_token=0,
         best_use="embeddings in 50 languages, of texts of up to 128 tokens",
         revision="e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
-        embeds=True,
+        kind="embedding",
+    ),
+    Entry(
+        "minilm-reranker",
+        "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
+        "F16",
+        file_gb=0.24,
+        kv_kb_per_token=0,
+        best_use="reranking in many languages, of a query and a text of up to 512 tokens",
+        revision="1427fd652930e4ba29e8149678df786c240d8825",
+        kind="rerank",
     ),
 ]
 

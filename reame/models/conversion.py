@@ -16,7 +16,13 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from reame.errors import UserError
-from reame.models.architecture import USE_A_GGUF, Architecture, read_architecture, read_family
+from reame.models.architecture import (
+    ENCODER_FAMILIES,
+    USE_A_GGUF,
+    Architecture,
+    read_architecture,
+    read_family,
+)
 from reame.models.encoder import Encoder, read_encoder
 from reame.models.gguf_file import check_gguf
 from reame.models.quantize import quantize
@@ -69,8 +75,9 @@ def _as_gguf(source: Path, work_directory: Path) -> Iterator[Path]:
 def _transcribe(folder: Path, output: Path) -> None:
     """Writes the safetensors as a GGUF, losing nothing."""
     family = read_family(folder)
-    with contextlib.closing(gguf.GGUFWriter(output, family)) as writer:
-        if family == "bert":
+    is_encoder = family in ENCODER_FAMILIES
+    with contextlib.closing(gguf.GGUFWriter(output, "bert" if is_encoder else family)) as writer:
+        if is_encoder:
             encoder = read_encoder(folder)
             tensors = list(_plan_encoder_tensors(encoder, list_tensors(folder)))
             encoder.describe(writer, folder)
@@ -113,12 +120,16 @@ def _plan_tensors(model: Architecture, stored: dict[str, StoredTensor]) -> Itera
 
 def _plan_encoder_tensors(model: Encoder, stored: dict[str, StoredTensor]) -> Iterator[_Tensor]:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, model.num_hidden_layers)
-    for source_name, tensor in sorted(stored.items()):
+    for stored_name, tensor in sorted(stored.items()):
+        source_name = stored_name.removeprefix("roberta.")
         if not source_name.startswith("pooler."):  # Left over from BERT's own training.
             name = _gguf_name(names, source_name)
             if name == "position_embd.weight":
                 shape = (model.max_position_embeddings, model.hidden_size)
-                tensor = dataclasses.replace(tensor, shape=shape)
+                skipped_bytes = model.first_position * model.hidden_size * tensor.storage.itemsize
+                tensor = dataclasses.replace(
+                    tensor, shape=shape, offset=tensor.offset + skipped_bytes
+                )
             yield _Tensor(name, tensor.shape, gguf.GGMLQuantizationType.F32, tensor.read_float32)
 
 

@@ -1,4 +1,4 @@
-"""A sentence-transformers BERT model's shape and tokenizer, and how a GGUF states them."""
+"""The shape and tokenizer of an embedding model or a reranker, and how a GGUF states them."""
 
 import base64
 from pathlib import Path
@@ -40,6 +40,7 @@ class _Tokenizer(msgspec.Struct):
 
 
 class Encoder(msgspec.Struct):
+    model_type: str
     vocab_size: int
     hidden_size: int
     intermediate_size: int
@@ -50,6 +51,20 @@ class Encoder(msgspec.Struct):
     layer_norm_eps: float
     hidden_act: str = "gelu"
     position_embedding_type: str = "absolute"
+    pad_token_id: int = 0
+    architectures: tuple[str, ...] = ()
+    id2label: dict[str, str] = {}
+
+    @property
+    def reranks(self) -> bool:
+        """BERT's own rerankers mark the second text by a token type, which llama.cpp lacks."""
+        is_classifier = self.architectures == ("XLMRobertaForSequenceClassification",)
+        return is_classifier and len(self.id2label) == 1
+
+    @property
+    def first_position(self) -> int:
+        """RoBERTa counts positions from just after the padding token's id."""
+        return 0 if self.model_type == "bert" else self.pad_token_id + 1
 
     def describe(self, writer: gguf.GGUFWriter, folder: Path) -> None:
         writer.add_context_length(self.max_position_embeddings)
@@ -60,17 +75,23 @@ class Encoder(msgspec.Struct):
         writer.add_layer_norm_eps(self.layer_norm_eps)
         writer.add_token_type_count(self.type_vocab_size)
         writer.add_causal_attention(False)
-        writer.add_pooling_type(_pooling(folder))
+        writer.add_pooling_type(gguf.PoolingType.RANK if self.reranks else _pooling(folder))
         _describe_vocabulary(writer, folder, self.vocab_size)
 
 
 def read_encoder(folder: Path) -> Encoder:
-    """Its context is the length that it was trained to embed, not BERT's own."""
+    """An embedding model's context is the length that it was trained on, not BERT's own."""
     model = read_json(folder / "config.json", Encoder)
     if (model.hidden_act, model.position_embedding_type) != ("gelu", "absolute"):
         raise UserError(f"Reame cannot convert this variant of BERT: {USE_A_GGUF}")
+    model.max_position_embeddings -= model.first_position
+    if model.reranks:
+        return model
     if not (folder / "modules.json").exists():
-        raise UserError("this BERT model is not a sentence-transformers one: choose another")
+        raise UserError(
+            "this BERT model is neither a sentence-transformers one nor an XLM-RoBERTa reranker: "
+            "choose another"
+        )
     trained = read_json(folder / "sentence_bert_config.json", _SentenceSettings).max_seq_length
     model.max_position_embeddings = min(model.max_position_embeddings, trained)
     return model

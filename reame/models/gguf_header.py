@@ -48,6 +48,14 @@ class GgufHeader(NamedTuple):
         pooling = self.settings.get(f"{self.architecture}.pooling_type")
         return pooling in (1, 2, 3)  # The mean, the first token or the last.
 
+    @property
+    def reranks(self) -> bool:
+        """Whether it is an XLM-RoBERTa that scores a pair of texts. Few state their pooling."""
+        is_xlm_roberta = self.settings.get("tokenizer.ggml.model") == "t5"
+        return (
+            self.architecture == "bert" and is_xlm_roberta and "cls.output.weight" in self.tensors
+        )
+
 
 class _Cursor:
     def __init__(self, data: mmap.mmap) -> None:

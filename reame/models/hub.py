@@ -53,9 +53,9 @@ def download(repo: str, revision: str | None, names: Sequence[str], folder: Path
             huggingface_hub.hf_hub_download(repo, name, revision=revision, local_dir=folder)
         if name == "config.json":
             # Refuse an architecture now, and not after gigabytes of its weights.
-            from reame.models.architecture import read_architecture, read_family
+            from reame.models.architecture import ENCODER_FAMILIES, read_architecture, read_family
 
-            if read_family(folder) != "bert":
+            if read_family(folder) not in ENCODER_FAMILIES:
                 read_architecture(folder)
 
 

@@ -138,10 +138,12 @@ def _convert_to_gguf(source: Path | Remote, output: Path, quant: str | None) -> 
 
 
 def _default_quant(weights: Path) -> str | None:
-    """A GGUF stays as it is. An embedding model is small, and must match its original closely."""
+    """A GGUF stays as it is. An encoder is small, and must match its original closely."""
+    from reame.models.architecture import ENCODER_FAMILIES, read_family
+
     if not weights.is_dir():
         return None
-    return "F16" if (weights / "modules.json").exists() else "Q4_0"
+    return "F16" if read_family(weights) in ENCODER_FAMILIES else "Q4_0"
 
 
 def _install(remote: Remote) -> Path:

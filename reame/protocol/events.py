@@ -93,10 +93,16 @@ class Embedded(Struct, frozen=True, tag=True):
     embeddings: tuple[Embedding, ...]
 
 
+class Reranked(Struct, frozen=True, tag=True):
+    # For each document, the log-odds that it is relevant.
+    scores: tuple[float, ...]
+    tokens: int
+
+
 class Failed(Struct, frozen=True, tag=True):
     problem: Problem
 
 
 # A job's events are Failed alone, or Accepted, any number of Text, and Finished or Failed. An
-# embedding job has Embedded in place of Finished.
-Event = Accepted | Text | Finished | Embedded | Failed
+# encoder's job has Embedded or Reranked in place of Finished.
+Event = Accepted | Text | Finished | Embedded | Reranked | Failed

@@ -7,7 +7,8 @@ from msgspec import Struct
 from reame.protocol.stats import GatewayCounters
 from reame.protocol.wire import PROTOCOL_VERSION
 
-ModelKind = Literal["text", "embedding"]
+# A gateway cannot read the heartbeat of a kind that it does not know, and so ignores that worker.
+ModelKind = Literal["text", "embedding", "rerank"]
 
 HEARTBEAT_INTERVAL_S = 1.0
 HEARTBEAT_TTL_S = 10

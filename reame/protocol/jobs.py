@@ -83,9 +83,17 @@ class Embed(Struct, frozen=True):
     truncate: bool = False
 
 
+class Rerank(Struct, frozen=True):
+    """Score how well each document answers the query. A pair that is too long is cut."""
+
+    query: str
+    documents: tuple[str, ...]
+
+
 # What a language model can be asked.
 TextJob = Generate | Prefill | Score
-Job = TextJob | Embed
+EncoderJob = Embed | Rerank
+Job = TextJob | EncoderJob
 
 
 def is_background(job: TextJob) -> bool:

@@ -14,9 +14,11 @@ from reame.protocol.events import Event
 from reame.protocol.jobs import (
     Constraint,
     Embed,
+    EncoderJob,
     Generate,
     Job,
     Prefill,
+    Rerank,
     Sampling,
     Score,
     TextJob,
@@ -65,7 +67,7 @@ class _TextBody(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 def encode_job(job: Job) -> bytes:
-    return msgspec.json.encode(job if isinstance(job, Embed) else _text_body(job))
+    return msgspec.json.encode(job if isinstance(job, EncoderJob) else _text_body(job))
 
 
 def decode_text_job(data: bytes) -> TextJob:
@@ -81,6 +83,10 @@ def decode_text_job(data: bytes) -> TextJob:
 
 def decode_embed_job(data: bytes) -> Embed:
     return _decode(data, Embed)
+
+
+def decode_rerank_job(data: bytes) -> Rerank:
+    return _decode(data, Rerank)
 
 
 def encode_event(event: Event) -> bytes:

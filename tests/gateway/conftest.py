@@ -4,7 +4,7 @@ from tests.support.servers import serving
 
 
 @pytest.fixture(scope="session")
-def api(smollm, embedders, tmp_path_factory):
+def api(smollm, embedders, reranker, tmp_path_factory):
     """`reame run --serve` on the real 135M model. Tests keep apart by their prompts."""
     settings = {
         "server_api_key": "sesame-1234",
@@ -14,6 +14,7 @@ def api(smollm, embedders, tmp_path_factory):
         "server_allowed_hosts": "shop.example",
         "server_allowed_origins": "https://shop.example",
         "concierge_embedding_model": embedders["minilm-multilingual"][1],
+        "concierge_rerank_model": reranker,
         "logging_level": "debug",
     }
     with serving(smollm, tmp_path_factory.mktemp("home"), **settings) as server:

@@ -90,18 +90,31 @@ def logits(folder, tokens):
 
 def embedding(folder, text):
     """What sentence-transformers computes for a BERT model with mean pooling, at unit length."""
-    config, w = json.loads((folder / "config.json").read_text()), _load(folder)
-    tokens = _tokenizer(folder)(text)
+    x = _encoded(folder, _load(folder), text, first_position=0)
+    return x.mean(0) / np.linalg.norm(x.mean(0))
+
+
+def relevance(folder, query, document):
+    """The logit of transformers' XLMRobertaForSequenceClassification."""
+    w = {name.removeprefix("roberta."): values for name, values in _load(folder).items()}
+    first = _encoded(folder, w, (query, document), first_position=2)[0]
+    hidden = np.tanh(w["classifier.dense.weight"] @ first + w["classifier.dense.bias"])
+    return (w["classifier.out_proj.weight"] @ hidden + w["classifier.out_proj.bias"]).item()
+
+
+def _encoded(folder, w, text, first_position):
+    config = json.loads((folder / "config.json").read_text())
+    tokens, epsilon = _tokenizer(folder)(text), config["layer_norm_eps"]
 
     def linear(x, name):
         return x @ w[f"{name}.weight"].T + w[f"{name}.bias"]
 
     def norm(x, name):
-        x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-12)
+        x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + epsilon)
         return x * w[f"{name}.LayerNorm.weight"] + w[f"{name}.LayerNorm.bias"]
 
     x = w["embeddings.word_embeddings.weight"][tokens]
-    x = x + w["embeddings.position_embeddings.weight"][: len(tokens)]
+    x = x + w["embeddings.position_embeddings.weight"][first_position:][: len(tokens)]
     x = norm(x + w["embeddings.token_type_embeddings.weight"][0], "embeddings")
     for layer in (f"encoder.layer.{n}" for n in range(config["num_hidden_layers"])):
         q, k, v = (
@@ -118,7 +131,7 @@ def embedding(folder, text):
         h = linear(x, f"{layer}.intermediate.dense")
         h = h * (1 + np.vectorize(math.erf)(h / 2**0.5).astype(np.float32)) / 2
         x = norm(x + linear(h, f"{layer}.output.dense"), f"{layer}.output")
-    return x.mean(0) / np.linalg.norm(x.mean(0))
+    return x
 
 
 @functools.lru_cache(1)

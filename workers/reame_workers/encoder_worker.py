@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reame.config.settings import Config
 from reame.errors import context_exceeded
 from reame.fleet.erasure import erase_files
-from reame.protocol.events import Accepted, Embedded, Embedding, Event
-from reame.protocol.heartbeats import ModelCard, Pace
+from reame.protocol.events import Accepted, Embedded, Embedding, Event, Reranked
+from reame.protocol.heartbeats import ModelCard, ModelKind, Pace
+from reame.protocol.jobs import Embed, Rerank
 from reame.protocol.stats import Counters, Gauges, WorkerStats
-from reame.protocol.wire import decode_embed_job
+from reame.protocol.wire import decode_embed_job, decode_rerank_job
 from reame_workers.backends.protocol import Encoder
 
 # No real token is this long, so cutting a text by characters drops nothing that fits the context.
@@ -30,15 +32,16 @@ class EncoderWorker:
         self._config = config
         identity = f"{digest} {encoder.engine} {encoder.context_tokens}"
         fingerprint = hashlib.sha256(identity.encode()).hexdigest()
+        kind: ModelKind = "rerank" if encoder.reranks else "embedding"
         self._card = ModelCard(
-            name, digest, encoder.engine, encoder.context_tokens, fingerprint, "", kind="embedding"
+            name, digest, encoder.engine, encoder.context_tokens, fingerprint, "", kind=kind
         )
         self._thread = ThreadPoolExecutor(1, "model")
         self._counters, self._gauges = Counters(), Gauges()
         self._token_s = 0.0
         self.ended: Future[None] = Future()
         self.ended.set_running_or_notify_cancel()
-        self._thread.submit(self._embed, [encoder.tokenize("Ready to work.")]).result()
+        self._thread.submit(self._run_batch, [encoder.tokenize("Ready to work.")]).result()
         self._counters = Counters()
 
     @property
@@ -52,19 +55,10 @@ class EncoderWorker:
         return WorkerStats(self._counters, self._gauges)
 
     async def perform(self, body: bytes, listener: Callable[[Event], None]) -> None:
-        job = decode_embed_job(body)
-        texts = await asyncio.to_thread(lambda: [self._tokens(t, job.truncate) for t in job.texts])
-        listener(Accepted())
-        embeddings: list[Embedding] = []
-        self._gauges.running_requests += 1
-        try:
-            # One batch at a time, so that jobs take turns and a cancelled job stops early.
-            for batch in self._batches(texts):
-                embeddings += await asyncio.wrap_future(self._thread.submit(self._embed, batch))
-        finally:
-            self._gauges.running_requests -= 1
-            self._counters.requests += 1
-        listener(Embedded(tuple(embeddings)))
+        if self._encoder.reranks:
+            await self._rerank(decode_rerank_job(body), listener)
+        else:
+            await self._embed(decode_embed_job(body), listener)
 
     async def erase(self) -> None:
         """This worker stores nothing, but it may be the only process that can erase this box."""
@@ -72,6 +66,43 @@ class EncoderWorker:
 
     def stop(self) -> None:
         self._thread.submit(self.ended.set_result, None)
+
+    async def _embed(self, job: Embed, listener: Callable[[Event], None]) -> None:
+        texts = await asyncio.to_thread(lambda: [self._tokens(t, job.truncate) for t in job.texts])
+        listener(Accepted())
+        vectors = await self._run(texts)
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        embeddings = (
+            Embedding(vector.astype("<f4").tobytes(), len(tokens))
+            for vector, tokens in zip(vectors, texts, strict=True)
+        )
+        listener(Embedded(tuple(embeddings)))
+
+    async def _rerank(self, job: Rerank, listener: Callable[[Event], None]) -> None:
+        pairs = await asyncio.to_thread(self._pairs, job)
+        listener(Accepted())
+        scores = await self._run(pairs)
+        listener(Reranked(tuple(scores[:, 0].tolist()), sum(map(len, pairs))))
+
+    async def _run(self, texts: Sequence[list[int]]) -> NDArray[np.float32]:
+        self._gauges.running_requests += 1
+        try:
+            # One batch at a time, so that jobs take turns and a cancelled job stops early.
+            outputs = [
+                await asyncio.wrap_future(self._thread.submit(self._run_batch, batch))
+                for batch in self._batches(texts)
+            ]
+        finally:
+            self._gauges.running_requests -= 1
+            self._counters.requests += 1
+        return np.concatenate(outputs)
+
+    def _pairs(self, job: Rerank) -> list[list[int]]:
+        """As XLM-RoBERTa reads them: `<s> query </s></s> document </s>`."""
+        context = self._encoder.context_tokens
+        query = _cut(self._tokens(job.query, truncate=True), context // 2)
+        documents = (self._tokens(text, truncate=True) for text in job.documents)
+        return [_cut([*query, query[-1], *document[1:]], context) for document in documents]
 
     def _tokens(self, text: str, truncate: bool) -> list[int]:
         context = self._encoder.context_tokens
@@ -81,8 +112,7 @@ class EncoderWorker:
             size = f"{len(tokens)} tokens" if kept == text else f"{len(text)} characters"
             advice = 'split it, or send "truncate": true'
             raise context_exceeded(context, f"An input has {size}: {advice}.")
-        # The last token marks the end of the text, so it is kept.
-        return tokens if len(tokens) <= context else [*tokens[: context - 1], tokens[-1]]
+        return _cut(tokens, context)
 
     def _batches(self, texts: Sequence[list[int]]) -> Iterator[list[list[int]]]:
         most_rows = min(_EFFICIENT_ROWS, self._encoder.context_tokens)
@@ -95,15 +125,16 @@ class EncoderWorker:
             batch.append(tokens)
         yield batch
 
-    def _embed(self, batch: list[list[int]]) -> list[Embedding]:
+    def _run_batch(self, batch: list[list[int]]) -> NDArray[np.float32]:
         started, rows = time.perf_counter(), sum(map(len, batch))
         vectors = self._encoder.embed(batch)
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         seconds = time.perf_counter() - started
         self._token_s += (seconds / rows - self._token_s) * (_SMOOTHING if self._token_s else 1)
         self._counters.prefill_tokens += rows
         self._counters.model_seconds += seconds
-        return [
-            Embedding(vector.astype("<f4").tobytes(), len(tokens))
-            for vector, tokens in zip(vectors, batch, strict=True)
-        ]
+        return vectors
+
+
+def _cut(tokens: list[int], most: int) -> list[int]:
+    """The last token marks the end of the text, so it is kept."""
+    return tokens if len(tokens) <= most else [*tokens[: most - 1], tokens[-1]]

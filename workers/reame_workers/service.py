@@ -51,7 +51,8 @@ async def _check_password(arca: ArcaLink) -> None:
 
 def load_worker(reference: str, config: Config) -> TextWorker | EncoderWorker:
     model, speculative = obtain(reference), config.speculative
-    if not is_nuc(model.path) and read_header(shards(model.path)[0]).embeds:
+    header = None if is_nuc(model.path) else read_header(shards(model.path)[0])
+    if header and (header.embeds or header.reranks):
         return _load_encoder(model, config)
     draft = (
         obtain(speculative.draft_model_path)
@@ -68,7 +69,7 @@ def load_worker(reference: str, config: Config) -> TextWorker | EncoderWorker:
 def _load_encoder(model: LocalModel, config: Config) -> EncoderWorker:
     threads, name = config.model.threads or usable_cores(), config.server.model_id or model.name
     encoder = LlamaEncoder(model.path, config, threads)
-    log.info("embedding model loaded", model=name, context_tokens=encoder.context_tokens)
+    log.info("encoder loaded", model=name, context_tokens=encoder.context_tokens)
     return EncoderWorker(encoder, name, content_digest(model.path), config)
 
 

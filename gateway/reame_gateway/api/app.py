@@ -10,6 +10,7 @@ from reame_gateway.api.middleware import Middleware
 from reame_gateway.api.openai.dialect import OpenAiDialect
 from reame_gateway.api.openai.embedding_routes import EmbeddingRoutes
 from reame_gateway.api.pages import page_routes
+from reame_gateway.api.rerank_routes import RerankRoutes
 from reame_gateway.api.session_routes import SessionRoutes
 from reame_gateway.api.status_routes import StatusRoutes
 from reame_gateway.api.visitors import Visitors
@@ -31,6 +32,7 @@ def build_app(
     routes = [
         *(route for dialect in dialects for route in dialect.routes()),
         *EmbeddingRoutes(resources.embeddings, registry, config.server.timeout_seconds).routes(),
+        *RerankRoutes(resources.reranker, registry, config.server.timeout_seconds).routes(),
         *SessionRoutes(SessionStore(arca), serve, registry).routes(),
         *ConciergeRoutes(concierges).routes(),
         *StatusRoutes(registry, metrics, arca).routes(),

@@ -21,6 +21,7 @@ from reame_gateway.pipeline.retries import Retries
 from reame_gateway.pipeline.session_turns import SessionTurns
 from reame_gateway.pipeline.single_flight import SingleFlight
 from reame_gateway.pipeline.stage import Handler, Stage, compose
+from reame_gateway.reranking import Reranker
 from reame_gateway.routing.registry import Registry
 from reame_gateway.routing.router import Router
 from reame_gateway.routing.worker_client import WorkerClient
@@ -41,6 +42,7 @@ class Resources(NamedTuple):
     router: Router
     workers: WorkerClient
     embeddings: Embeddings
+    reranker: Reranker
 
 
 class Pipeline(NamedTuple):

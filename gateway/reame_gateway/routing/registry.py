@@ -47,7 +47,7 @@ class Registry:
         self._default_model = config.server.model_id
         # The bigger model is for escalation, even if its worker was the first to start.
         self._escalation_model = None if config.escalation.endpoint else config.escalation.model_id
-        self._usual_embedder = config.concierge.embedding_model
+        self._usual_encoder = config.concierge.default_model
         self._start_worker = start_worker
         self._known: dict[str, Heartbeat] = {}
         self._missing_since: dict[str, float] = {}
@@ -98,7 +98,7 @@ class Registry:
             return name
         name = name or self._first_of(kind)
         if name is None and kind == "text":
-            raise unavailable("no_worker", "Only embedding workers are ready. Try again shortly.")
+            raise unavailable("no_worker", "No language model is ready. Try again shortly.")
         if name is None or self._kinds.get(name) != kind:
             raise RequestError(Problem(404, "model_not_found", self._absence(name, kind), "model"))
         return name
@@ -132,13 +132,13 @@ class Registry:
         names = [name for name in self._models if self._kinds[name] == kind]
         return min(
             names,
-            key=lambda name: (name == self._escalation_model, name != self._usual_embedder),
+            key=lambda name: (name == self._escalation_model, name != self._usual_encoder(kind)),
             default=None,
         )
 
     def _absence(self, name: str | None, kind: ModelKind) -> str:
         others = [each for each in self.ready if self._kinds[each] == kind]
-        example = "smollm2-1.7b" if kind == "text" else self._usual_embedder
+        example = "smollm2-1.7b" if kind == "text" else self._usual_encoder(kind)
         advice = f"Use one of: {', '.join(others)}" if others else f"Start a worker for {example}"
         return f"There is no {kind} model{f' {name!r}' if name else ''}. {advice}."
 

@@ -115,11 +115,13 @@ class Tokenizer(Protocol):
 
 
 class Encoder(Protocol):
-    """An embedding model. Any thread may call `tokenize`; only one at a time may call `embed`."""
+    """An embedding model or a reranker. Any thread may `tokenize`; one at a time may `embed`."""
 
     engine: str
     context_tokens: int
     max_texts: int
+    # A reranker's vector has one value: the log-odds that a pair of texts belong together.
+    reranks: bool
 
     def tokenize(self, text: str) -> list[int]:
         """Includes the tokens that mark the text's start and end."""

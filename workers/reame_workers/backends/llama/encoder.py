@@ -1,4 +1,4 @@
-"""Runs an embedding model on llama.cpp."""
+"""Runs an embedding model or a reranker on llama.cpp."""
 
 import ctypes
 import unicodedata
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from reame.config.settings import Config
 from reame.errors import UserError
+from reame.models.gguf_header import read_header
 from reame.models.llama_log import first_error
 from reame_workers.backends.llama.loading import ENGINE, keep_threads, load_weights
 from reame_workers.backends.llama.tokenizer import tokenize
@@ -26,6 +27,7 @@ class LlamaEncoder:
 
     def __init__(self, path: Path, config: Config, threads: int) -> None:
         model = load_weights(path, config.memory)
+        self.reranks = read_header(path).reranks
         trained = llama_cpp.llama_model_n_ctx_train(model)
         self.context_tokens = min(trained, config.model.context_length or _LONGEST_DEFAULT_CONTEXT)
         params = llama_cpp.llama_context_default_params()
@@ -34,9 +36,11 @@ class LlamaEncoder:
         params.n_threads = params.n_threads_batch = threads
         params.embeddings = params.kv_unified = True
         params.offload_kqv = params.op_offload = False
+        if self.reranks:
+            params.pooling_type = llama_cpp.LLAMA_POOLING_TYPE_RANK
         context = llama_cpp.llama_init_from_model(model, params)
         if not context:
-            raise UserError(f"llama.cpp cannot run this embedding model ({first_error()})")
+            raise UserError(f"llama.cpp cannot run this encoder ({first_error()})")
         keep_threads(context, threads)
         vocab, batch = (
             llama_cpp.llama_model_get_vocab(model),
@@ -44,7 +48,7 @@ class LlamaEncoder:
         )
         assert vocab and batch
         self._context, self._vocab, self._batch = context, vocab, batch
-        self._size = llama_cpp.llama_model_n_embd_out(model)
+        self._size = 1 if self.reranks else llama_cpp.llama_model_n_embd_out(model)
         self._word_pieces = llama_cpp.llama_vocab_type(vocab) == llama_cpp.LLAMA_VOCAB_TYPE_WPM
 
     def tokenize(self, text: str) -> list[int]:

@@ -1,0 +1,45 @@
+"""Has an embedding model's or a reranker's workers do jobs, in turn."""
+
+import contextlib
+from typing import TypeVar
+
+from reame.protocol.events import Embedded, Reranked
+from reame.protocol.heartbeats import Heartbeat
+from reame.protocol.jobs import EncoderJob
+from reame.protocol.stats import GatewayCounters
+from reame_gateway.routing.failover import Failover
+from reame_gateway.routing.registry import Registry
+from reame_gateway.routing.router import Router
+from reame_gateway.routing.worker_client import WorkerClient, WorkerError
+
+# So that a reply is one line of modest size, and a long list lets other requests in between.
+TEXTS_PER_JOB = 64
+
+_Result = TypeVar("_Result", Embedded, Reranked)
+
+
+class EncoderJobs:
+    def __init__(
+        self, registry: Registry, router: Router, workers: WorkerClient, counters: GatewayCounters
+    ) -> None:
+        self._registry = registry
+        self._router = router
+        self._workers = workers
+        self._counters = counters
+
+    async def run(
+        self, model: str, job: EncoderJob, result: type[_Result]
+    ) -> tuple[Heartbeat, _Result]:
+        """The worker that did the job, and its result. If one fails, another is tried."""
+        failover = Failover(self._registry, model)
+        while True:
+            worker = self._router.next_in_turn(model, failover.excluded)
+            try:
+                async with contextlib.aclosing(self._workers.run(worker, job)) as events:
+                    async for event in events:
+                        if isinstance(event, result):
+                            return worker, event
+            except WorkerError as error:
+                if not await failover.may_retry(error):
+                    raise
+                self._counters.retries += 1
