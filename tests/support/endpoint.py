@@ -8,10 +8,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.answer(200, json.dumps({"data": [{"id": "big", "owned_by": "someone"}]}).encode())
+        self.answer(200, json.dumps({"data": self.server.models}).encode())
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.request.headers = self.headers
+        self.server.request.body = self.rfile.read(int(self.headers["Content-Length"]))
+        body = json.loads(self.server.request.body)
         self.server.calls.append((self.path, self.headers, body))
         self.answer(*self.server.behave(body))
 
@@ -27,6 +29,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 class Endpoint(ThreadingHTTPServer):
     """`behave` turns a request's body into a status and a reply; `calls` lists the requests."""
+
+    models = ({"id": "big", "owned_by": "someone"},)
+    # For `behave`: the headers and the exact bytes of the request that it is answering.
+    request = threading.local()
 
     @property
     def url(self):
