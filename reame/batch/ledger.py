@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from reame.batch.rows import Json, Record, Result
+from reame.batch.rows import Json, Result
 from reame.errors import UserError
 from reame.system.files import open_private
+from reame.text.cells import Record
 
 _FORMAT_VERSION = 1
 _SCHEMA = f"""

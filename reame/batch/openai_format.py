@@ -9,9 +9,10 @@ from typing import Literal, TextIO
 
 import msgspec
 
-from reame.batch.json_lines import holds_json, read_json_lines
-from reame.batch.rows import Call, Json, Record, Result
+from reame.batch.rows import Call, Json, Result
 from reame.errors import UserError
+from reame.text.cells import Record
+from reame.text.tables import TableFile
 
 
 class _Line(msgspec.Struct):
@@ -22,8 +23,8 @@ class _Line(msgspec.Struct):
 
 
 class OpenAiFormat:
-    def __init__(self, source: Path, output: Path) -> None:
-        lines = read_json_lines(source) if holds_json(source) else ()
+    def __init__(self, source: TableFile, output: Path) -> None:
+        lines = source.table().records() if source.is_json else ()
         if not any("custom_id" in line.cells or "body" in line.cells for line in lines):
             raise UserError(
                 f"{source} is not in OpenAI's Batch format: "
@@ -42,7 +43,7 @@ class OpenAiFormat:
         return None
 
     def plan(self) -> Iterator[tuple[Record, Json | None]]:
-        for number, cells, fault in _with_repeats_marked(read_json_lines(self._source)):
+        for number, cells, fault in _with_repeats_marked(self._source.table().records()):
             record = Record(number, {"custom_id": cells.get("custom_id")}, fault)
             try:
                 line = msgspec.convert(cells, _Line)

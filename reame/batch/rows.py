@@ -3,17 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol, TextIO
 
+from reame.text.cells import Record
+
 Json = dict[str, Any]
-
-
-class Record(NamedTuple):
-    """One row of the input file."""
-
-    # Where it starts, counted from 1.
-    line: int
-    cells: Json
-    # Why it cannot be used.
-    fault: str | None = None
 
 
 class Call(NamedTuple):

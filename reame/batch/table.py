@@ -10,11 +10,12 @@ from typing import TextIO
 
 import msgspec
 
-from reame.batch.csv_rows import read_delimited
-from reame.batch.json_lines import holds_json, read_json_lines
-from reame.batch.rows import Call, Json, Record, Result
-from reame.batch.template import Template, as_text, find_column
+from reame.batch.rows import Call, Json, Result
+from reame.batch.template import Template
 from reame.errors import UserError
+from reame.text.cells import Record, as_text, find_column
+from reame.text.headers import MissingColumnError
+from reame.text.tables import TableFile
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
@@ -36,7 +37,7 @@ class Question:
 
 
 class TableFormat:
-    def __init__(self, source: Path, output: Path, question: Question) -> None:
+    def __init__(self, source: TableFile, output: Path, question: Question) -> None:
         self._source = source
         self._question = question
         self._template = Template(question.prompt)
@@ -65,9 +66,13 @@ class TableFormat:
 
     def plan(self) -> Iterator[tuple[Record, Json | None]]:
         fields, source = self._template.fields, self._source
-        for record in (
-            read_json_lines(source) if holds_json(source) else read_delimited(source, fields)
-        ):
+        try:
+            table = source.table(fields)
+        except MissingColumnError as error:
+            raise UserError(
+                f"--prompt names {{{error.column}}}, but {source} has no such column. {error.found}"
+            ) from None
+        for record in table.records():
             self._columns |= dict.fromkeys(record.cells)
             try:
                 yield (

@@ -1,33 +1,13 @@
 """The prompt of a batch, with a `{column}` for each value that a row fills in."""
 
 import re
-import unicodedata
-from collections.abc import Iterable
-
-import msgspec
 
 from reame.batch.rows import Json
 from reame.errors import UserError
+from reame.text.cells import find_column, plain_text
 
 # Braces around a quote or a line break, as in an example of JSON, are plain text.
 _FIELD = re.compile(r"\{\{([^{}\"'\n]+)\}\}|\{(\s*[^{}\"'\s][^{}\"\n]*)\}")
-
-
-def column_key(name: str) -> str:
-    """Equal for two spellings of one heading: `Product Name`, `product_name`."""
-    plain = unicodedata.normalize("NFKC", name).casefold()
-    return re.sub(r"[\s_\u200b\ufeff-]+", "", plain)
-
-
-def find_column(name: str, columns: Iterable[str]) -> str | None:
-    matching = [column for column in columns if column_key(column) == column_key(name)]
-    return name if name in matching else next(iter(matching), None)
-
-
-def as_text(value: object) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 class Template:
@@ -46,8 +26,7 @@ class Template:
             column = field if field in cells else find_column(field, cells)
             if column is None:
                 raise ValueError(f"it has no {field!r}")
-            text = unicodedata.normalize("NFC", as_text(cells[column]))
-            values[field] = re.sub("\r\n?", "\n", text).strip()
+            values[field] = plain_text(cells[column])
         if not any(values.values()):
             raise ValueError(f"its {' and '.join(map(repr, self.fields))} is empty")
         return _FIELD.sub(lambda m: values[m[2].strip()] if m[2] else f"{{{m[1]}}}", self._text)

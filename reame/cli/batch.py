@@ -25,6 +25,7 @@ from reame.models.gguf_file import content_digest
 from reame.models.library import identify, obtain
 from reame.system.network import api_base
 from reame.text.decoding import decode_argument, read_text
+from reame.text.tables import TableFile
 
 if TYPE_CHECKING:
     from reame.batch.runner import Server
@@ -57,6 +58,9 @@ _FILE = click.Path(path_type=Path)
 @click.option(
     "--limit", type=click.IntRange(1, sys.maxsize), metavar="N", help="Only the first N rows."
 )
+@click.option("--sheet", metavar="NAME", help="Which sheet of an .xlsx input to read.")
+@click.option("--encoding", metavar="NAME", help="The input's encoding. Default: detected.")
+@click.option("--no-header", is_flag=True, help="The input's columns are named 1, 2, 3 and so on.")
 @engine_option
 @config_option
 def batch(
@@ -71,13 +75,16 @@ def batch(
     temp: float | None,
     best_of: int | None,
     limit: int | None,
+    sheet: str | None,
+    encoding: str | None,
+    no_header: bool,
     engine: str | None,
     config_file: Path | None,
 ) -> None:
     """Answer every row of INPUT. Stopped at any moment, the same command resumes.
 
-    INPUT is CSV, TSV or JSON Lines; without --prompt, it is in OpenAI's Batch format. The exit
-    status is 3 if some rows failed and the others were answered.
+    INPUT is CSV, TSV, .xlsx or JSON Lines; without --prompt, it is in OpenAI's Batch format. The
+    exit status is 3 if some rows failed and the others were answered.
     """
     from reame.batch.openai_format import OpenAiFormat
     from reame.batch.rows import Format
@@ -86,6 +93,7 @@ def batch(
 
     config = load_config(config_file, {"model.path": model, "model.engine": engine})
     _check_files(source, output)
+    table = TableFile(source, sheet=sheet, encoding=encoding, has_header=not no_header)
     form: Format
     if prompt is not None:
         question = Question(
@@ -96,11 +104,11 @@ def batch(
             temp or 0.0,
             best_of or 1,
         )
-        form = TableFormat(source, output, question)
+        form = TableFormat(table, output, question)
     elif any(flag is not None for flag in (system, schema, max_tokens, temp, best_of)):
         raise UserError("--system, --schema, --max-tokens, --temp and --best-of go with --prompt")
     else:
-        form = OpenAiFormat(source, output)
+        form = OpenAiFormat(table, output)
     job = Batch(source, output, form)
     if server:
         remote = Server(

@@ -1,1 +1,1 @@
-"""Text as people save it and read it: encodings, CSV, and tables for a terminal."""
+"""Text as people save it and read it: encodings, tables in files, and tables for a terminal."""

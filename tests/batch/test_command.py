@@ -12,6 +12,7 @@ from bench.processes import REAME, Process
 from reame.batch.ledger import open_ledger
 from reame.batch.rows import Result
 from reame.batch.table import Question, TableFormat
+from reame.text.tables import TableFile
 from tests.support.servers import assert_one_line, reame, serving
 
 SCHEMA = {"properties": {"tag": {"enum": ["=fruit", "=tool"]}, "sku": {"const": -5}}}
@@ -163,7 +164,7 @@ def test_memory_does_not_grow_with_the_rows_and_like_prompts_go_together(folder)
         source.write_text(
             "name\n" + "".join(f"{'ab'[n % 2]} {n} {'x' * 99}\n" for n in range(count))
         )
-        form = TableFormat(source, output, Question("{name}", None, None, 9, 0, 1))
+        form = TableFormat(TableFile(source), output, Question("{name}", None, None, 9, 0, 1))
         answer, starts = Result(200, {"choices": [{"message": {"content": "t"}}]}), [0, ""]
         tracemalloc.start()
         with open_ledger(folder / f"{count}.progress") as ledger, output.open("w") as file:

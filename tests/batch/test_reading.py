@@ -7,11 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reame.batch.csv_rows import read_delimited
-from reame.batch.json_lines import read_json_lines
 from reame.batch.table import Question, TableFormat, inert
 from reame.batch.template import Template
 from reame.errors import UserError
+from reame.text.tables import TableFile
 
 CLEAN = 'sku,description\n007,"Café, ""crème"" €5"\n008,"two\nlines"\n'
 ROWS = [["007", 'Café, "crème" €5'], ["008", "two\nlines"]]
@@ -19,10 +18,10 @@ ROWS = [["007", 'Café, "crème" €5'], ["008", "two\nlines"]]
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, reader=lambda path: read_delimited(path, ["description"])):
-        path = tmp_path / "rows.csv"
+    def read(content, name="rows.csv"):
+        path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return list(reader(path))
+        return list(TableFile(path).table(["description"]).records())
 
     return read
 
@@ -51,7 +50,8 @@ def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separa
     text, path = io.StringIO(), tmp_path_factory.getbasetemp() / "written.csv"
     csv.writer(text, delimiter=separator).writerows([("sku", "description"), *rows])
     path.write_text(text.getvalue(), newline="")
-    assert [tuple(each.cells.values()) for each in read_delimited(path, ["description"])] == rows
+    records = TableFile(path).table(["description"]).records()
+    assert [tuple(each.cells.values()) for each in records] == rows
 
 
 def test_one_column_keeps_its_commas_and_a_pasted_row_its_accents(read):
@@ -76,7 +76,7 @@ def test_a_last_column_without_a_name_is_kept(read):
 
 
 def test_a_missing_value_from_pandas_is_null(read):
-    (record,) = read('{"a": "NaN \\" NaN", "b": NaN}', read_json_lines)
+    (record,) = read('{"a": "NaN \\" NaN", "b": NaN}', "rows.jsonl")
     assert record.cells == {"a": 'NaN " NaN', "b": None}
 
 
@@ -89,7 +89,9 @@ def test_a_missing_value_from_pandas_is_null(read):
     ],
 )
 def test_a_schema_is_closed_only_where_each_field_has_its_column(tmp_path, schema, columns):
-    form = TableFormat(tmp_path, tmp_path / "out.csv", Question("{a}", None, schema, 9, 0, 1))
+    form = TableFormat(
+        TableFile(tmp_path), tmp_path / "out.csv", Question("{a}", None, schema, 9, 0, 1)
+    )
     form.write([], file := io.StringIO(), faulty=False)
     sent = form.call({"prompt": "p"}).body["response_format"]["json_schema"]["schema"]
     assert (file.getvalue().strip(), "additionalProperties" in sent) == (columns, columns == "k")
@@ -121,14 +123,14 @@ def test_a_file_that_cannot_be_used_says_why(read, content, words):
 
 
 def test_json_lines_go_on_past_a_bad_one(read):
-    records = read('\ufeff{"id": 123456789012345678901}\n\n{"id": \n[1]\n', read_json_lines)
+    records = read('\ufeff{"id": 123456789012345678901}\n\n{"id": \n[1]\n', "rows.jsonl")
     assert [(r.line, r.cells, bool(r.fault)) for r in records] == [
         (1, {"id": 123456789012345678901}, False),
         (3, {}, True),
         (4, {}, True),
     ]
     with pytest.raises(UserError, match="one object on each line"):
-        read('[\n{"id": 1}\n]', read_json_lines)
+        read('[\n{"id": 1}\n]', "rows.jsonl")
 
 
 def test_only_column_names_are_filled_in_and_only_once():
