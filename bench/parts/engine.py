@@ -94,7 +94,9 @@ def _limits(file: NucFile, directory: Path) -> list[Figure]:
         tensors["token_embd.weight"].offset if "output.weight" in tensors else len(file.body)
     )
     products = sum(
-        math.prod(slot.shape) for name, slot in shape.slots().items() if name.startswith("blk.")
+        math.prod(slot.shape)
+        for name, slot in shape.tensor_specs().items()
+        if name.startswith("blk.")
     )
     return [
         Figure(_PREFILL, products_per_s / products, "tok/s"),

@@ -97,7 +97,8 @@ class Architecture(msgspec.Struct):
             writer.add_rope_scaling_factor(self.rope.factor)
 
     def rope_divisors(self) -> NDArray[np.float32] | None:
-        """Llama 3 slows long rotations by `factor`, keeps short ones, and blends between."""
+        """Llama 3's RoPE scaling: it divides low frequencies by `factor`, keeps high ones, and
+        interpolates between them."""
         rope = self.rope
         if rope.kind != "llama3":
             return None
@@ -115,7 +116,7 @@ def read_family(folder: Path) -> str:
 
 
 def read_architecture(folder: Path) -> Architecture:
-    """Reads config.json, and refuses what would convert to a model with other answers."""
+    """Reads config.json, and refuses features that the conversion would get wrong."""
     family, model = read_family(folder), read_json(folder / "config.json", Architecture)
     ropes = ("default", "linear", "llama3") if family == "llama" else ("default", "linear")
     for unsupported, feature in [

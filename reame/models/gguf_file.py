@@ -11,7 +11,7 @@ SHARD = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
 
 
 def shards(path: Path) -> list[Path]:
-    """All the files of the model that `path` is, or is a part of."""
+    """All the files of a model, given any one of them."""
     match = SHARD.search(path.name)
     if not match:
         return [path]

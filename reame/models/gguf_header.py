@@ -1,6 +1,6 @@
 """Reads a GGUF's settings and its list of tensors.
 
-The gguf package takes seconds over a vocabulary, which this only steps across.
+The gguf package takes seconds to parse a vocabulary. This reader skips over it.
 """
 
 import math

@@ -95,7 +95,7 @@ def obtain(reference: str) -> LocalModel:
 
 
 def convert(reference: str, output: Path, quant: str | None) -> None:
-    """Writes the model to `output` as one file, from the most precise weights to be had."""
+    """Writes the model to `output` as one file, from the most precise weights available."""
     source = identify(reference)
     if isinstance(source, Path) and is_nuc(source):
         raise UserError("a .nuc file is not converted further: name the model that it came from")
@@ -106,17 +106,17 @@ def convert(reference: str, output: Path, quant: str | None) -> None:
 
 def _convert_to_nuc(source: Path | Remote, output: Path, quant: str | None) -> None:
     from reame.models.nuc.conversion import write_nuc
-    from reame.models.nuc.source import Source
+    from reame.models.nuc.source import GgufSource
 
     if isinstance(source, Remote) and quant in (None, source.quant):
-        write_nuc(Source(installed_file(source) or _install(source)), output)
+        write_nuc(GgufSource(installed_file(source) or _install(source)), output)
     elif isinstance(source, Path) and source.is_file() and quant is None:
-        write_nuc(Source(source), output)
+        write_nuc(GgufSource(source), output)
     else:
         quantized = output.with_name(f".{output.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
         try:
             _convert_to_gguf(source, quantized, quant)
-            write_nuc(Source(quantized), output)
+            write_nuc(GgufSource(quantized), output)
         finally:
             quantized.unlink(missing_ok=True)
 
@@ -151,7 +151,7 @@ def _install(remote: Remote) -> Path:
 
     with _staging(remote) as staging:
         if installed := installed_file(remote):
-            return installed  # By the process that held the lock before us.
+            return installed  # Another process installed it while this one waited for the lock.
         weights = _download(remote, staging)
         whole = private_directory(staging / "whole")
         if weights.is_dir():
@@ -182,7 +182,7 @@ def _download(remote: Remote, staging: Path) -> Path:
 
 @contextlib.contextmanager
 def _staging(remote: Remote) -> Iterator[Path]:
-    """A work folder that one process holds at a time. Finished downloads outlive a failure."""
+    """A locked work folder. After a failure, its finished downloads are kept for the next try."""
     parent = private_directory(remote.directory.parent / ".partial")
     staging = parent / remote.directory.name
     with locked(parent / f"{staging.name}.lock"):

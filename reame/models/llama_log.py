@@ -26,14 +26,14 @@ _callback = llama_cpp.llama_log_callback(_on_log)
 
 
 def start_llama() -> None:
-    """Readies llama.cpp for a call whose failure `first_error` can then explain."""
+    """Initializes llama.cpp and clears the recorded errors, so that `first_error` is current."""
     llama_cpp.llama_log_set(_callback, ctypes.c_void_p(0))
     llama_cpp.llama_backend_init()
     _errors.clear()
 
 
 def first_error() -> str:
-    """The root cause: the errors after it only say that its callers failed too."""
+    """The first error is the root cause. Later ones only say that its callers failed too."""
     if not _errors:
         return "llama.cpp gave no reason"
     return " ".join(_errors[0].split(": ", 1)[-1].split())

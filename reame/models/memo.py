@@ -20,13 +20,13 @@ def states_of(files: Iterable[Path]) -> list[tuple[int, ...]]:
 
 
 def remembered(key: object, digest: Callable[[], str]) -> str:
-    """`digest` gives 64 hexadecimal digits, which depend on the `repr` of `key` alone."""
+    """Returns `digest()`, cached on disk under the `repr` of `key`. It must be 64 hex digits."""
     memo = home() / "models" / ".digests" / hashlib.sha256(repr(key).encode()).hexdigest()
     with contextlib.suppress(OSError, UnicodeDecodeError):
         if re.fullmatch("[0-9a-f]{64}", known := memo.read_text()):
             return known
     found = digest()
-    # A full or read-only home only costs working it out again at the next start.
+    # If the home is full or read-only, the digest is computed again at the next start.
     with contextlib.suppress(OSError, UserError):
         private_directory(memo.parent)
         with replacing(memo) as partial:

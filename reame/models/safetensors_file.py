@@ -69,7 +69,8 @@ def _list_file(path: Path) -> dict[str, StoredTensor]:
         raise damaged from None
     tensors = {}
     for name, record in records.items():
-        if name.endswith("position_ids"):  # A counter that BERT saved beside its weights.
+        # BERT checkpoints include this buffer, which is not a weight.
+        if name.endswith("position_ids"):
             continue
         if record.dtype not in _STORAGE:
             raise UserError(

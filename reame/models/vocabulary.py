@@ -13,8 +13,8 @@ _WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS|"
     r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-# llama.cpp knows each way of splitting text by a name. A wrong name would load and then
-# tokenize differently from training, so anything not listed here is refused.
+# llama.cpp identifies each pre-tokenizer by name. With a wrong name the model would load but
+# tokenize differently from its training, so anything not listed here is refused.
 _SPLITTERS = {
     ("gpt-2 words",): "gpt-2",
     ("single digits", "gpt-2 words"): "smollm",

@@ -36,16 +36,16 @@ class ByteTokenizer:
         return bytes([token]) if token < END else b""
 
 
-def babble(tokens, state):
+def random_letters(tokens, state):
     """Letters that depend on every token before them, and so expose any wrong KV."""
     logits = np.full(ByteTokenizer.size, -30, np.float32)
     logits[97:123] = np.random.default_rng(state).normal(size=26) * 3
     return logits
 
 
-def parrot(tokens, state):
-    """Like babble, but it mostly goes on as it did after the same three tokens."""
-    logits = babble(tokens, state)
+def repetitive(tokens, state):
+    """Like `random_letters`, but it usually repeats what followed the same three tokens."""
+    logits = random_letters(tokens, state)
     text = bytes(min(token, 255) for token in tokens)
     earlier = text.rfind(text[-3:], 0, len(text) - 1)
     if earlier >= 0 and state % 8 and tokens[earlier + 3] < END:
@@ -84,7 +84,14 @@ def replying(*answers):
 
 class ScriptedBackend:
     def __init__(
-        self, model=babble, *, cells=4096, context=1024, parallel=4, slots=12, rewindable=True
+        self,
+        model=random_letters,
+        *,
+        cells=4096,
+        context=1024,
+        parallel=4,
+        slots=12,
+        rewindable=True,
     ):
         self.traits = Traits(
             engine="scripted/1",

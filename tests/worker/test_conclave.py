@@ -7,14 +7,16 @@ from reame.protocol.jobs import Constraint, Sampling
 from reame.protocol.prompts import Message
 from reame_workers.engine import conclave
 from tests.support.rig import Rig, plain_rig
-from tests.support.scripted import ScriptedBackend, parrot, replying
+from tests.support.scripted import ScriptedBackend, repetitive, replying
 
 ASK = (Message("user", "How many? " * 8),)
 SEEDED = Sampling(temperature=1, seed=7)
 
 
 def ballots(*texts):
-    return [conclave.cast(n, len(text), Text(text), whole=True) for n, text in enumerate(texts)]
+    return [
+        conclave.make_ballot(n, len(text), Text(text), whole=True) for n, text in enumerate(texts)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -53,9 +55,9 @@ def test_prose_elects_the_text_most_like_the_others_and_other_ties_the_request_a
 
 
 def test_a_blank_or_unfinished_answer_has_no_vote():
-    assert conclave.cast(0, 1, Text(" "), whole=True) is None
-    assert conclave.cast(0, 9, Text("First we add 2 and 3"), whole=False) is None
-    assert conclave.cast(0, 1, Text("Yes"), whole=False)
+    assert conclave.make_ballot(0, 1, Text(" "), whole=True) is None
+    assert conclave.make_ballot(0, 9, Text("First we add 2 and 3"), whole=False) is None
+    assert conclave.make_ballot(0, 1, Text("Yes"), whole=False)
 
 
 @pytest.mark.parametrize("rewindable", [True, False])
@@ -76,7 +78,7 @@ def test_the_prompt_is_read_once_and_the_candidates_share_each_step(rewindable, 
 
 def test_more_candidates_than_the_batch_or_the_pool_holds_give_the_same_answers():
     runs = [
-        Rig(ScriptedBackend(parrot, **size)).ask(ASK, 60, SEEDED, choices=6, candidates=6)
+        Rig(ScriptedBackend(repetitive, **size)).ask(ASK, 60, SEEDED, choices=6, candidates=6)
         for size in ({"parallel": 8}, {"parallel": 1}, {"parallel": 8, "cells": 200})
     ]
     assert len({tuple(run.whole(choice) for choice in range(6)) for run in runs}) == 1

@@ -106,7 +106,7 @@ def test_the_archive_keeps_to_its_budget_and_keeps_the_newest(tmp_path):
     assert kept == list(range(1000 - len(kept), 1000))
 
 
-def taught(seconds_of):
+def fitted_cost(seconds_of):
     cost = StepCost(Pace(0.02, 0.05), efficient_rows=64)
     for _ in range(20):
         for rows in (1, 1, 1, 2, 3, 4, 5, 8, 12, 16):
@@ -118,15 +118,15 @@ def test_the_cost_model_learns_that_four_rows_can_cost_less_than_three():
     def tiled(rows):
         return 0.02 + 0.07 * (rows // 4) + 0.03 * (rows % 4)
 
-    predicted = taught(tiled).seconds(
+    predicted = fitted_cost(tiled).seconds(
         [BatchShape().joined(rows, rows, 500) for rows in (1, 3, 4, 16)]
     )
     assert predicted == pytest.approx([tiled(rows) for rows in (1, 3, 4, 16)], rel=0.1)
 
 
 @pytest.mark.parametrize(("chances", "taken"), [([0.9, 0.6, 0.3], 2), ([0.3], 0), ([0.5] * 9, 4)])
-def test_a_guess_is_sent_when_it_should_save_more_than_its_row_costs(chances, taken):
-    cost = taught(lambda rows: 0.03 + 0.02 * rows)
+def test_a_draft_token_is_sent_when_it_should_save_more_than_its_row_costs(chances, taken):
+    cost = fitted_cost(lambda rows: 0.03 + 0.02 * rows)
     options = [DraftOption(0, 1, 500, probability) for probability in chances]
     # The step is already rich in forced tokens, which must not raise the bar.
     batch = BatchShape().joined(8, 1, 500)

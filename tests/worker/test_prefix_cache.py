@@ -139,7 +139,7 @@ def test_many_short_requests_do_not_push_a_document_out_of_ram():
     assert rig.ask(DOCUMENT + "?").end.cached_tokens >= len(DOCUMENT)
 
 
-class TestModelsThatCannotBeCut:
+class TestModelsThatCannotBeRewound:
     @staticmethod
     def rig():
         return Rig(ScriptedBackend(rewindable=False))

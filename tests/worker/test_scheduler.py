@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from reame.protocol.events import Finished
 from reame.protocol.jobs import Sampling
 from tests.support.rig import Rig, plain_rig
-from tests.support.scripted import ScriptedBackend, parrot
+from tests.support.scripted import ScriptedBackend, repetitive
 
 NO_DRAFTS = {"enabled": False}
 
@@ -135,7 +135,7 @@ ARRIVALS = st.lists(
 def test_no_mix_of_traffic_changes_an_answer_or_leaks_a_cell(
     tmp_path_factory, arrivals, rewindable
 ):
-    backend = ScriptedBackend(parrot, cells=256, slots=6, rewindable=rewindable)
+    backend = ScriptedBackend(repetitive, cells=256, slots=6, rewindable=rewindable)
     rig = Rig(backend, cache={"block_tokens": 8, "directory": str(tmp_path_factory.mktemp("kv"))})
     runs = []
     for parts, max_tokens, temperature, fate, pause in arrivals:
@@ -146,14 +146,14 @@ def test_no_mix_of_traffic_changes_an_answer_or_leaks_a_cell(
         runs[-1][0].sequence.cancelled = fate == "cancel"
     rig.finish()
     for run, job, fate in runs:
-        expected = "" if fate == "warm" else plain_rig(ScriptedBackend(parrot)).ask(*job).text
+        expected = "" if fate == "warm" else plain_rig(ScriptedBackend(repetitive)).ask(*job).text
         assert run.end
         assert expected.startswith(run.text) if fate == "cancel" else run.text == expected
     rig.worker._cache.forget()
     assert backend.free_cells == 256
 
 
-def test_an_answer_that_nobody_reads_along_comes_in_few_events():
+def test_an_answer_that_is_not_streamed_comes_in_few_events():
     run = Rig(speculative=NO_DRAFTS).ask("go", 40, streamed=False)
     assert run.text == alone("go", 40)
     assert [len(event.text) for event in run.events[:-1]] == [1, 16, 16, 7]

@@ -1,4 +1,4 @@
-"""A dictated answer: the model's logprobs of a given text."""
+"""A scored continuation: the model's logprobs of a given text."""
 
 import numpy as np
 import pytest
@@ -34,7 +34,7 @@ def test_each_token_is_scored_whatever_is_cached_batched_or_preempted(pairs, rew
             assert run.text == text and scored == pytest.approx(logprobs_of(prompt, text))
 
 
-def test_it_is_read_like_a_prompt_and_teaches_the_drafts_nothing():
+def test_it_is_read_like_a_prompt_and_adds_nothing_to_the_archive():
     rig = Rig()
     rig.backend.batches.clear()
     rig.ask("Fact:", continuation="How much is it to trim a beard?")

@@ -11,7 +11,13 @@ from reame.protocol.events import Finished
 from reame.protocol.jobs import Constraint, Sampling
 from reame_workers.drafting.draft_model import DraftModel
 from tests.support.rig import Rig, plain_rig
-from tests.support.scripted import ByteTokenizer, ScriptedBackend, babble, parrot, reciting
+from tests.support.scripted import (
+    ByteTokenizer,
+    ScriptedBackend,
+    random_letters,
+    reciting,
+    repetitive,
+)
 
 SENTENCE = "the quick brown fox jumps over the lazy dog while five wizards box"
 WORD = {"type": "string", "pattern": "^[a-e]{1,6}$"}
@@ -56,7 +62,7 @@ def steps_for(rig, *args, **fields):
 @settings(max_examples=60)
 @given(st.lists(JOBS, min_size=1, max_size=3))
 def test_the_output_is_token_identical_with_speculation_on_and_off(jobs):
-    rig, plain = Rig(ScriptedBackend(parrot)), plain_rig(ScriptedBackend(parrot))
+    rig, plain = Rig(ScriptedBackend(repetitive)), plain_rig(ScriptedBackend(repetitive))
     for _ in range(2):
         runs = [rig.submit(**job) for job in jobs]
         rig.finish()
@@ -89,7 +95,7 @@ def test_a_stop_a_limit_and_a_cancellation_hold_in_the_middle_of_a_draft():
     assert rig.ask(f"say it>{run.text}", 99).text == SENTENCE[len(run.text) :]
 
 
-def test_forced_tokens_take_no_step_and_the_opening_rides_with_the_prompt():
+def test_forced_tokens_take_no_step_and_the_opening_is_read_with_the_prompt():
     rig = Rig(
         cache={"enabled": False}, speculative={"corpus": False, "lookup": False, "forms": False}
     )
@@ -108,7 +114,7 @@ def test_an_answer_that_is_decided_from_the_start_takes_no_step():
     assert (run.text, run.end.reasons, rig.counters.steps) == ("only", ("stop",), 0)
 
 
-def test_logprobs_turn_the_shortcuts_off():
+def test_logprobs_turn_forced_tokens_off():
     rig = Rig()
     run = rig.ask("go", 99, constraint=SCHEMA, logprobs=0)
     assert sum(len(event.logprobs) for event in run.events[:-1]) == len(run.answer)
@@ -155,7 +161,7 @@ def test_the_archive_survives_a_restart_and_keeps_salts_apart():
 
 class TestController:
     def test_it_stops_when_drafts_are_wrong_and_comes_back_by_itself(self):
-        rig = Rig(ScriptedBackend(babble, context=4096))
+        rig = Rig(ScriptedBackend(random_letters, context=4096))
         rig.cost = (0.7, 0.3)
         for n in range(6):
             rig.ask(f"noise {n}", 150)
@@ -165,7 +171,7 @@ class TestController:
         rig.backend.model = reciting(SENTENCE)
         assert [steps_for(rig, "say it>", 99) for _ in range(3)][-1] < 20
 
-    def test_it_learns_that_rows_have_become_dear_and_then_cheap_again(self):
+    def test_it_learns_that_rows_have_become_costly_and_then_cheap_again(self):
         def drafted_share(cost):
             rig.cost, proposed = cost, []
             for n in range(15):
@@ -173,14 +179,14 @@ class TestController:
                 proposed.append(rig.drafts("proposed"))
             return (proposed[-1] - proposed[-6]) / 500
 
-        rig = Rig(ScriptedBackend(parrot))
+        rig = Rig(ScriptedBackend(repetitive))
         assert drafted_share((0.9, 0.1)) > 0.25
         assert drafted_share((0.02, 0.98)) < 0.05
         assert drafted_share((0.9, 0.1)) > 0.25
 
     def test_it_drafts_less_when_many_users_already_share_each_step(self):
         def drafted(users):
-            rig = Rig(ScriptedBackend(parrot), speculative={"corpus": False})
+            rig = Rig(ScriptedBackend(repetitive), speculative={"corpus": False})
             rig.cost = (0.75, 0.25)
             rig.ask("abcabc", 300)
             for n in range(8):
@@ -207,8 +213,8 @@ class TestController:
             rig.ask(">", 99)
         assert max(rows for (rows,) in rig.backend.batches[2:]) == 4
 
-    def test_a_model_that_cannot_be_cut_gets_forced_tokens_but_no_drafts(self):
-        rig = Rig(ScriptedBackend(parrot, rewindable=False))
+    def test_a_model_that_cannot_be_rewound_gets_forced_tokens_but_no_drafts(self):
+        rig = Rig(ScriptedBackend(repetitive, rewindable=False))
         for _ in range(2):
             rig.ask("abcabc", 99, constraint=SCHEMA)
         assert rig.counters.forced_tokens and not rig.worker.stats().drafts

@@ -10,7 +10,7 @@ from reame.errors import RequestError
 from reame.protocol.events import CallPiece
 from reame.protocol.jobs import Constraint, Sampling
 from reame.protocol.prompts import Message, Tool, Toolbox, ToolCall
-from reame_workers.markup import TAGS, Markup, spell_call
+from reame_workers.markup import TAGS, Markup, format_call
 from reame_workers.text.prompts import PromptBuilder
 from reame_workers.text.reply import ReplyReader
 from tests.support.rig import Rig, job_of
@@ -21,7 +21,7 @@ CITY = {"type": "object", "properties": {"city": {"$ref": "#/$defs/c"}}, "requir
 WEATHER = Tool("weather", json.dumps(CITY | {"$defs": {"c": {"enum": ["Rome", "Oslo"]}}}), "Looks.")
 NOTE = Tool("note", '{"properties": {"text": {"type": "string", "format": "unheard-of"}}}')
 TOOLS = (WEATHER, NOTE)
-ROME = spell_call("weather", '{"city": "Rome"}')
+ROME = format_call("weather", '{"city": "Rome"}')
 REASONING = TEMPLATE + "{# </think> #}{% if enable_thinking is false %}<think></think>{% endif %}"
 NATIVE = (
     "{% for tool in tools or [] %}native {{ tool | tojson }}{% endfor %}"
@@ -52,7 +52,7 @@ def test_with_auto_the_model_may_just_answer():
 
 def test_calls_may_follow_text_and_each_other_and_hold_tags_and_stop_strings():
     arguments = '{"text": "END }\\n</tool_call> <tool_call>"}'
-    reply = f"Let me see.{ROME}\n{spell_call('note', arguments)}"
+    reply = f"Let me see.{ROME}\n{format_call('note', arguments)}"
     run = ask(reply, toolbox=Toolbox(TOOLS), stop=("END",))
     assert (run.text, run.end.reasons) == ("Let me see.", ("tool_calls",))
     assert run.whole().calls == (
@@ -62,7 +62,7 @@ def test_calls_may_follow_text_and_each_other_and_hold_tags_and_stop_strings():
     assert len(ask(reply, toolbox=Toolbox(TOOLS, several=False)).whole().calls) == 1
 
 
-@pytest.mark.parametrize("wish", ["Hello.", spell_call("weather", '{"town": 3}'), "<tool_call>[x"])
+@pytest.mark.parametrize("wish", ["Hello.", format_call("weather", '{"town": 3}'), "<tool_call>[x"])
 def test_a_required_call_is_valid_whatever_the_model_would_write(wish):
     run = ask(wish, toolbox=Toolbox(TOOLS, required=True, only=("weather",), several=False))
     ((_, name, arguments),) = [(c.index, c.name, c.arguments) for c in run.whole().calls]

@@ -9,7 +9,7 @@ import psutil
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """Threads past a quota or an affinity mask stall each other at every barrier."""
+    """Respects quotas and affinity masks, because surplus threads stall every barrier."""
     limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
@@ -30,13 +30,13 @@ def available_bytes(root: Path = Path("/")) -> int:
         if limit and limit[0].isdigit():
             words = _words(group / "memory.stat")
             usage = dict(zip(words[::2], words[1::2], strict=False))
-            # The group's page cache counts against its limit too, but gives way.
+            # The group's page cache also counts against its limit, but the kernel can reclaim it.
             limits.append(int(limit[0]) - int(usage.get("anon") or usage.get("total_rss") or 0))
     return max(0, min(limits))
 
 
 def _cgroups(controller: str, root: Path) -> Iterator[Path]:
-    """This process's group and its ancestors, any of which may hold the limit; v1 or v2."""
+    """This process's cgroup (v1 or v2) and its ancestors, any of which may set the limit."""
     with contextlib.suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)

@@ -1,7 +1,7 @@
-"""How thinking and tool calls are spelled in a model's text.
+"""The syntax of thinking and of tool calls in a model's text.
 
-Every model is made to call tools in this one syntax, which Qwen and Hermes models were trained on.
-A grammar holds it to the letter, so that one small reader can take any answer apart.
+Every model is made to call tools in the syntax that Qwen and Hermes models were trained on. A
+grammar enforces it exactly, so one small parser can read any model's answer.
 """
 
 from typing import Literal, NamedTuple
@@ -25,5 +25,5 @@ class Markup(NamedTuple):
     calls: Literal["never", "in place of text", "after any text"] = "never"
 
 
-def spell_call(name: str, arguments_json: str) -> str:
+def format_call(name: str, arguments_json: str) -> str:
     return f"{CALL_OPEN}{BEFORE_NAME}{name}{AFTER_NAME}{arguments_json}{AFTER_ARGUMENTS}"

@@ -1,4 +1,4 @@
-"""Does the slow part of starting a job, away from the model's thread, and refuses a bad one."""
+"""Validates and tokenizes a job and compiles its grammar, off the model's thread."""
 
 from collections.abc import Iterable
 
@@ -17,8 +17,8 @@ from reame_workers.grammar.matcher import GrammarCompiler, GrammarMatcher
 from reame_workers.grammar.source import OutputSpec
 from reame_workers.text.prompts import Prompt, PromptBuilder
 
-# Far more than any text needs, so that cutting a prediction here loses nothing that fits.
-_MOST_CHARACTERS_PER_TOKEN = 16
+# Real text averages far less, so cutting a prediction by characters drops nothing that fits.
+_MAX_CHARACTERS_PER_TOKEN = 16
 
 
 class JobPreprocessor:
@@ -50,7 +50,7 @@ class JobPreprocessor:
         toolbox = toolbox_of(job.prompt)
         if not (job.constraint or toolbox):
             return None
-        # A forced token has no logits to report.
+        # A forced token skips the model, so it would have no logprob to report.
         fast_forward = self._config.speculative.enabled and job.logprobs is None
         return self._grammars.matcher(
             OutputSpec(job.constraint, toolbox, prompt.markup.thought), fast_forward
@@ -74,7 +74,7 @@ class JobPreprocessor:
     def _prediction(self, prediction: str, prompt: Prompt) -> TokenArray:
         if not prediction:
             return np.empty(0, np.uint32)
-        text = prediction[: _MOST_CHARACTERS_PER_TOKEN * self._context_tokens]
+        text = prediction[: _MAX_CHARACTERS_PER_TOKEN * self._context_tokens]
         return np.array(
             [*prompt.tokens[-WINDOW:], *self._tokenizer.encode_fragment(text)], np.uint32
         )

@@ -1,4 +1,4 @@
-"""Puts a worker's parts together around a model."""
+"""A worker that serves a language model. It connects the engine, the caches and the drafter."""
 
 import asyncio
 import functools
@@ -35,18 +35,19 @@ from reame_workers.engine.request import Request
 from reame_workers.engine.sequence import Sequence
 from reame_workers.engine.thread import ModelThread
 from reame_workers.prefix.block_io import BlockIO
-from reame_workers.prefix.blocks import layout_for
+from reame_workers.prefix.blocks import KeyRoot
 from reame_workers.prefix.cache import PrefixCache
 from reame_workers.prefix.disk import DiskTier
+from reame_workers.prefix.reuse import reuse_policy
 from reame_workers.prefix.store import BlockStore
 from reame_workers.preprocessing import JobPreprocessor
 
-# Raised whenever a change to Reame gives the same job another answer, to retire stored ones.
+# Increase this whenever a change gives the same job another answer. Stored answers then expire.
 _ANSWER_VERSION = 1
 
 
 class TextWorker:
-    """A model with its thread running, ready for jobs."""
+    """Starts the model's thread, and is then ready for jobs."""
 
     def __init__(
         self,
@@ -58,7 +59,8 @@ class TextWorker:
         draft_model: DraftModel | None = None,
     ) -> None:
         self.traits = backend.traits
-        self.limitations = () if self.traits.rewindable else ("prefix reuse at any token", "drafts")
+        self._reuse = reuse_policy(self.traits)
+        self.limitations = self._reuse.limitations
         self._meter = PaceMeter(backend)
         self._tokenizer, self._name, self._digest, self._config = tokenizer, name, digest, config
         self._counters = Counters()
@@ -68,11 +70,11 @@ class TextWorker:
         self.archive = self._open_archive()
         self.drafter = self._new_drafter()
         wake = threading.Event()
-        layout = layout_for(digest, self.traits, config.cache.block_tokens)
-        disk = DiskTier(backend, layout, self.block_io, wake.set) if self.block_io else None
+        self.layout = self._reuse.layout(KeyRoot(digest, self.traits), config.cache.block_tokens)
+        disk = DiskTier(backend, self.layout, self.block_io, wake.set) if self.block_io else None
         self._cache = PrefixCache(backend, disk, self._counters, enabled=config.cache.enabled)
         engine = Engine(
-            backend, self._cache, self.drafter, self._meter, self._counters, self._remember
+            backend, self._cache, self.drafter, self._meter, self._counters, self._archive_answer
         )
         self.thread = ModelThread(engine, wake)
 
@@ -100,16 +102,16 @@ class TextWorker:
     def prepare(self, job: TextJob, listener: Callable[[Event], None]) -> Request:
         """Tokenizes and checks a job. It can take a while, and any thread may call it."""
 
-        def once_on_disk(event: Event) -> None:
-            # Its blocks are queued later in this step, so the wait begins after it.
+        def after_saving(event: Event) -> None:
+            # The job's blocks are queued later in this step, so start waiting only after the step.
             self.thread.call(lambda: self._cache.after_saves(lambda: listener(event)))
 
         prepared = self._preprocessor.prepare(job)
         is_snapshot = isinstance(job, Prefill) and job.snapshot
-        return Request(prepared, self._tokenizer, once_on_disk if is_snapshot else listener)
+        return Request(prepared, self._tokenizer, after_saving if is_snapshot else listener)
 
     async def erase(self) -> None:
-        """Forgets every prompt and answer, but for those of the requests that are running."""
+        """Forgets every prompt and answer, except those of the requests that are running."""
         await asyncio.wrap_future(self.thread.call(self._cache.forget))
         if self._draft_model:
             await asyncio.wrap_future(self.thread.call(self._draft_model.forget))
@@ -141,7 +143,7 @@ class TextWorker:
 
     @functools.cached_property
     def corpus(self) -> str:
-        """Names the vocabulary: all models that have it share one corpus."""
+        """A hash of the vocabulary. Models with the same vocabulary share one corpus."""
 
         def hash_pieces() -> str:
             pieces = [self._tokenizer.piece(token) for token in range(self._tokenizer.size)]
@@ -151,8 +153,7 @@ class TextWorker:
 
     @property
     def _drafting(self) -> bool:
-        # A wrong draft must be cut off again.
-        return self._config.speculative.enabled and self.traits.rewindable
+        return self._config.speculative.enabled and self._reuse.allows_drafts
 
     def _open_block_io(self) -> BlockIO | None:
         settings = self._config.cache
@@ -185,8 +186,9 @@ class TextWorker:
         cost = StepCost(self._meter.pace, self.traits.efficient_rows)
         return Drafter(proposer, cost, settings.draft_tokens)
 
-    def _remember(self, sequence: Sequence) -> None:
-        # The other candidates stray on purpose, and would be poor guides. So would a dictation.
+    def _archive_answer(self, sequence: Sequence) -> None:
+        # Only the first candidate is archived. The others are sampled to differ from it, and a
+        # scored continuation is not the model's own text, so both would make poor drafts.
         job = sequence.job
         if (
             self.archive

@@ -9,31 +9,33 @@ from tqdm import tqdm
 
 from reame.errors import UserError
 from reame.models.nuc.file import NucWriter
-from reame.models.nuc.source import Source
+from reame.models.nuc.source import GgufSource
 from reame.models.nuc.tiling import tile
 from reame.system.files import replacing
 
 _HEADS_AT_A_TIME = 4
 
 
-def write_nuc(source: Source, output: Path) -> None:
+def write_nuc(source: GgufSource, output: Path) -> None:
     try:
         with replacing(output, durable=True) as partial, partial.open("wb") as file:
             writer = NucWriter(file, source.tokenizer())
             writer.add("rope_frequencies", "F32", [source.rope_frequencies().tobytes()])
-            for name, slot in tqdm(source.slots.items(), "Tiling", unit="tensor", disable=None):
-                if len(slot.shape) == 1:
+            for name, spec in tqdm(
+                source.tensor_specs.items(), "Tiling", unit="tensor", disable=None
+            ):
+                if len(spec.shape) == 1:
                     writer.add(
                         name, "F32", [_reordered(source, name, source.floats(name)).tobytes()]
                     )
                 else:
-                    writer.add(name, source.weight_type(name), _tiles(source, name, slot.shape[0]))
+                    writer.add(name, source.weight_type(name), _tiles(source, name, spec.shape[0]))
             writer.finish(source.architecture, source.shape)
     except OSError as error:
         raise UserError(f"cannot write {output}: {error.strerror}") from None
 
 
-def _tiles(source: Source, name: str, rows: int) -> Iterator[bytes]:
+def _tiles(source: GgufSource, name: str, rows: int) -> Iterator[bytes]:
     count = _HEADS_AT_A_TIME * source.shape.head_size
     for first in range(0, rows, count):
         yield tile(
@@ -41,7 +43,7 @@ def _tiles(source: Source, name: str, rows: int) -> Iterator[bytes]:
         )
 
 
-def _reordered(source: Source, name: str, rows: NDArray[Any]) -> NDArray[Any]:
+def _reordered(source: GgufSource, name: str, rows: NDArray[Any]) -> NDArray[Any]:
     """A GGUF's llama rotates row 2i of a head with row 2i + 1; nucleo, row i with row i + half."""
     if source.architecture != "llama" or not name.split(".")[-2].startswith(("attn_q", "attn_k")):
         return rows

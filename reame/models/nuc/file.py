@@ -12,7 +12,7 @@ import xxhash
 
 from reame.errors import UserError
 from reame.models.memo import remembered, states_of
-from reame.models.nuc.manifest import LAYOUTS, Manifest, Shape, Slot, Tensor
+from reame.models.nuc.manifest import LAYOUTS, Manifest, Shape, Tensor, TensorSpec
 
 FORMAT_VERSION = 1
 
@@ -69,7 +69,7 @@ def is_nuc(path: Path) -> bool:
 
 
 def open_nuc(path: Path) -> NucFile:
-    """The weights are read and checked once, and again whenever the file has been touched."""
+    """Maps and validates a file. The weights' checksum is verified only if the file has changed."""
     try:
         with path.open("rb") as file:
             header = file.read(_HEADER.size)
@@ -100,10 +100,12 @@ def _check(path: Path, header: bytes, data: memoryview) -> NucFile:
     manifest, body = msgspec.json.decode(text, type=Manifest), data[_BODY_OFFSET:manifest_at]
     if not manifest.tokenizer_bytes <= manifest.body_bytes == len(body):
         raise ValueError("its sizes do not add up")
-    slots = manifest.shape.slots()
-    for name in manifest.tensors.keys() | {name for name in slots if slots[name].required}:
-        tensor, slot = manifest.tensors.get(name), slots.get(name)
-        if not (tensor and slot and _fits(tensor, slot, len(body))):
+    tensor_specs = manifest.shape.tensor_specs()
+    for name in manifest.tensors.keys() | {
+        name for name in tensor_specs if tensor_specs[name].required
+    }:
+        tensor, spec = manifest.tensors.get(name), tensor_specs.get(name)
+        if not (tensor and spec and _fits(tensor, spec, len(body))):
             raise ValueError(f"its tensor {name[:80]!r} is missing or out of place")
     digest = hashlib.sha256(text).hexdigest()
 
@@ -115,11 +117,11 @@ def _check(path: Path, header: bytes, data: memoryview) -> NucFile:
     return NucFile(manifest, body, remembered((digest, states_of([path])), check_weights))
 
 
-def _fits(tensor: Tensor, slot: Slot, body_bytes: int) -> bool:
-    if (tensor.type == "F32") != (len(slot.shape) == 1) or tensor.offset % _ALIGNMENT:
+def _fits(tensor: Tensor, spec: TensorSpec, body_bytes: int) -> bool:
+    if (tensor.type == "F32") != (len(spec.shape) == 1) or tensor.offset % _ALIGNMENT:
         return False
     if tensor.type == "F32":
-        return tensor.offset + 4 * slot.shape[0] <= body_bytes
-    layout, (rows, columns) = LAYOUTS[tensor.type], slot.shape
+        return tensor.offset + 4 * spec.shape[0] <= body_bytes
+    layout, (rows, columns) = LAYOUTS[tensor.type], spec.shape
     whole_blocks = columns % layout.column_multiple == 0
     return whole_blocks and tensor.offset + layout.size_bytes(rows, columns) <= body_bytes

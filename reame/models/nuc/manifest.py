@@ -49,8 +49,8 @@ def padded_rows(rows: int) -> int:
     return rows + -rows % BAND_ROWS
 
 
-class Slot(NamedTuple):
-    """A place for a tensor: a matrix if its shape has two numbers, or else floats."""
+class TensorSpec(NamedTuple):
+    """A tensor that a model may have: a tiled matrix if it has two dimensions, or else floats."""
 
     shape: tuple[int, ...]
     required: bool = True
@@ -72,8 +72,8 @@ class Shape(Struct, frozen=True):
         if self.heads % self.kv_heads:
             raise ValueError("its heads do not divide among its KV heads")
 
-    def slots(self) -> dict[str, Slot]:
-        """By their names in a GGUF, in the order in which a step reads them."""
+    def tensor_specs(self) -> dict[str, TensorSpec]:
+        """The model's tensors by their GGUF names, in the order in which a step reads them."""
         width, queries, keys = (
             self.width,
             self.heads * self.head_size,
@@ -88,17 +88,17 @@ class Shape(Struct, frozen=True):
             "ffn_up": (self.hidden, width),
             "ffn_down": (width, self.hidden),
         }
-        layer = {f"{name}_norm.weight": Slot((width,)) for name in ("attn", "ffn")}
-        layer |= {f"attn_{name}_norm.weight": Slot((self.head_size,), False) for name in "qk"}
-        layer |= {f"{name}.bias": Slot(shape[:1], False) for name, shape in matrices.items()}
-        layer |= {f"{name}.weight": Slot(shape) for name, shape in matrices.items()}
+        layer = {f"{name}_norm.weight": TensorSpec((width,)) for name in ("attn", "ffn")}
+        layer |= {f"attn_{name}_norm.weight": TensorSpec((self.head_size,), False) for name in "qk"}
+        layer |= {f"{name}.bias": TensorSpec(shape[:1], False) for name, shape in matrices.items()}
+        layer |= {f"{name}.weight": TensorSpec(shape) for name, shape in matrices.items()}
         return {
-            "rope_frequencies": Slot((self.head_size // 2,)),
-            **{f"blk.{n}.{name}": slot for n in range(self.layers) for name, slot in layer.items()},
-            "output_norm.weight": Slot((width,)),
+            "rope_frequencies": TensorSpec((self.head_size // 2,)),
+            **{f"blk.{n}.{name}": spec for n in range(self.layers) for name, spec in layer.items()},
+            "output_norm.weight": TensorSpec((width,)),
             # Without it, the embeddings are tied.
-            "output.weight": Slot((self.vocabulary, width), False),
-            "token_embd.weight": Slot((self.vocabulary, width)),
+            "output.weight": TensorSpec((self.vocabulary, width), False),
+            "token_embd.weight": TensorSpec((self.vocabulary, width)),
         }
 
 
@@ -116,11 +116,11 @@ class Manifest(Struct, frozen=True):
     # A GGUF without tensors, at the start of the body: the tokenizer and the chat template.
     tokenizer_bytes: _Size
     body_bytes: _Size
-    # One that is quick to check, and one to name the model by.
+    # XXH3 is quick to verify. SHA-256 identifies the model.
     body_xxh3: str
     body_sha256: str
 
     @property
     def parameters(self) -> int:
-        slots = self.shape.slots().items()
-        return sum(math.prod(slot.shape) for name, slot in slots if name in self.tensors)
+        tensor_specs = self.shape.tensor_specs().items()
+        return sum(math.prod(spec.shape) for name, spec in tensor_specs if name in self.tensors)

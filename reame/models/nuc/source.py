@@ -1,4 +1,4 @@
-"""A GGUF as nucleo sees it: its shape and its tensors, or the reason why nucleo cannot run it."""
+"""Reads a GGUF's shape and tensors for conversion, or says why nucleo cannot run it."""
 
 import math
 import struct
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from reame.errors import UserError
 from reame.models.gguf_file import check_gguf
 from reame.models.gguf_header import TensorInfo, read_header
-from reame.models.nuc.manifest import LAYOUTS, Shape, Slot, WeightType
+from reame.models.nuc.manifest import LAYOUTS, Shape, TensorSpec, WeightType
 from reame.models.nuc.tiling import Bytes, row_bytes
 
 _ARCHITECTURES = ("llama", "qwen2", "qwen3")
@@ -27,8 +27,8 @@ _WEIGHT_TYPES: dict[int, WeightType] = {
 }
 _FLOAT_TYPES = {0: "<f4", 1: "<f2"}
 _ROPE_DIVISORS = "rope_freqs.weight"
-# YaRN leaves alone the rotations that turn this often in the original context, and slows fully
-# those that turn this rarely.
+# YaRN keeps the frequencies that complete at least 32 turns in the original context, and fully
+# scales those that complete at most one.
 _YARN_FAST_TURNS, _YARN_SLOW_TURNS = 32, 1
 
 
@@ -51,7 +51,7 @@ class _Stored(NamedTuple):
         return np.frombuffer(data, np.uint8)
 
 
-class Source:
+class GgufSource:
     def __init__(self, path: Path) -> None:
         files = check_gguf(path)
         headers = [read_header(file) for file in files]
@@ -66,13 +66,15 @@ class Source:
             known = ", ".join(_ARCHITECTURES)
             raise UnsupportedModelError(f"it is a {self.architecture[:40]} model, and not {known}")
         self.shape = self._read_shape()
-        slots = self.shape.slots()
-        if unknown := self._tensors.keys() - slots.keys() - {_ROPE_DIVISORS}:
+        tensor_specs = self.shape.tensor_specs()
+        if unknown := self._tensors.keys() - tensor_specs.keys() - {_ROPE_DIVISORS}:
             raise UnsupportedModelError(f"it has no use for the tensor {min(unknown)[:80]!r}")
-        del slots["rope_frequencies"]
-        self.slots = {n: s for n, s in slots.items() if s.required or n in self._tensors}
-        for name, slot in self.slots.items():
-            self._check(name, slot)
+        del tensor_specs["rope_frequencies"]
+        self.tensor_specs = {
+            n: s for n, s in tensor_specs.items() if s.required or n in self._tensors
+        }
+        for name, spec in self.tensor_specs.items():
+            self._check(name, spec)
 
     def tokenizer(self) -> bytes:
         """A GGUF with the model's settings, its vocabulary among them, and no tensors."""
@@ -101,7 +103,7 @@ class Source:
         pairs = np.arange(size // 2)
         frequencies = base ** (-2 * pairs / size)
         if _ROPE_DIVISORS in self._tensors:
-            self._check(_ROPE_DIVISORS, Slot((size // 2,)))
+            self._check(_ROPE_DIVISORS, TensorSpec((size // 2,)))
             frequencies /= self.floats(_ROPE_DIVISORS)
         slowed = frequencies / self._rope_factor
         if self._rope_scaling != "yarn":
@@ -161,16 +163,16 @@ class Source:
         except msgspec.ValidationError as error:
             raise UnsupportedModelError(f"of its shape ({error})") from None
 
-    def _check(self, name: str, slot: Slot) -> None:
+    def _check(self, name: str, spec: TensorSpec) -> None:
         stored = self._tensors.get(name)
-        if stored is None or stored.info.shape != slot.shape:
+        if stored is None or stored.info.shape != spec.shape:
             raise UnsupportedModelError(f"its tensor {name} is missing or has another shape")
         kind = stored.info.ggml_type
-        if len(slot.shape) == 1:
+        if len(spec.shape) == 1:
             usable = kind in _FLOAT_TYPES
         else:
             layout = LAYOUTS[_WEIGHT_TYPES[kind]] if kind in _WEIGHT_TYPES else None
-            usable = layout is not None and slot.shape[1] % layout.column_multiple == 0
+            usable = layout is not None and spec.shape[1] % layout.column_multiple == 0
         if not usable:
             raise UnsupportedModelError(
                 f"its weights are not all {', '.join(LAYOUTS)} "

@@ -19,7 +19,7 @@ Bytes = NDArray[np.uint8]
 
 
 class _Parts(NamedTuple):
-    """GGUF blocks taken apart. The first axis of each is the block."""
+    """The fields of GGUF blocks. The first axis of each array is the block."""
 
     # One to a byte, in the order of their columns.
     integers: Bytes
@@ -30,7 +30,8 @@ class _Parts(NamedTuple):
 
 
 def _fields(packed: Bytes, bits: int, run: int) -> Bytes:
-    """Unpacks bytes that hold, `run` at a time, one run of fields in each group of their bits."""
+    """Unpacks fields of `bits` bits. Each `run` bytes hold `run` consecutive fields in their lowest
+    bits, the next `run` fields in the bits above those, and so on."""
     shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
     fields = (packed.reshape(len(packed), -1, 1, run) >> shifts) & np.uint8(2**bits - 1)
     return fields.reshape(len(packed), -1)
@@ -41,7 +42,8 @@ def _joined(low: Bytes, high: Bytes) -> Bytes:
 
 
 def _six_bit_pairs(packed: Bytes) -> Bytes:
-    """Eight scales and eight minimums from 12 bytes. The last four borrow their top bits."""
+    """Unpacks eight 6-bit scales and eight minimums from 12 bytes. The top bits of the last four
+    are stored in the bytes of the first four."""
     scales, minimums, rest = packed[:, :4], packed[:, 4:8], packed[:, 8:]
     both = [
         np.hstack([first & 63, low | first >> 6 << 4])
@@ -81,12 +83,12 @@ _READERS: dict[WeightType, tuple[int, Callable[[Bytes], _Parts]]] = {
 
 
 def row_bytes(weight_type: WeightType, columns: int) -> int:
-    """In a GGUF."""
+    """The size of one row in a GGUF."""
     return columns // LAYOUTS[weight_type].column_multiple * _READERS[weight_type][0]
 
 
 def tile(weight_type: WeightType, rows: Bytes) -> bytes:
-    """Takes rows as a GGUF has them. Rows of zeros fill the last band."""
+    """Tiles rows that are in GGUF's layout. The last band is padded with rows of zeros."""
     (block_bytes, read), bits = _READERS[weight_type], LAYOUTS[weight_type].bits
     rows = np.pad(rows, ((0, padded_rows(len(rows)) - len(rows)), (0, 0)))
     tiles, parts = len(rows) // TILE_ROWS, read(rows.reshape(-1, block_bytes))

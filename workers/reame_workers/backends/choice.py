@@ -1,4 +1,4 @@
-"""Chooses the engine for a model, and gets the model into the file that this engine reads."""
+"""Chooses the engine for a model, and converts the model if that engine needs it."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Loaded(NamedTuple):
     backend: Backend
     tokenizer: Tokenizer
     digest: str
-    # Why it is on this engine.
+    # Why this engine was chosen, for the log.
     reason: str
 
 
@@ -52,12 +52,12 @@ def _choose(model: LocalModel, config: Config) -> tuple[NucFile | None, str]:
         return None, reason
     try:
         return converted(model.path)[1], "it supports this model, and is faster on this CPU"
-    except UserError as error:  # A full disk too: the GGUF needs no more of it.
+    except UserError as error:  # This includes a full disk: llama.cpp needs no converted copy.
         return None, str(error).removesuffix(": use --engine llama")
 
 
 def converted(gguf: Path) -> tuple[Path, NucFile]:
-    """Converts once, and again only if the result has been damaged."""
+    """Returns the model's `.nuc` file. It is converted only if it is missing or damaged."""
     folder = private_directory(home() / "models" / ".nucleo")
     path = folder / f"{content_digest(gguf)[:32]}-{FORMAT_VERSION}.nuc"
     with locked(path.with_suffix(".lock")):
@@ -65,9 +65,9 @@ def converted(gguf: Path) -> tuple[Path, NucFile]:
             return path, open_nuc(path)
         except UserError:
             from reame.models.nuc.conversion import write_nuc
-            from reame.models.nuc.source import Source
+            from reame.models.nuc.source import GgufSource
 
             for abandoned in folder.glob(f".{path.name}.*{PARTIAL_SUFFIX}"):
                 abandoned.unlink()
-            write_nuc(Source(gguf), path)
+            write_nuc(GgufSource(gguf), path)
             return path, open_nuc(path)

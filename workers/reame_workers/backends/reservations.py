@@ -1,7 +1,8 @@
-"""Memory that a home's workers have planned on but not yet touched, so the system calls it free.
+"""Tracks memory that workers have allocated but not yet touched.
 
-Each claim is a file with a number of bytes, and counts while its worker holds a lock on it.
-A full or read-only home costs the claim, never the worker.
+The system reports such memory as free, so a second worker would plan to use it too. Each
+reservation is a file that holds a number of bytes, and it counts while its worker keeps the file
+locked. If the file cannot be written, the worker runs without a reservation.
 """
 
 import contextlib
@@ -28,7 +29,8 @@ class MemoryReservation:
         self._publish()
 
     def mark_committed(self, size: int) -> None:
-        """This much has been touched, and the system now counts it as used."""
+        """Shrinks the reservation by bytes that were touched, which the system now counts as
+        used."""
         self._size = max(0, self._size - size)
         self._publish()
 
@@ -49,7 +51,7 @@ def _reserved(path: Path) -> int:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return int.from_bytes(size, "little")
-        if size:  # An empty one may be about to be locked.
+        if size:  # An empty file may belong to a worker that is about to lock it.
             path.unlink()
     return 0
 

@@ -5,23 +5,23 @@ from typing import NamedTuple
 from reame.config.settings import Config
 from reame.errors import UserError
 
-# Bytes per value, against f16's two.
+# The size of each KV type relative to f16.
 _KV_SHARE = {"f16": 1.0, "q8_0": 34 / 64, "q4_0": 18 / 64}
-# Compute buffers, blocks in transit, and the gateway and ARCA beside the worker.
+# For compute buffers, blocks in transit, and a gateway and ARCA on the same box.
 _OVERHEAD_BYTES = 400 << 20
 # The rest is left to the page cache and to whatever else the box does.
 _POOL_SHARE = 0.7
 _LONGEST_DEFAULT_CONTEXT = 32768
 # q8_0 reads prompts up to half as fast, so it is chosen only to reach this context.
 _USEFUL_CONTEXT = 4096
-# Past this, or two contexts, more RAM buys little: disk serves the older prefixes.
-_AMPLE_CELLS = 16384
+# The pool stops growing at this size or at two contexts, since the disk holds older prefixes.
+_ENOUGH_CELLS = 16384
 # llama.cpp allocates cells in multiples of this.
 _CELL_STEP = 256
 
 
 class Footprint(NamedTuple):
-    """What a model takes, apart from the choices made here."""
+    """A model's memory needs, which do not depend on the choices made here."""
 
     trained_context: int
     fixed_bytes: int
@@ -49,13 +49,13 @@ def plan_pool(model: Footprint, available_bytes: int, config: Config) -> PoolPla
         )
     budget_bytes = kv_mb << 20 if kv_mb else spare_bytes * _POOL_SHARE
     wanted = asked or min(model.trained_context, _LONGEST_DEFAULT_CONTEXT)
-    ample = -(-max(2 * wanted, _AMPLE_CELLS) // _CELL_STEP) * _CELL_STEP
+    enough = -(-max(2 * wanted, _ENOUGH_CELLS) // _CELL_STEP) * _CELL_STEP
 
     def cells_for(kv_type: str) -> int:
         if model.f16_token_bytes == 0:
-            return ample * config.server.parallel  # Pure recurrent state takes no cells.
+            return enough * config.server.parallel  # Pure recurrent state takes no cells.
         cells = int(budget_bytes / (model.f16_token_bytes * _KV_SHARE[kv_type]))
-        return (cells if kv_mb else min(cells, ample)) // _CELL_STEP * _CELL_STEP
+        return (cells if kv_mb else min(cells, enough)) // _CELL_STEP * _CELL_STEP
 
     kv_type: str = config.memory.kv_cache_type
     if kv_type == "auto":

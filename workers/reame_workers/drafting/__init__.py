@@ -1,1 +1,1 @@
-"""Guesses at the next tokens, and the judgement of which guesses are worth a row of the batch."""
+"""Speculative decoding: proposes the next tokens, and decides which are worth verifying."""

@@ -1,10 +1,10 @@
-"""How often each kind of proposal turns out to be right."""
+"""Estimates how often each kind of proposal is accepted."""
 
 from collections.abc import Mapping
 
 # A source's own estimate counts as this many observations.
 _PRIOR_WEIGHT = 3
-# Old observations fade, so that a kind is never judged once and for ever.
+# Roughly how many observations are remembered, so that estimates follow changes in the workload.
 _MEMORY = 100
 
 # For each kind, its hits and its trials.
@@ -28,7 +28,7 @@ class Acceptance:
         return self._counts.copy()
 
     def adopt(self, counts: AcceptanceCounts) -> None:
-        """Starts from another worker's experience, for the kinds of which there is none here."""
+        """Takes another worker's counts for the kinds that this worker has not seen yet."""
         for kind, (hits, trials) in counts.items():
             if 0 <= hits <= trials <= _MEMORY:
                 self._counts.setdefault(kind, (hits, trials))

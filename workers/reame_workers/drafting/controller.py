@@ -1,9 +1,9 @@
-"""Decides how much of each draft to send: only what should save more time than it costs.
+"""Decides how much of each draft to verify: only what should save more time than it costs.
 
-A right guess saves the step that its token would have needed; any guess costs its rows. Both are
-weighed for the whole batch at once, since rows are priced together. Maximising one step's tokens
-per second is a different rule, and a worse one: it turns down a guess that pays whenever the step
-is already rich in forced tokens.
+An accepted token saves the step that it would have needed, and every draft token costs its rows.
+The two are compared for the whole batch, because the cost of a row depends on the other rows.
+Maximising one step's tokens per second would be worse: it rejects profitable drafts whenever the
+step already has many forced tokens.
 """
 
 from collections.abc import Sequence
@@ -13,39 +13,42 @@ import numpy as np
 
 from reame_workers.drafting.step_cost import BatchShape, StepCost
 
-# Savings are estimates, and the guesses that look best are those whose luck has been best.
-_CAUTION = 0.97
+# Choosing the options with the best estimates overstates their savings, so discount them a little.
+_SAVINGS_DISCOUNT = 0.97
 _LEAST_OVERHEAD_SHARE = 0.5
 _PROBE_ROWS = 8
 
 
 class DraftOption(NamedTuple):
-    """One guess. A sequence's offers come in order, each depending on all before it."""
+    """One draft token. It is useful only if all the earlier ones of its sequence are accepted."""
 
     sequence: int
     rows: int
     depth: int
-    # That this guess and all before it are right.
+    # The probability that this token and all before it are accepted.
     probability: float
-    # How many of the guesses after it should be right if it is.
+    # The expected number of later tokens that are accepted if this one is.
     followers: float = 0
 
 
 class MarginalCosts(NamedTuple):
-    # What a sequence pays for a token in a step without drafts, and what one more row costs.
+    # The time for each token in a step without drafts, and the time that one more row adds.
     token_s: float
     row_s: float
 
     def saving_s(self, option: DraftOption) -> float:
-        """Its rows need not be computed later, and a step's overhead is spared: all of it at the
-        end of a run of good guesses, but in the middle only a part, since that step would have
-        served the followers too."""
+        """The time saved if the token is accepted.
+
+        Its rows need not be computed later. The last token of an accepted run also saves a whole
+        step's overhead. An earlier one saves only part, since that step would have verified its
+        followers too.
+        """
         share = max(_LEAST_OVERHEAD_SHARE, 1 / (1 + option.followers))
         return option.rows * self.row_s + share * (self.token_s - self.row_s)
 
 
 def marginal_costs(cost: StepCost, depths: Sequence[int]) -> MarginalCosts:
-    """The prices for sequences that answer together at these depths."""
+    """The marginal costs when sequences of these lengths are decoded together."""
     plain = BatchShape(len(depths), len(depths), sum(depths), sum(depths))
     wider = plain.extended(_PROBE_ROWS, _PROBE_ROWS, sum(depths) // len(depths))
     plain_s, wider_s = cost.seconds([plain, wider]).tolist()
@@ -59,8 +62,9 @@ def select(
     options: Sequence[DraftOption],
     room: int,
 ) -> list[DraftOption]:
-    """The offers to take, within `room` rows."""
-    # The sort is stable and chances only fall along a draft, so any prefix of it is sendable.
+    """The options to verify, within `room` rows."""
+    # Probabilities only fall along a draft and the sort is stable, so every prefix of this list is
+    # a valid selection.
     ranked = sorted(options, key=lambda option: -option.probability)
     shapes, savings_s = [batch], [0.0]
     for option in ranked:
@@ -68,4 +72,4 @@ def select(
             break
         shapes.append(shapes[-1].extended(option.rows, 1, option.depth))
         savings_s.append(savings_s[-1] + option.probability * costs.saving_s(option))
-    return ranked[: int(np.argmax(_CAUTION * np.array(savings_s) - cost.seconds(shapes)))]
+    return ranked[: int(np.argmax(_SAVINGS_DISCOUNT * np.array(savings_s) - cost.seconds(shapes)))]

@@ -9,6 +9,7 @@ from reame.errors import UserError
 from reame_workers.backends.protocol import Backend, Logits, Span, Tokenizer
 from reame_workers.drafting.source import DraftContext, Proposal
 from reame_workers.prefix.resident import ResidentPrefixes
+from reame_workers.prefix.reuse import reuse_policy
 from reame_workers.tokens import Tokens
 
 # Models of one family pad their vocabularies to different sizes.
@@ -29,12 +30,12 @@ def check_vocabulary(draft: Tokenizer, target: Tokenizer) -> None:
 
 
 class DraftModel:
-    """It keeps KV of its own, and reads only what is new since a context that it has seen."""
+    """Keeps its own KV, so that it reads only the tokens that are new since its last call."""
 
     name = "model"
 
     def __init__(self, backend: Backend, vocabulary_size: int) -> None:
-        if not backend.traits.rewindable:
+        if not reuse_policy(backend.traits).allows_drafts:
             raise UserError("a recurrent or sliding-window model cannot draft: choose another")
         self._backend = backend
         self._resident = ResidentPrefixes(backend)
@@ -54,7 +55,8 @@ class DraftModel:
         self._resident.drop_idle()
 
     def _next_logits(self, salt: str, tokens: Tokens) -> Logits | None:
-        """None while it catches up with a long prompt: a batch at a time, so no step stalls."""
+        """Returns None while it is still reading a long prompt. It reads one batch in each call, so
+        that the main model's steps are not delayed."""
         match = self._resident.match(salt, tokens)
         prefix = self._resident.open(salt, tokens, match.source, match.length)
         assert prefix, "nothing here pins a slot"

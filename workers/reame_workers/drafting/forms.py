@@ -1,6 +1,6 @@
-"""Il Suggeritore without a schema: proposes the form that an answer has taken on.
+"""Il Suggeritore without a schema: drafts the formatting that an answer has begun to use.
 
-Each rule looks at the answer so far and returns the text that should complete the present line.
+Each rule looks at the answer so far, and returns the text that should continue the current line.
 """
 
 import re
@@ -59,7 +59,7 @@ def _json_key(before: bytes, line: bytes) -> bytes:
     return b""
 
 
-# Each rule, how often it is right before anything is known, and the longest line that it completes.
+# For each rule: its function, its prior probability, and the longest line that it applies to.
 _RULES: dict[str, tuple[Callable[[bytes, bytes], bytes], float, int | None]] = {
     "table": (_table_rule, 0.7, 256),
     "key": (_json_key, 0.85, None),

@@ -1,7 +1,7 @@
-"""Whether a token would quote the request's last message.
+"""Tells whether a token would continue a word of the request's last message.
 
-An extracted value is mostly copied from there. So where earlier answers disagree, as on a field's
-value, the one that this input mentions is the better guess.
+Extracted values are mostly copied from that message. So where earlier answers disagree, as on a
+field's value, the one that this input mentions is the better draft.
 """
 
 import re
@@ -22,7 +22,8 @@ class InputWords:
         self._tokenizer = tokenizer
 
     def __call__(self, answer: bytes, token: int) -> bool | None:
-        """Whether a word of the input starts as the answer's last would. None for punctuation."""
+        """Whether the answer's last word, with this token, starts a word of the input. Returns None
+        for punctuation."""
         piece = self._tokenizer.piece(token).lower()
         if not (letters := piece.removeprefix(b" ")) or _NOT_WORD.search(letters):
             return None

@@ -7,16 +7,16 @@ import numpy as np
 from reame_workers.drafting.matching import Match, matches_at, vote, votes
 from reame_workers.drafting.source import DraftContext, Proposal, TokenArray
 
-_PLACES = 32
+_MAX_MATCHES = 32
 
 
 def _matches_in(text: TokenArray, context: TokenArray) -> list[Match]:
-    """Latest first."""
+    """Where the context's last token occurs in `text`, latest first."""
     ends = np.flatnonzero(text[:-1] == context[-1])[::-1] + 1
-    if len(ends) > _PLACES:
-        # A common token: keep the latest places, and those that also match the token before it.
-        longer = ends[_PLACES // 2 :][text[ends[_PLACES // 2 :] - 2] == context[-2:][0]]
-        ends = np.concatenate([ends[: _PLACES // 2], longer[: 4 * _PLACES]])
+    if len(ends) > _MAX_MATCHES:
+        # For a common token, keep the latest matches, and those that also match the previous token.
+        longer = ends[_MAX_MATCHES // 2 :][text[ends[_MAX_MATCHES // 2 :] - 2] == context[-2:][0]]
+        ends = np.concatenate([ends[: _MAX_MATCHES // 2], longer[: 4 * _MAX_MATCHES]])
     return matches_at(text, ends, context) if len(ends) else []
 
 

@@ -1,4 +1,4 @@
-"""Predicts a token from the places where a text has ended as the context does."""
+"""Predicts the next token from earlier text that matches the end of the context."""
 
 from collections.abc import Iterator
 
@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from reame_workers.drafting.source import DraftContext, Proposal, TokenArray
 
-# A longer match says no more about what follows.
+# Matches are compared up to this length, because longer ones predict no better.
 WINDOW = 32
 _STEPS_BACK = np.arange(1, WINDOW + 1)
 
 
-# How many tokens matched at a place, and the token that came next there.
+# The length of a match, and the token that followed it.
 Match = tuple[int, int]
 
 
@@ -35,16 +35,16 @@ def vote(matches: list[Match], kind: str = "vote") -> Proposal:
     winner = max(weights, key=weights.__getitem__)
     lengths = [length for length, token in matches if token == winner]
     longest, votes = max(lengths), len(lengths)
-    # One sighting is only as good as its match is long. Each further one is a success.
-    trust = (votes - 1 + 2 * longest / (longest + 3)) / (votes + 1)
-    prior = trust * weights[winner] / sum(weights.values())
+    # The first occurrence counts for more the longer its match is. Each further one counts in full.
+    confidence = (votes - 1 + 2 * longest / (longest + 3)) / (votes + 1)
+    prior = confidence * weights[winner] / sum(weights.values())
     return Proposal(winner, prior, f"{kind} {longest.bit_length()} {int(prior * 8)}")
 
 
 def votes(matches: list[Match], context: DraftContext) -> Iterator[Proposal]:
-    """The winner; and if the input has no such word, also the winner among those that it has."""
+    """Yields the best token. If it is not in the input, also yields the best token that is."""
     yield (best := vote(matches))
     if context.in_input(best.token) is False:
-        quoted = set(filter(context.in_input, {token for _, token in matches}))
-        if quoted:
-            yield vote([match for match in matches if match[1] in quoted], "quoted")
+        found = set(filter(context.in_input, {token for _, token in matches}))
+        if found:
+            yield vote([match for match in matches if match[1] in found], "quoted")

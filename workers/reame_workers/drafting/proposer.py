@@ -1,4 +1,4 @@
-"""Asks the sources for a sequence's next tokens, and keeps score of how they do."""
+"""Asks the draft sources for a sequence's next tokens, and rates their proposals."""
 
 import time
 from collections import Counter
@@ -14,11 +14,11 @@ from reame_workers.drafting.controller import MarginalCosts
 from reame_workers.drafting.source import DraftContext, DraftSource
 from reame_workers.grammar.matcher import GrammarMatcher
 
-# A source that costs more than it brings is still asked this rarely, to notice a change.
+# An unprofitable source still gets this share of the time, in case it becomes useful again.
 _PROBE_SHARE = 0.01
 _SMOOTHING = 0.05
-# What is left of the prior of a word that the input lacks, if it has a rival's.
-_OUTQUOTED_SHARE = 0.3
+# Scales the prior of a word that is not in the input, when a competing word is.
+_NOT_IN_INPUT_DISCOUNT = 0.3
 
 
 class RatedProposal(NamedTuple):
@@ -29,13 +29,13 @@ class RatedProposal(NamedTuple):
 
 
 class DraftToken(NamedTuple):
-    """The best candidate for one position, and its rivals, which are scored all the same."""
+    """The proposals for one position, best first. Only the best is sent, but all are scored."""
 
     candidates: list[RatedProposal]
-    # The rows to send: the token, and what the grammar forces after it. Empty if it would end the
-    # answer, since the row before it already tells that.
-    tokens: list[int]
-    # That this guess and all before it are right.
+    # The token and those that the grammar forces after it. Empty if the token ends the answer,
+    # since nothing is sampled after it.
+    rows: list[int]
+    # The probability that this token and all before it are accepted.
     probability: float
 
     @property
@@ -44,7 +44,7 @@ class DraftToken(NamedTuple):
 
 
 class _TimeBudget:
-    """What a source's proposals earn against the time that making them takes: a model's is real."""
+    """Compares the time that a costly source saves with the time that it takes."""
 
     def __init__(self) -> None:
         self._balance_s = 0.0
@@ -56,31 +56,34 @@ class _TimeBudget:
         self._allowance_s += first * _PROBE_SHARE * costs.token_s
         return self._allowance_s > 0
 
-    def settle(self, earned_s: float, spent_s: float) -> None:
+    def record(self, earned_s: float, spent_s: float) -> None:
         self._balance_s += _SMOOTHING * (earned_s - spent_s - self._balance_s)
         self._allowance_s = min(0, self._allowance_s) - spent_s if self._balance_s < 0 else 0
 
 
 class Proposer:
     def __init__(
-        self, sources: Sequence[DraftSource], costly: DraftSource | None, tokenizer: Tokenizer
+        self,
+        sources: Sequence[DraftSource],
+        costly_source: DraftSource | None,
+        tokenizer: Tokenizer,
     ) -> None:
-        """`costly` is a source that takes real time, and is asked only while that pays."""
+        """`costly_source`, such as a draft model, is asked only while it saves time overall."""
         self.acceptance = Acceptance()
-        self.source_names = [source.name for source in (*sources, costly) if source]
+        self.source_names = [source.name for source in (*sources, costly_source) if source]
         self._sources = sources
-        self._costly = costly
+        self._costly_source = costly_source
         self._budget = _TimeBudget()
         self._tokenizer = tokenizer
 
-    def guesses(
+    def propose(
         self,
         context: DraftContext,
         grammar: GrammarMatcher | None,
         sampled: bool,
         costs: MarginalCosts,
     ) -> Iterator[DraftToken]:
-        """One position after another, for as long as any source has an idea. It uses up `guide`."""
+        """Yields a token for each position until no source has a proposal. Advances `grammar`."""
         probability = 1.0
         while candidates := self._candidates(context, grammar, sampled, costs, probability):
             token = candidates[0].token
@@ -89,7 +92,8 @@ class Proposer:
             if tokens and grammar:
                 try:
                     tokens += grammar.follow(token)
-                except RequestError:  # Past the grammar's limits, which is no fault of the request.
+                # The draft exceeded the grammar's limits, which must not fail the request.
+                except RequestError:
                     return
             if not tokens or (grammar and grammar.complete):
                 yield DraftToken(candidates, [], probability)
@@ -100,8 +104,8 @@ class Proposer:
                 answer=context.answer + b"".join(map(self._tokenizer.piece, tokens)),
             )
 
-    def score(self, guess: DraftToken, actual: int) -> None:
-        for candidate in guess.candidates:
+    def score(self, drafted: DraftToken, actual: int) -> None:
+        for candidate in drafted.candidates:
             self.acceptance.observe(candidate.kind, candidate.token == actual)
 
     def _candidates(
@@ -110,21 +114,27 @@ class Proposer:
         grammar: GrammarMatcher | None,
         sampled: bool,
         costs: MarginalCosts,
-        reach: float,
+        path_probability: float,
     ) -> list[RatedProposal]:
         found = self._ask(self._sources, context, grammar, sampled)
 
-        def worth_s(candidates: list[RatedProposal]) -> float:
-            probability = reach * max(
+        def expected_saving_s(candidates: list[RatedProposal]) -> float:
+            probability = path_probability * max(
                 (candidate.probability for candidate in candidates), default=0
             )
             return max(0, probability * costs.token_s - costs.row_s)
 
-        could_pay = reach * costs.token_s > costs.row_s
-        if self._costly and could_pay and self._budget.may_ask(costs, first=reach == 1):
+        could_pay = path_probability * costs.token_s > costs.row_s
+        if (
+            self._costly_source
+            and could_pay
+            and self._budget.may_ask(costs, first=path_probability == 1)
+        ):
             started = time.perf_counter()
-            more = found + self._ask([self._costly], context, grammar, sampled)
-            self._budget.settle(worth_s(more) - worth_s(found), time.perf_counter() - started)
+            more = found + self._ask([self._costly_source], context, grammar, sampled)
+            self._budget.record(
+                expected_saving_s(more) - expected_saving_s(found), time.perf_counter() - started
+            )
             found = more
         return sorted(found, key=lambda candidate: -candidate.probability)
 
@@ -136,28 +146,30 @@ class Proposer:
         sampled: bool,
     ) -> list[RatedProposal]:
         proposals = [(source.name, each) for source in sources for each in source.propose(context)]
-        backers = Counter(proposal.token for _, proposal in proposals)
-        allowed = {token for token in backers if not grammar or grammar.allows(token)}
+        support = Counter(proposal.token for _, proposal in proposals)
+        allowed = {token for token in support if not grammar or grammar.allows(token)}
         in_input = {token: context.in_input(token) for token in allowed}
         any_in_input = any(in_input.values())
         candidates = []
         for name, (token, prior, kind) in proposals:
             if token in allowed:
-                company = (
-                    "backed" if backers[token] > 1 else "alone" if len(allowed) == 1 else "opposed"
+                agreement = (
+                    "backed" if support[token] > 1 else "alone" if len(allowed) == 1 else "opposed"
                 )
-                standing, prior = _by_the_input(prior, in_input[token], any_in_input)
-                key = f"{name} {kind} {company} {standing} {'sampled' if sampled else 'greedy'}"
+                relation, prior = _relation_to_input(prior, in_input[token], any_in_input)
+                key = f"{name} {kind} {agreement} {relation} {'sampled' if sampled else 'greedy'}"
                 candidates.append(
                     RatedProposal(token, name, key, self.acceptance.probability(key, prior))
                 )
         return candidates
 
 
-def _by_the_input(prior: float, in_input: bool | None, any_in_input: bool) -> tuple[str, float]:
-    """How a proposal stands to the input, and its prior in that light."""
+def _relation_to_input(
+    prior: float, in_input: bool | None, any_in_input: bool
+) -> tuple[str, float]:
+    """Classifies a proposal by whether it continues a word of the input, and adjusts its prior."""
     if in_input is None:
         return "punctuation", prior
     if in_input:
         return "quoted", prior
-    return ("outquoted", _OUTQUOTED_SHARE * prior) if any_in_input else ("unquoted", prior)
+    return ("outquoted", _NOT_IN_INPUT_DISCOUNT * prior) if any_in_input else ("unquoted", prior)

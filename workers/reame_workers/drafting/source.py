@@ -1,4 +1,4 @@
-"""What a draft source is. It only proposes: the ordinary step verifies."""
+"""The interface of a draft source. A source only proposes; the engine's step verifies."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
@@ -10,7 +10,7 @@ TokenArray = NDArray[np.uint32]
 
 
 class DraftContext(NamedTuple):
-    """A sequence as it would be if every guess so far were right."""
+    """A sequence as it would be if the draft so far were accepted."""
 
     tokens: TokenArray
     # The last few lines of the answer.
@@ -21,15 +21,16 @@ class DraftContext(NamedTuple):
     input_words: Callable[[bytes, int], bool | None] = lambda _answer, _token: None
 
     def in_input(self, token: int) -> bool | None:
-        """Whether the token would go on with a word of the input. None if it is no word."""
+        """Whether the token would continue a word of the input. None if it is not part of a
+        word."""
         return self.input_words(self.answer, token)
 
 
 class Proposal(NamedTuple):
     token: int
-    # The source's own idea of the chance that it is right. Experience soon outweighs it.
+    # The source's own estimate of the probability. Observed acceptance soon outweighs it.
     prior: float
-    # Names the proposals of this source that tend to fare alike.
+    # Groups this source's proposals. Acceptance is measured separately for each kind.
     kind: str
 
 

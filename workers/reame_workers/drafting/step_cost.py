@@ -1,8 +1,8 @@
 """Learns what a step costs on this machine from the shape of its batch.
 
-The cost is a unit of time, times a linear function of the shape. The unit follows a busy neighbour
-within a few steps, so that noise is not mistaken for the price of a shape. The function is fitted
-by ridge regression that forgets.
+The cost is a time unit multiplied by a linear function of the shape. The unit adapts within a few
+steps, so that load from other processes is not mistaken for the cost of a shape. The function is
+fitted by ridge regression with exponential forgetting.
 """
 
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ _TILE_ROWS = 8
 _FORGETTING = 0.99
 _UNIT_SMOOTHING = 0.1
 _RIDGE = 0.02
-# A step that stalled teaches no more than one this many times off.
+# Observed times are clipped to this factor of the prediction, so that a stall cannot skew the fit.
 _OUTLIER = 3.0
 _DEPTH_UNIT = 1024
 
@@ -55,18 +55,18 @@ class StepCost:
 
     def seconds(self, shapes: Iterable[BatchShape]) -> NDArray[np.float64]:
         predicted = np.array([self._features(shape) for shape in shapes]) @ self._weights
-        # An extrapolation may go anywhere, but no step is free.
+        # An extrapolation can be negative, so the prediction has a floor.
         return np.asarray(np.maximum(predicted, 0.1) * self._unit_s)
 
     def observe(self, shape: BatchShape, seconds: float) -> None:
         expected_s = self.seconds([shape])[0]
-        # Scaled by the expected time, so that errors count in proportion and prefill does not
-        # dominate. Scaling by the real time would favour lucky steps.
+        # Scale by the expected time, so that errors are relative and prefill does not dominate.
+        # Scaling by the measured time would give the fastest steps too much weight.
         features = np.array(self._features(shape)) * (self._unit_s / expected_s)
-        surprise = float(np.clip(seconds / expected_s, 1 / _OUTLIER, _OUTLIER))
-        self._unit_s *= 1 + _UNIT_SMOOTHING * (surprise - 1)
+        ratio = float(np.clip(seconds / expected_s, 1 / _OUTLIER, _OUTLIER))
+        self._unit_s *= 1 + _UNIT_SMOOTHING * (ratio - 1)
         self._moments = _FORGETTING * self._moments + np.outer(features, features)
-        self._targets = _FORGETTING * self._targets + features * surprise
+        self._targets = _FORGETTING * self._targets + features * ratio
         self._weights = np.linalg.solve(
             self._moments + self._ridge, self._targets + _RIDGE * self._prior
         )
@@ -76,9 +76,10 @@ class StepCost:
         by_kernel = (0, attended) if shape.rows >= self._efficient_rows else (attended, 0)
         remainder = [0.0] * _TILE_ROWS
         remainder[shape.rows % _TILE_ROWS] = 1
-        # Logits are a small part of a row, and scaled to match, or they would share its cost.
+        # Logits are a small part of a row's cost. Without this scaling, the regression would split
+        # that cost evenly between the two features.
         outputs, depth = shape.outputs / 8, shape.depth / _DEPTH_UNIT
-        # While a step waits for memory, its first rows are almost free. Scaled down, so
-        # that a general rise in the price of rows is not put down to this.
+        # A small step is limited by memory bandwidth, so its first rows are almost free. The
+        # feature is scaled down so that it does not absorb a general rise in the cost of rows.
         spare_rows = max(0, _TILE_ROWS - shape.rows) / 4
         return [1, shape.rows, spare_rows, outputs, depth, *by_kernel, *remainder]

@@ -1,1 +1,1 @@
-"""The decode loop: which tokens go into each batch, and what becomes of the logits."""
+"""The decode loop: it chooses the tokens of each batch, and samples from the logits."""

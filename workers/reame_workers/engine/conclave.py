@@ -13,18 +13,19 @@ import msgspec
 from reame.protocol.events import Text
 from reame.protocol.jobs import Sampling
 
-# The other candidates take these in turn: warm enough to differ, cool enough to stay sound.
+# Candidates after the first cycle through these, which give varied but still sensible answers.
 _TEMPERATURES = (0.5, 0.6, 0.7, 0.8)
-# An answer this short is a label, and "iPhone 15 case" must not vote for 15.
+# An answer of at most this many words is a label, so that "iPhone 15 case" does not count as 15.
 _LABEL_WORDS = 3
-# Two texts that share this much of their words say about the same.
-_ALIKE = 0.5
-_VERDICTS = ("yes", "no", "sì")
+# Two texts agree if the Jaccard similarity of their words is at least this.
+_SIMILAR = 0.5
+_YES_OR_NO = ("yes", "no", "sì")
 
 _NUMBER = re.compile(r"(?<![\w.,])-?\d+(?:[.,:/]\d+|-\d+-\d+)*")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:(?:,\d{3})+(?:\.\d+)?|(?:\.\d{3})+,\d+|(?:\.\d{3}){2,})")
 _DECLARED = re.compile(r"(?:\\boxed\{|####|answer(?: is|:))[^\w-]*(?=-?\d)", re.IGNORECASE)
-# However short the answer: "x = 5", "Total: 5", "It is 5", "18 dollars".
+# A number that is stated as the result, even in a short answer: "x = 5", "Total: 5", "It is 5", "18
+# dollars".
 _STATED = re.compile(
     r"(?:(?:(?<![<>!])=|\b(?:[Tt]otale?:|is |are |è )) *[$€£]?-?\d[\d.,/]*"
     r"|^-?\d[\d.,]* (?:dollars|euros?))[.!]?\s*\Z"
@@ -49,7 +50,7 @@ class Verdict(NamedTuple):
 
 
 def sampling_for(asked: Sampling, candidate: int) -> Sampling:
-    """Candidate 0 is the request as asked. A request that is repeatable stays so."""
+    """Candidate 0 uses the request's own sampling. A deterministic request stays deterministic."""
     if candidate == 0:
         return asked
     temperature = max(asked.temperature, _TEMPERATURES[(candidate - 1) % len(_TEMPERATURES)])
@@ -57,7 +58,7 @@ def sampling_for(asked: Sampling, candidate: int) -> Sampling:
     return msgspec.structs.replace(asked, temperature=temperature, seed=seed)
 
 
-def cast(candidate: int, tokens: int, answer: Text, *, whole: bool) -> Ballot | None:
+def make_ballot(candidate: int, tokens: int, answer: Text, *, whole: bool) -> Ballot | None:
     """None for a blank answer, or for reasoning that was cut off before its result."""
     words = _words(answer.text)
     if not answer.calls and (not answer.text.strip() or not (whole or len(words) <= _LABEL_WORDS)):
@@ -69,9 +70,9 @@ def cast(candidate: int, tokens: int, answer: Text, *, whole: bool) -> Ballot | 
 
 
 def decided_at(ballots: Sequence[Ballot], candidates: int) -> int | None:
-    """The answer length at which a majority exists, if one does.
+    """The answer length at which a majority exists, or None if there is no majority yet.
 
-    Lengths and not times order the ballots, so drafts and load do not change who is counted.
+    Ballots are ordered by length and not by time, so drafts and load cannot change the result.
     """
     tally: Counter[str] = Counter()
     for ballot in sorted(ballots, key=lambda ballot: ballot.tokens):
@@ -82,22 +83,22 @@ def decided_at(ballots: Sequence[Ballot], candidates: int) -> int | None:
 
 
 def elect(ballots: Sequence[Ballot], candidates: int) -> Verdict:
-    """The commonest result wins; among prose that all differs, the text most like the others.
-    Ties go to the earlier candidate."""
+    """The most common result wins. If all are prose and all differ, the text most similar to the
+    others wins. Ties go to the earlier candidate."""
     tally = Counter(ballot.result for ballot in ballots)
-    by_likeness = max(tally.values(), default=0) == 1 and 2 * sum(
+    by_similarity = max(tally.values(), default=0) == 1 and 2 * sum(
         ballot.is_prose for ballot in ballots
     ) > len(ballots)
 
-    def standing(ballot: Ballot) -> tuple[float, int]:
-        likeness = sum(_jaccard(ballot, other) for other in ballots) if by_likeness else 0
-        return -tally[ballot.result] - round(likeness, 9), ballot.candidate
+    def rank_key(ballot: Ballot) -> tuple[float, int]:
+        similarity = sum(_jaccard(ballot, other) for other in ballots) if by_similarity else 0
+        return -tally[ballot.result] - round(similarity, 9), ballot.candidate
 
-    ranked = sorted(ballots, key=standing)
+    ranked = sorted(ballots, key=rank_key)
     ranking = list(dict.fromkeys([*(ballot.candidate for ballot in ranked), *range(candidates)]))
-    if by_likeness:
-        return Verdict(ranking, sum(_jaccard(ranked[0], other) >= _ALIKE for other in ballots))
-    # With no ballot at all, the request as asked stands on its own vote.
+    if by_similarity:
+        return Verdict(ranking, sum(_jaccard(ranked[0], other) >= _SIMILAR for other in ballots))
+    # If there is no ballot, the first candidate wins with one vote.
     return Verdict(ranking, max(tally.values(), default=1))
 
 
@@ -146,7 +147,7 @@ def _numeric_result(text: str, words: list[str]) -> str | None:
         if len(numbers) > 1 and not any(word.isalpha() for word in words):
             return None  # A date, a time or a list.
     # "Yes, within 30 days" and "No, only within 30 days" do not agree.
-    verdict = words[0] if words and words[0] in _VERDICTS else ""
+    verdict = words[0] if words and words[0] in _YES_OR_NO else ""
     return f"number {_normal_number(numbers[-1])} {verdict}" if numbers else None
 
 

@@ -18,7 +18,15 @@ class Decoding(NamedTuple):
     def of(cls, job: TextJob) -> "Decoding":
         match job:
             case Generate():
-                return cls(*(getattr(job, name) for name in cls._fields))
+                return cls(
+                    job.sampling,
+                    job.max_tokens,
+                    job.stop,
+                    job.choices,
+                    job.candidates,
+                    job.logprobs,
+                    job.streamed,
+                )
             case Score():
                 return cls(Sampling(temperature=0), logprobs=0)
             case Prefill():

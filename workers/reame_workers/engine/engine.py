@@ -1,4 +1,4 @@
-"""The step: plan a batch, run it, apply its logits."""
+"""The engine's step: plan a batch, run the model on it, and sample from the logits."""
 
 import time
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from reame.errors import Problem, RequestError
 from reame.protocol.stats import Counters, Gauges
 from reame_workers.backends.protocol import Backend, Logits, Span
-from reame_workers.drafting.drafter import Draft, Drafter
+from reame_workers.drafting.drafter import Draft, Drafter, PlannedRows
 from reame_workers.engine.pace import PaceMeter
 from reame_workers.engine.scheduler import BatchItem, Scheduler
 from reame_workers.engine.sequence import Sequence
@@ -60,20 +60,23 @@ class Engine:
 
     def add(self, sequence: Sequence) -> None:
         self._scheduler.waiting.append(sequence)
-        if sequence.outcome:  # Its grammar left the model nothing to decide.
+        if sequence.outcome:  # Its grammar forced the whole answer.
             self._report(sequence)
             for clone in sequence.clones:
                 self.add(clone)
 
     def step(self) -> bool:
-        """Returns False when there is nothing to do until a request or the disk brings news."""
+        """Returns False if there is nothing to do until a request arrives or a disk read ends."""
         started = time.perf_counter()
         self._drop_unwanted()
         self._cache.poll()
         batch = self._scheduler.plan()
         if not batch:
             return False
-        drafts = self._drafter.draft(batch, self._scheduler.spare_rows(batch))
+        planned = [
+            PlannedRows(item.sequence, item.lease.length, item.rows, item.samples) for item in batch
+        ]
+        drafts = self._drafter.draft(planned, self._scheduler.spare_rows(batch))
         spans = list(map(self._span, batch, drafts))
         logits = self._run(spans)
         for item, draft, span in zip(batch, drafts, spans, strict=True):
@@ -89,9 +92,9 @@ class Engine:
         for position in ahead:
             tokens.extend(position)
             outputs.append(len(tokens) - 1)
-        few, wanted = self._backend.traits.max_sparse_logits, None
-        if few and item.samples and sequence.grammar and sequence.decoding.logprobs is None:
-            wanted = sequence.grammar.allowed_along([position[0] for position in ahead], few)
+        limit, wanted = self._backend.traits.max_sparse_logits, None
+        if limit and item.samples and sequence.grammar and sequence.decoding.logprobs is None:
+            wanted = sequence.grammar.allowed_along([position[0] for position in ahead], limit)
         return Span(lease.slot, tokens, outputs, wanted)
 
     def _run(self, spans: list[Span]) -> Logits:
@@ -99,7 +102,7 @@ class Engine:
         logits = self._backend.run(spans)
         seconds, rows = time.perf_counter() - started, sum(len(span.tokens) for span in spans)
         self._meter.observe(rows, seconds)
-        self._drafter.timed(seconds)
+        self._drafter.observe_step(seconds)
         self._counters.model_seconds += seconds
         self._counters.steps += 1
         self._counters.step_rows += rows
@@ -130,20 +133,20 @@ class Engine:
             self._report(clone)
 
     def _verify(self, sequence: Sequence, draft: Draft, logits: Logits) -> int:
-        """Samples as it would without a draft, for as long as the draft has foreseen the result.
+        """Samples as it would without a draft, and stops at the first token that differs from it.
 
-        Returns how many of the draft's rows were right, and so hold KV that stays.
+        Returns the number of accepted draft rows, whose KV is kept.
         """
-        right_rows = 0
+        accepted_rows = 0
         try:
             for position, row in enumerate(logits):
-                foreseen = self._drafter.check(draft, position, sequence.advance(row))
-                if sequence.outcome or not foreseen:
+                matched = self._drafter.check(draft, position, sequence.advance(row))
+                if sequence.outcome or not matched:
                     break
-                right_rows += len(foreseen)
+                accepted_rows += len(matched)
         except RequestError as error:
             sequence.outcome = error.problem
-        return right_rows
+        return accepted_rows
 
     def _report(self, sequence: Sequence) -> None:
         if sequence.outcome:
@@ -161,7 +164,7 @@ class Engine:
             if sequence.cancelled:
                 self._counters.cancelled_requests += sequence.candidate == 0
                 sequence.outcome = _CANCELLED
-            elif sequence.tokens_left <= 0:  # The Conclave has decided without it.
+            elif sequence.tokens_left <= 0:  # The Conclave reached a majority without it.
                 sequence.outcome = "length"
             if sequence.outcome:
                 self._report(sequence)

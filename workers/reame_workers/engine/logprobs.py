@@ -5,7 +5,7 @@ import numpy as np
 from reame.protocol.events import TokenLogprob
 from reame_workers.backends.protocol import Logits, Tokenizer
 
-# JSON has no infinity. This is OpenAI's stand-in.
+# JSON has no infinity, so OpenAI reports this value instead.
 _IMPOSSIBLE = -9999.0
 
 
@@ -17,8 +17,8 @@ def log_softmax(logits: Logits) -> Logits:
 
 def logprob_of(token: int, logprobs: Logits, top: int, tokenizer: Tokenizer) -> TokenLogprob:
     best = np.argpartition(-logprobs, top)[:top].tolist() if top else []
-    rivals = sorted(
+    alternatives = sorted(
         (TokenLogprob(tokenizer.piece(t), float(logprobs[t])) for t in best),
         key=lambda r: -r.logprob,
     )
-    return TokenLogprob(tokenizer.piece(token), float(logprobs[token]), tuple(rivals))
+    return TokenLogprob(tokenizer.piece(token), float(logprobs[token]), tuple(alternatives))

@@ -12,7 +12,7 @@ _PREFILL_ROWS = 8
 
 class PaceMeter:
     def __init__(self, backend: Backend) -> None:
-        """Times two steps on the empty pool, so that there are figures from the start."""
+        """Times two steps on the empty pool, so that the first heartbeat has estimates."""
         seconds = []
         for rows in (_PREFILL_ROWS, 1):
             started = time.perf_counter()

@@ -1,4 +1,4 @@
-"""A job's sequences, one for each candidate, and the one stream of events that they add up to."""
+"""Runs a job as one sequence for each candidate, and merges their events into one stream."""
 
 import functools
 from collections.abc import Callable
@@ -13,9 +13,9 @@ from reame_workers.engine.sequence import PreparedJob, Sequence
 
 
 class Request:
-    """Only its leader is submitted: the engine clones the others from it once the prompt is read.
+    """Only `first_sequence` is submitted. The engine clones the others once the prompt is read.
 
-    From then on it belongs to the model's thread, but any thread may call `cancel`.
+    After that, the request belongs to the model's thread, but any thread may call `cancel`.
     """
 
     def __init__(
@@ -69,15 +69,16 @@ class Request:
     def _count(self, candidate: int, end: Finished) -> None:
         whole = end.reasons != ("length",)
         if not whole and end.completion_tokens != self._decoding.max_tokens:
-            return  # A straggler that was stopped.
+            return  # It was stopped early because the vote was decided, so it has no ballot.
         answer = join_texts(self._texts[candidate])
-        if ballot := conclave.cast(candidate, end.completion_tokens, answer, whole=whole):
+        if ballot := conclave.make_ballot(candidate, end.completion_tokens, answer, whole=whole):
             self._ballots.append(ballot)
         if self._decoding.choices == 1:
             self._decided_at = conclave.decided_at(self._ballots, len(self._sequences))
         if self._decided_at is not None:
             for sequence in self._sequences:
-                # One that lags may yet end sooner than the deciding answer did, and so be counted.
+                # A slower candidate may still end with fewer tokens than the deciding answer and be
+                # counted, so it runs up to that length.
                 sequence.shorten(self._decided_at if sequence.lease else 0)
 
     def _finish(self) -> None:

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from reame.protocol.jobs import Sampling
 from reame_workers.backends.protocol import Ids, Logits
 
-# The nucleus nearly always lies within this many tokens, which spares sorting the vocabulary.
+# The top-p set nearly always fits in this many tokens, which avoids sorting the vocabulary.
 _LIKELY_NUCLEUS = 256
 # Below this, dividing by the temperature overflows, and the result is the greedy one anyway.
-_COLDEST = 1e-5
+_MIN_TEMPERATURE = 1e-5
 
 
 class Sampler:
@@ -41,11 +41,11 @@ class Sampler:
         """Changes `logits` in place."""
         self._adjust(logits)
         scores = logits if allowed is None else logits[allowed]
-        if self._sampling.temperature < _COLDEST:
+        if self._sampling.temperature < _MIN_TEMPERATURE:
             best = scores.argmax()
             return int(best if allowed is None else allowed[best])
         scores = (scores - scores.max()) / np.float32(self._sampling.temperature)
-        kept = self._shortlist(scores)
+        kept = self._filter(scores)
         tokens = kept if allowed is None else allowed[kept]
         return int(tokens[(scores[kept] + self._noise(position, tokens)).argmax()])
 
@@ -61,8 +61,9 @@ class Sampler:
         if len(self._biased):
             logits[self._biased] += self._biases
 
-    def _shortlist(self, scores: Logits) -> Ids:
-        """The indices that top_k, top_p and min_p leave, in that order. The best score is 0."""
+    def _filter(self, scores: Logits) -> Ids:
+        """Applies top_k, top_p and min_p in that order, and returns the indices that remain. The
+        scores must be shifted so that the best is 0."""
         sampling = self._sampling
         kept = _best(scores, sampling.top_k) if sampling.top_k else np.arange(len(scores))
         if sampling.top_p < 1:

@@ -1,6 +1,6 @@
-"""Decides who is in the batch, and how many of each one's tokens the next step computes.
+"""Decides which sequences are in the batch, and how many rows each of them gets.
 
-There is no prefill phase and no decode phase. A sequence has tokens, some of which have KV; a step
+There are no separate prefill and decode phases. Some of a sequence's tokens have KV. A step
 computes more of them, and asks for logits when it reaches the last.
 """
 
@@ -23,7 +23,7 @@ class BatchItem(NamedTuple):
     sequence: Sequence
     lease: Lease
     rows: int
-    # Whether the rows reach the sequence's last token, whose logits give the next.
+    # Whether the rows include the sequence's last token, so that the next one can be sampled.
     samples: bool
 
     @classmethod
@@ -44,22 +44,22 @@ class Scheduler:
         """The next batch. Empty when there is no work, or all of it waits for the disk."""
         self._admit()
         while True:
-            batch = self._share_rows()
+            batch = self._divide_rows()
             if self._cache.reclaim(sum(item.rows for item in batch)):
                 return batch
             if self._cache.saving:
-                return []  # Their cells come free in a moment.
+                return []  # Cells will be freed as soon as the pending saves end.
             self._preempt(next(reversed(self.running)))
 
     def spare_rows(self, batch: list[BatchItem]) -> int:
-        """The room that a planned batch leaves for drafts. A draft never preempts anyone."""
+        """How many rows a planned batch leaves for drafts. Drafts never cause a preemption."""
         rows = sum(item.rows for item in batch)
         wanted = min(self._backend.traits.max_rows, rows + self._backend.traits.efficient_rows)
         self._cache.reclaim(wanted)
         return min(wanted, self._backend.free_cells) - rows
 
     def branch(self, clone: Sequence, parent: Lease, length: int) -> None:
-        """Adds a sequence that shares its parent's KV. Without room, it is next in the queue."""
+        """Adds a sequence that shares its parent's KV, or queues it first if the batch is full."""
         if len(self.running) < self._backend.traits.parallel:
             clone.lease = self._cache.branch(clone.query, parent, length)
         if clone.lease:
@@ -83,7 +83,7 @@ class Scheduler:
             if len(self.running) == self._backend.traits.parallel:
                 return
             if self._cache.will_compute(sequence.query):
-                continue  # A running sequence is reading the same prefix: share it when read.
+                continue  # A running sequence is reading the same prefix, so wait and reuse it.
             if not self._start(sequence):
                 return
 
@@ -92,8 +92,8 @@ class Scheduler:
         held = {lease.slot: lease.length for lease in self.running.values()}
         if match.source:
             held.setdefault(match.source.slot, match.length)
-        owed = sum(other.pending + _HEADROOM_CELLS for other in self.running)
-        needed = self._backend.cells_held(held) + owed + len(sequence.tokens) - match.length
+        promised = sum(other.pending + _HEADROOM_CELLS for other in self.running)
+        needed = self._backend.cells_held(held) + promised + len(sequence.tokens) - match.length
         if needed > self._backend.traits.pool_cells:
             return False
         sequence.lease = self._cache.open(sequence.query, match)
@@ -103,12 +103,12 @@ class Scheduler:
         return sequence.lease is not None
 
     def _preempt(self, sequence: Sequence) -> None:
-        """Back to the head of the queue. The prefix cache keeps what it can of its KV."""
+        """Returns the sequence to the head of the queue. The prefix cache may keep its KV."""
         self.remove(sequence)
         self.waiting.appendleft(sequence)
         self._counters.preemptions += 1
 
-    def _share_rows(self) -> list[BatchItem]:
+    def _divide_rows(self) -> list[BatchItem]:
         ready = [
             BatchItem.of(s, lease, lease.runnable)
             for s, lease in self.running.items()
@@ -117,22 +117,22 @@ class Scheduler:
         single = [item for item in ready if item.rows == 1]
         longer = [item for item in ready if item.rows > 1]
         budget = self._step_rows(sum(item.rows for item in ready), len(single))
-        return single + _share_out(longer, max(0, budget - len(single)))
+        return single + _allocate_rows(longer, max(0, budget - len(single)))
 
     def _step_rows(self, wanted: int, single: int) -> int:
         most, efficient = self._backend.traits.max_rows, self._backend.traits.efficient_rows
         for sequence, lease in self.running.items():
             if not lease.ready or lease.length >= sequence.prompt_length:
-                # Someone waits for this step to end, so it is as short as it can efficiently be.
+                # A client is waiting on this step, so use the smallest efficient batch.
                 return min(most, max(efficient, 2 * single))
-        # The last step of a prompt is not left a slow stub.
+        # Split the end of a prompt so that its last step is not inefficiently small.
         return wanted - efficient if most < wanted < most + efficient else most
 
 
-def _share_out(wanted: list[BatchItem], budget: int) -> list[BatchItem]:
-    """The oldest is sure of half the rows; the rest go to the shortest first.
+def _allocate_rows(wanted: list[BatchItem], budget: int) -> list[BatchItem]:
+    """Gives the oldest sequence up to half of the rows, and the rest to the shortest first.
 
-    So a question does not wait behind a long document, and a long document is never starved.
+    A short question then does not wait behind a long document, and the document still advances.
     """
     granted = [0] * len(wanted)
     if wanted:

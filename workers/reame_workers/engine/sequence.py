@@ -1,16 +1,17 @@
-"""One answer in the making: its tokens, the rules for the next one, and who listens."""
+"""One answer that is being generated: its tokens, its sampler and grammar, and its listener."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from reame.errors import Problem
 from reame.protocol.events import Event, Failed, Finished, FinishReason, TokenLogprob
-from reame.protocol.jobs import Prefill, Sampling, TextJob, may_be_stored
+from reame.protocol.jobs import Prefill, Sampling, Score, TextJob, may_be_stored
 from reame_workers.backends.protocol import Logits, Tokenizer
 from reame_workers.drafting.input_words import InputWords
-from reame_workers.drafting.source import TokenArray
+from reame_workers.drafting.source import DraftContext, TokenArray
 from reame_workers.engine.decoding import Decoding
 from reame_workers.engine.logprobs import log_softmax, logprob_of
 from reame_workers.engine.sampling import Sampler
@@ -19,13 +20,13 @@ from reame_workers.prefix.lease import Lease, PrefixQuery
 from reame_workers.text.prompts import Prompt
 from reame_workers.text.reply import ReplyReader
 
-# As much of the answer as the forms look at.
+# How much of the answer's end the draft sources can see.
 _TAIL_BYTES = 1024
 _UNSTREAMED_EVENT_TOKENS = 16
 
 
 class PreparedJob(NamedTuple):
-    """A job, with all that was worked out for it before it reached the model's thread."""
+    """A job with its tokens and its grammar, ready for the model's thread."""
 
     job: TextJob
     prompt: Prompt
@@ -48,9 +49,15 @@ class Sequence:
         candidate: int,
         sampling: Sampling,
     ) -> None:
-        job, prompt, grammar, self.prediction, self.input_words, self._limit, self._continuation = (
-            prepared
-        )
+        (
+            job,
+            prompt,
+            grammar,
+            self._prediction,
+            self._input_words,
+            self._limit,
+            self._continuation,
+        ) = prepared
         self.job, self.candidate, self.sampling = job, candidate, sampling
         self.decoding = decoding = Decoding.of(job)
         self.is_prefill = isinstance(job, Prefill)
@@ -69,24 +76,24 @@ class Sequence:
         )
         # Its KV, while it is in the batch.
         self.lease: Lease | None = None
-        # The request's other candidates, until this one has read the prompt for them all.
+        # The request's other candidates, which start when this one has read the prompt.
         self.clones: list[Sequence] = []
-        # The prompt tokens that no cache spared it, and the answer's tokens that were not sampled.
+        # How many prompt tokens were computed, and how many answer tokens the grammar forced.
         self.prefilled = self.forced = 0
-        self.answer_tail = b""
+        self._answer_tail = b""
         self.cancelled = False
         self.outcome: FinishReason | Problem | None = None
         self._tokenizer = tokenizer
         self._sampler = Sampler(sampling, prompt.tokens, candidate)
         self._reply = ReplyReader(prompt.markup, decoding.stop)
         self._reasoning_tokens = 0
-        # A control token leaves no text for a stop string to match.
+        # A control token has no text that a stop string could match, so it is matched by id.
         controls = filter(None, map(tokenizer.control_tokens.get, decoding.stop))
         self._end_tokens = tokenizer.end_tokens | {control.id for control in controls}
         self._listener = listener
         self._quiet_until = 0
         self._unsent_logprobs: list[TokenLogprob] = []
-        if self.grammar:  # The opening that the grammar forces is read with the prompt.
+        if self.grammar:  # Tokens that the grammar forces at the start are read with the prompt.
             self._extend(self.grammar.take_forced(), sampled=0)
 
     @property
@@ -103,9 +110,17 @@ class Sequence:
         return self._limit - len(self.tokens)
 
     @property
-    def dictated(self) -> list[int]:
-        """What is left of the job's dictation."""
+    def known_tokens(self) -> list[int] | None:
+        """The part of a scoring job's continuation that is still to be scored."""
+        if not isinstance(self.job, Score):
+            return None
         return self._continuation[self.generated : self._limit - self.prompt_length]
+
+    def draft_context(self) -> DraftContext:
+        tokens = np.array(self.tokens, np.uint32)
+        return DraftContext(
+            tokens, self._answer_tail, self.job.salt, self._prediction, self._input_words
+        )
 
     def shorten(self, max_tokens: int) -> None:
         self._limit = min(self._limit, self.prompt_length + max_tokens)
@@ -113,7 +128,8 @@ class Sequence:
     def advance(self, logits: Logits) -> int:
         """Samples the next token, adds it and those that it forces, and returns it."""
         top = self.decoding.logprobs
-        logprobs = None if top is None else log_softmax(logits)  # Before sampling changes them.
+        # Computed first, because sampling modifies the logits.
+        logprobs = None if top is None else log_softmax(logits)
         token = self._continuation[self.generated] if self._continuation else self._sample(logits)
         ends = token in self._end_tokens
         if logprobs is not None and not ends and not self._reply.thinking:
@@ -123,7 +139,7 @@ class Sequence:
         return token
 
     def report(self) -> None:
-        """Tells the listener what is new. Once `outcome` is set, that includes the end."""
+        """Sends new text to the listener, and the final event once `outcome` is set."""
         if isinstance(self.outcome, Problem):
             self._listener(Failed(self.outcome))
             return
@@ -151,7 +167,7 @@ class Sequence:
             self.forced += number > sampled
             self._sampler.record(token)
             piece = b"" if token in self._end_tokens else self._tokenizer.piece(token)
-            self.answer_tail = self.answer_tail[-_TAIL_BYTES:] + piece
+            self._answer_tail = self._answer_tail[-_TAIL_BYTES:] + piece
             self._reply.feed(piece)
             self._reasoning_tokens += self._reply.thinking
             whole = number == len(tokens) and self.grammar and self.grammar.complete

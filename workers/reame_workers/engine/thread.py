@@ -16,7 +16,7 @@ _BROKEN = Problem(503, WORKER_LOST, "The worker failed; its log has the cause.")
 
 class ModelThread:
     def __init__(self, engine: Engine, wake: threading.Event) -> None:
-        """Whoever has news for the engine sets `wake`: this class, and the disk's threads."""
+        """`wake` is set when the engine has new work, by this class or by the disk's threads."""
         self._engine = engine
         self._wake = wake
         self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -57,7 +57,7 @@ class ModelThread:
         try:
             self._loop()
         except Exception as error:
-            # Jobs that are still on their way are cut off with their connections.
+            # Jobs that have not reached the engine yet fail when their connections close.
             for sequence in self._engine.sequences:
                 if not sequence.outcome:
                     sequence.outcome = _BROKEN

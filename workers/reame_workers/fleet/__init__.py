@@ -1,1 +1,1 @@
-"""What a worker shares with the fleet: its blocks, its answers, and the order to erase them."""
+"""A worker's part in the fleet: heartbeats, shared blocks and answers, and erasure."""

@@ -1,4 +1,4 @@
-"""Shares which kinds of draft tend to be right, so that a new worker need not learn it again."""
+"""Shares draft acceptance rates through ARCA, so that a new worker need not learn them again."""
 
 import asyncio
 import contextlib

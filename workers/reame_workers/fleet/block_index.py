@@ -1,6 +1,6 @@
-"""The block index in ARCA: for each block, the shelves that hold it.
+"""The block index in ARCA: for each block, the block stores that hold it.
 
-A shelf is a block directory. Its id outlives its workers, and any of them can serve it.
+A block store is a directory. Its id outlives its workers, and any of them can serve its blocks.
 """
 
 import asyncio
@@ -23,16 +23,16 @@ _BATCH = 200
 class BlockIndex:
     """Raises ArcaUnavailableError."""
 
-    def __init__(self, arca: ArcaLink, store: BlockStore, *, checkpoints: bool) -> None:
+    def __init__(self, arca: ArcaLink, store: BlockStore, *, publish_lengths: bool) -> None:
         self._arca = arca
         self._store = store
-        self._checkpoints = checkpoints
+        self._publish_lengths = publish_lengths
         self.store_id = store.identity()
         self._unpublished: set[str] = set()
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def holders(self, names: Sequence[str]) -> list[set[str]]:
-        """For each block, the other shelves that are said to hold it."""
+        """For each block, the other stores that the index lists for it."""
         async with self._arca.use() as client, client.pipeline(transaction=False) as pipe:
             for name in names:
                 pipe.smembers(block_key(name))
@@ -50,29 +50,30 @@ class BlockIndex:
 
     def add(self, name: str) -> None:
         self._unpublished.add(name)
-        self._news.set()
+        self._changed.set()
 
     async def publish(self) -> None:
         checked_at = 0.0
         while True:
-            self._news.clear()
+            self._changed.clear()
             with contextlib.suppress(ArcaUnavailableError):
                 if time.monotonic() - checked_at >= _CHECK_INTERVAL_S:
                     checked_at = time.monotonic()
-                    await self._republish_if_lapsed()
+                    await self._republish_if_expired()
                 while batch := list(itertools.islice(self._unpublished, _BATCH)):
                     await self._write(batch)
                     self._unpublished.difference_update(batch)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), _CHECK_INTERVAL_S)
+                await asyncio.wait_for(self._changed.wait(), _CHECK_INTERVAL_S)
 
-    async def _republish_if_lapsed(self) -> None:
-        """One marker covers a first start, a wiped ARCA and entries that near their expiry."""
+    async def _republish_if_expired(self) -> None:
+        """Publishes every block again if this store's marker key is missing. That happens at the
+        first start, after ARCA was wiped, and before the entries expire."""
         async with self._arca.use(background=True) as client:
-            lapsed = await client.set(
+            expired = await client.set(
                 block_store_key(self.store_id), 1, nx=True, ex=_ENTRY_TTL_S // 2
             )
-        if lapsed:
+        if expired:
             self._unpublished.update(await asyncio.to_thread(self._store.names))
 
     async def _write(self, names: Sequence[str]) -> None:
@@ -83,7 +84,7 @@ class BlockIndex:
             for name in names:
                 pipe.sadd(block_key(name), self.store_id)
                 pipe.expire(block_key(name), _ENTRY_TTL_S)
-            if self._checkpoints:
+            if self._publish_lengths:
                 pipe.sadd(CHECKPOINT_LENGTHS_KEY, *map(end_of, names))
                 pipe.expire(CHECKPOINT_LENGTHS_KEY, _ENTRY_TTL_S)
             await pipe.execute()

@@ -1,4 +1,4 @@
-"""Palimpsest across the fleet: answers go out to a stream in ARCA, and everyone's come back."""
+"""Shares Palimpsest's answers with the fleet, through a stream in ARCA."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,7 @@ class CorpusSync:
 
     async def follow(self, obey_erasure: Callable[[], Awaitable[None]]) -> None:
         while True:
-            if self._unsent:  # They may be from before an erasure that an outage kept from us.
+            if self._unsent:  # They may predate an erasure that was ordered during an outage.
                 await obey_erasure()
             await self._send()
             with contextlib.suppress(ArcaUnavailableError):

@@ -18,7 +18,7 @@ from reame_workers.prefix.blocks import Block
 
 T = TypeVar("T")
 
-# A fetch may take as long as computing the block would, plus this for a round trip or a hiccup.
+# A fetch may take as long as computing the block would, plus this much for network latency.
 _SLACK_S = 0.5
 # A link that proved too slow is measured again after this long.
 _RETEST_S = 60.0
@@ -32,7 +32,7 @@ class _Link(NamedTuple):
 
 
 class Peers:
-    """The Remote of a Shelf: its methods block, and are for the disk's threads."""
+    """Implements RemoteStores. Its methods block, so only the disk's threads may call them."""
 
     def __init__(
         self,
@@ -106,7 +106,8 @@ class Peers:
             self._measure(store_id, deadline_s / (block.end - block.start))
             return None
         except aiohttp.ClientError:
-            self._workers.pop(store_id, None)  # It died, and the next roster may name its heir.
+            # The worker is gone. A later roster may list another that serves this store.
+            self._workers.pop(store_id, None)
             return None
         self._measure(store_id, (time.monotonic() - started) / (block.end - block.start))
         return data
@@ -115,7 +116,8 @@ class Peers:
         return (block.end - block.start) * self._pace().prompt_token_s + _SLACK_S
 
     def _token_s(self, store_id: str) -> float:
-        """Transfer time for each token. An unmeasured link counts as fast, which measures it."""
+        """Transfer time for each token. An unmeasured link counts as fast, so that it gets
+        tried."""
         link = self._links.get(store_id)
         return link.token_s if link and time.monotonic() - link.measured_at < _RETEST_S else 0.0
 

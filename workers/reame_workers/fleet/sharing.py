@@ -1,4 +1,4 @@
-"""What a text worker shares with its fleet: KV blocks, the corpus, and experience of drafts."""
+"""What a text worker shares with its fleet: KV blocks, answers, and draft acceptance rates."""
 
 import contextlib
 
@@ -35,7 +35,9 @@ class FleetSharing:
         worker, block_io = self._worker, self._worker.block_io
         # The workers of a local ARCA already share one disk.
         if block_io and self._config.cache.peers and not self._arca.is_local:
-            index = BlockIndex(self._arca, block_io.store, checkpoints=not worker.traits.rewindable)
+            index = BlockIndex(
+                self._arca, block_io.store, publish_lengths=worker.layout.has_irregular_lengths
+            )
             http = await stack.enter_async_context(aiohttp.ClientSession())
             block_io.remote = Peers(self._arca, index, http, lambda: worker.pace)
             self.store_id = index.store_id
@@ -47,7 +49,7 @@ class FleetSharing:
             self._arca, worker.drafter.proposer.acceptance, worker.card().digest
         )
         await acceptance.adopt()
-        # On the way out, what was learned since the last round is sent too.
+        # At shutdown, share what was learned since the last round.
         stack.push_async_callback(acceptance.share)
         await stack.enter_async_context(background(acceptance.publish_periodically()))
         if self._corpus:

@@ -1,4 +1,4 @@
-"""Structured output, and Il Suggeritore: which tokens a constraint allows, and which it forces."""
+"""Il Suggeritore under a grammar: finds which tokens are allowed next, and which are forced."""
 
 import functools
 import threading
@@ -15,10 +15,10 @@ _CACHED_GRAMMARS = 64
 
 
 class GrammarMatcher:
-    """One answer's place in its grammar."""
+    """Tracks how far one answer has come in its grammar."""
 
     def __init__(self, matcher: llguidance.LLMatcher, fast_forward: bool) -> None:
-        """Without `shortcuts`, a forced token is the only one allowed, and costs a step."""
+        """Without `fast_forward`, a forced token is sampled like any other and costs a step."""
         self._matcher = matcher
         self._fast_forward = fast_forward
         self._allowed: Ids | None = None
@@ -39,7 +39,8 @@ class GrammarMatcher:
         return self._allowed
 
     def allowed_along(self, draft: Sequence[int], most: int) -> Ids | None:
-        """All that is allowed now or after any of a draft's guesses, unless that is over `most`."""
+        """The tokens allowed now or after any token of the draft, or None if one of those positions
+        allows more than `most`."""
         try:
             found = [self.allowed()]
             ahead = self.copy() if draft and len(found[0]) <= most else self
@@ -48,12 +49,12 @@ class GrammarMatcher:
                     return None
                 ahead.follow(token)
                 found.append(ahead.allowed())
-        except RequestError:  # Sampling meets it again if it gets that far.
+        except RequestError:  # Sampling will raise the same error if it gets that far.
             return None
         return np.concatenate(found) if len(found[-1]) <= most else None
 
     def allows(self, token: int) -> bool:
-        """Unlike `follow`, it leaves the matcher whole when the token is wrong."""
+        """Unlike `follow`, this does not break the matcher when the token is not allowed."""
         return self._matcher.validate_tokens([token]) == 1
 
     def follow(self, token: int) -> list[int]:
@@ -62,8 +63,8 @@ class GrammarMatcher:
         return self.take_forced()
 
     def take_forced(self) -> list[int]:
-        """They are tokenized as the model would write them, and stop short of any text that could
-        merge with what comes next."""
+        """Consumes and returns the forced tokens. They are tokenized as the model would write them,
+        and they stop before any text that could merge with what follows."""
         self._allowed = None
         forced: list[int] = []
         while (
@@ -82,26 +83,26 @@ class GrammarMatcher:
 
 
 class GrammarCompiler:
-    """Compiles constraints, each once. Any thread may call it."""
+    """Compiles constraints and caches the results. Any thread may call it."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         self._lock = threading.Lock()
         self._compiled = functools.lru_cache(_CACHED_GRAMMARS)(self._compile)
 
-    def matcher(self, form: OutputSpec, fast_forward: bool) -> GrammarMatcher:
+    def matcher(self, spec: OutputSpec, fast_forward: bool) -> GrammarMatcher:
         with self._lock:
-            return GrammarMatcher(self._compiled(form).deep_copy(), fast_forward)
+            return GrammarMatcher(self._compiled(spec).deep_copy(), fast_forward)
 
-    def _compile(self, form: OutputSpec) -> llguidance.LLMatcher:
+    def _compile(self, spec: OutputSpec) -> llguidance.LLMatcher:
         try:
-            matcher = llguidance.LLMatcher(self._vocabulary, grammar_source(form), log_level=0)
+            matcher = llguidance.LLMatcher(self._vocabulary, grammar_source(spec), log_level=0)
             error = matcher.get_error()
         except ValueError as invalid:
             error = str(invalid)
         if error:
-            what = form.constraint.kind if form.constraint and not form.toolbox else "tools' schema"
-            param = "tools" if form.toolbox else "response_format"
+            what = spec.constraint.kind if spec.constraint and not spec.toolbox else "tools' schema"
+            param = "tools" if spec.toolbox else "response_format"
             raise bad_request(f"The {what} cannot be compiled: {error[:1000]}", param)
         return matcher
 

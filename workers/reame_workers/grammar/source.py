@@ -10,7 +10,7 @@ from reame.protocol.prompts import Tool, Toolbox
 from reame_workers import markup
 from reame_workers.markup import Thought
 
-# Free white space lets a model pad for ever, and leaves the grammar nothing to decide.
+# Flexible white space would let a model pad for ever, and would leave almost no token forced.
 _JSON_STYLE: Any = {
     "whitespace_flexible": False,
     "whitespace_pattern": None,
@@ -30,23 +30,23 @@ class OutputSpec(NamedTuple):
     thought: Thought = "never"
 
 
-def grammar_source(form: OutputSpec) -> str:
-    constraint, toolbox, thought = form
+def grammar_source(spec: OutputSpec) -> str:
+    constraint, toolbox, thought = spec
     if constraint and not toolbox and thought == "never":
         return _constraint_source(constraint)
     parts = {"answer": _constraint_source(constraint)} if constraint else {}
     tools = toolbox.callable if toolbox else []
     parts |= {f"arguments{number}": _arguments_source(tool) for number, tool in enumerate(tools)}
-    rules = _start_rules(form) + (_call_rules(tools, toolbox.several) if toolbox else [])
-    # As grammars of their own, each schema keeps its own $defs and its own style.
+    rules = _start_rules(spec) + (_call_rules(tools, toolbox.several) if toolbox else [])
+    # Each schema is a separate grammar, so that it keeps its own $defs and options.
     named = [{**json.loads(source)["grammars"][0], "name": name} for name, source in parts.items()]
     return json.dumps({"grammars": [{"lark_grammar": "\n".join(rules)}, *named]})
 
 
-def _start_rules(form: OutputSpec) -> list[str]:
-    constraint, toolbox, thought = form
+def _start_rules(spec: OutputSpec) -> list[str]:
+    constraint, toolbox, thought = spec
     required = toolbox is not None and toolbox.required
-    if not constraint and not required:  # Any text will do, and a thought is just more of it.
+    if not constraint and not required:  # Any text is allowed, which includes a thought.
         return [
             "start: TEXT | lead calls",
             f"TEXT: {_ANYTHING}",
@@ -92,14 +92,14 @@ def _constraint_source(constraint: Constraint) -> str:
 
 def _arguments_source(tool: Tool) -> str:
     schema = {"type": "object", **json.loads(tool.parameters)}
-    # A small model that may invent arguments does so without end.
+    # If extra properties are allowed, a small model invents them without end.
     listed, required = schema.get("properties"), schema.get("required")
     lists_all = isinstance(listed, dict) and not (
         isinstance(required, list) and any(str(name) not in listed for name in required)
     )
     if lists_all and not schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
         schema.setdefault("additionalProperties", False)
-    # Frameworks write these schemas, with formats that no grammar knows.
+    # Frameworks generate these schemas, often with formats that llguidance does not know.
     style: Any = _JSON_STYLE | {"lenient": not tool.strict}
     source = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema), overrides=style)
     if tool.strict or not llguidance.LLMatcher.validate_grammar(source):
@@ -109,7 +109,8 @@ def _arguments_source(tool: Tool) -> str:
 
 
 def _without_bounds(schema: dict[str, Any]) -> dict[str, Any]:
-    """A pattern may look ahead, and a limit be a double's. A property may have such a name too."""
+    """Drops the keywords that llguidance may refuse, such as a pattern with lookahead or a huge
+    limit. A property that merely has such a name is kept."""
     return {k: v for k, v in schema.items() if k not in _BOUNDS or isinstance(v, dict | bool)}
 
 

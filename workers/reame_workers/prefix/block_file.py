@@ -26,7 +26,7 @@ def encode_block(key: bytes, payload: Payload, *, compress: bool) -> bytes:
     header = _HEADER.pack(_MAGIC, FORMAT_VERSION, codec, len(payload), key)
     body = payload.data
     if compress:
-        # Half of an f16's bytes are noise. Kept apart, the other half compresses.
+        # The low byte of an f16 is close to random. The high bytes compress well once separated.
         planes = np.concatenate([payload[0::2], payload[1::2]])
         body = memoryview(zstandard.ZstdCompressor(level=1).compress(planes.data))
     return b"".join([header, _checksum(header, body), body])

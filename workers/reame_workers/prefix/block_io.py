@@ -1,4 +1,7 @@
-"""Reads and writes whole blocks, off the model's thread. Every fault here is a cache miss."""
+"""Reads blocks from the local store or a peer, and writes them to the local store.
+
+It runs off the model's thread, and it treats every fault as a cache miss.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol
@@ -15,10 +18,10 @@ log = structlog.get_logger()
 
 
 class RemoteStores(Protocol):
-    """The other boxes' shelves. No method raises."""
+    """The block stores of other boxes. No method raises."""
 
     def fetch(self, block: Block) -> tuple[bytes, str] | None:
-        """The block's file, unchecked, and the id of the shelf that it came from."""
+        """The block's file, not yet verified, and the id of the store that it came from."""
 
     def held(self, blocks: Sequence[Block]) -> list[bool]: ...
 
@@ -49,7 +52,7 @@ class BlockIO:
         ]
 
     def read(self, blocks: Sequence[Block]) -> Iterator[tuple[Block, Payload]]:
-        """The blocks in order, up to the first that cannot be had."""
+        """Yields the blocks in order, and stops at the first one that is unavailable."""
         for block in blocks:
             payload = self._read_local(block)
             if payload is None and (payload := self._read_remote(block)) is None:
@@ -63,7 +66,7 @@ class BlockIO:
     def write(self, block: Block, payload: Payload, chain: Collection[str]) -> bool:
         data = encode_block(block.key, payload, compress=self._compress)
         try:
-            written = self.store.write(block.name, data, spared=chain)
+            written = self.store.write(block.name, data, protected=chain)
         except OSError as error:
             if not self._failing:
                 log.warning("cannot write KV blocks; prefixes stay in RAM", reason=error.strerror)

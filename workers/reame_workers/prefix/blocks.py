@@ -27,7 +27,7 @@ def end_of(name: str) -> int:
 
 
 class BlockListing(Protocol):
-    """What is stored, here or elsewhere."""
+    """Lists the blocks that are stored on this box or on a peer."""
 
     def lengths(self) -> set[int]: ...
 
@@ -35,22 +35,30 @@ class BlockListing(Protocol):
 
 
 class Layout(Protocol):
-    """`exact` adds a short last block, which only the very same tokens can find again. It is for
-    warmed prompts, so that loading a session has nothing left to compute."""
+    """How a prefix maps to blocks.
+
+    `exact` adds a short last block, which only the identical tokens can find again. Warmed prompts
+    use it, so that loading a session leaves nothing to compute.
+    """
+
+    # Whether blocks may end anywhere, so that a reader must be told which lengths exist.
+    has_irregular_lengths: bool
 
     def blocks(self, salt: str, tokens: Tokens, *, exact: bool = False) -> list[Block]:
         """The blocks that store `tokens`, or as many of them as can be stored."""
 
     def may_extend(self, have: int, limit: int, *, exact: bool) -> bool:
-        """Whether any block could add to the first `have` of `limit` tokens. Takes no time."""
+        """Whether any block could extend the first `have` of `limit` tokens. Does no I/O."""
 
     def continuations(
         self, salt: str, tokens: Tokens, have: int, stored: BlockListing, *, exact: bool
     ) -> list[Block]:
-        """The blocks to attach, in order, to have more of a prompt than its first `have` tokens."""
+        """The blocks to attach, in order, to extend the first `have` tokens of a prompt."""
 
 
-class _Keys:
+class KeyRoot:
+    """Starts a chain of block keys from everything, besides the tokens, that affects KV bytes."""
+
     def __init__(self, model_digest: str, traits: Traits) -> None:
         self._identity = (model_digest, traits.engine, traits.state_format, traits.kv_type)
 
@@ -58,14 +66,16 @@ class _Keys:
         return hashlib.sha256(msgspec.json.encode([*self._identity, layout, salt])).digest()
 
 
-def _link(key: bytes, tokens: Tokens) -> bytes:
+def _chain(key: bytes, tokens: Tokens) -> bytes:
     return hashlib.sha256(key + tokens.tobytes()).digest()
 
 
 class DeltaLayout:
     """Each block holds its own tokens' KV only, so prompts that start alike share their files."""
 
-    def __init__(self, keys: _Keys, block_tokens: int) -> None:
+    has_irregular_lengths = False
+
+    def __init__(self, keys: KeyRoot, block_tokens: int) -> None:
         self._keys = keys
         self._size = block_tokens
 
@@ -74,7 +84,7 @@ class DeltaLayout:
         for start in range(0, len(tokens), self._size):
             end = min(start + self._size, len(tokens))
             if exact or end - start == self._size:
-                key = _link(key, tokens[start:end])
+                key = _chain(key, tokens[start:end])
                 blocks.append(Block(key, start, end))
         return blocks
 
@@ -90,11 +100,13 @@ class DeltaLayout:
 class CheckpointLayout:
     """One block holds a whole state: for models whose state cannot be divided."""
 
-    def __init__(self, keys: _Keys) -> None:
+    has_irregular_lengths = True
+
+    def __init__(self, keys: KeyRoot) -> None:
         self._keys = keys
 
     def blocks(self, salt: str, tokens: Tokens, *, exact: bool = False) -> list[Block]:
-        return [Block(_link(self._keys.root("checkpoint", salt), tokens), 0, len(tokens))]
+        return [Block(_chain(self._keys.root("checkpoint", salt), tokens), 0, len(tokens))]
 
     def may_extend(self, have: int, limit: int, *, exact: bool) -> bool:
         return have < limit
@@ -104,8 +116,3 @@ class CheckpointLayout:
     ) -> list[Block]:
         ends = sorted((end for end in stored.lengths() if have < end < len(tokens)), reverse=True)
         return stored.held([self.blocks(salt, tokens[:end])[0] for end in ends])[:1]
-
-
-def layout_for(model_digest: str, traits: Traits, block_tokens: int) -> Layout:
-    keys = _Keys(model_digest, traits)
-    return DeltaLayout(keys, block_tokens) if traits.rewindable else CheckpointLayout(keys)

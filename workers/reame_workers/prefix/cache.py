@@ -1,4 +1,4 @@
-"""The prefix cache as the scheduler sees it, and the policy for what is worth keeping."""
+"""The scheduler's interface to the prefix cache, and the rules for what is kept."""
 
 from collections.abc import Callable
 
@@ -7,20 +7,19 @@ from reame_workers.backends.protocol import Backend
 from reame_workers.prefix.disk import DiskTier, resume
 from reame_workers.prefix.lease import Lease, PrefixQuery
 from reame_workers.prefix.resident import Match, Prefix, ResidentPrefixes
+from reame_workers.prefix.reuse import MIN_SHARED_TOKENS, reuse_policy
 from reame_workers.tokens import common_length
 
-# A new read this long goes to disk at once. A shorter one must be used twice first, or the tails
-# of 10,000 batch rows would write hundreds of gigabytes that nobody reads.
+# When this many prompt tokens are newly computed, they go to disk at once. Fewer must be used twice
+# first, or 10,000 batch rows would write hundreds of gigabytes that nobody reads.
 LONG_READ_TOKENS = 256
-# Fewer shared tokens than this are not worth a wait, or a checkpoint.
-_WORTH_SHARING_TOKENS = 8
 
 
 class PrefixCache:
     def __init__(
         self, backend: Backend, disk: DiskTier | None, counters: Counters, *, enabled: bool = True
     ) -> None:
-        self._rewindable = backend.traits.rewindable
+        self._policy = reuse_policy(backend.traits)
         self._resident = ResidentPrefixes(backend)
         self._disk = disk
         self._counters = counters
@@ -36,36 +35,34 @@ class PrefixCache:
         return self._resident.match(query.salt, query.tokens) if self._enabled else Match()
 
     def will_compute(self, query: PrefixQuery) -> bool:
-        """Whether a running sequence is about to compute a start that `reader` can then reuse."""
+        """Whether a running sequence is about to compute a prefix that `query` could reuse."""
         for lease in self._leases if self._enabled else ():
             if lease.query.salt == query.salt:
                 shared = common_length(lease.query.tokens, query.tokens, len(query.tokens) - 1)
-                if shared - lease.length >= _WORTH_SHARING_TOKENS:
-                    if not self._rewindable:
-                        lease.checkpoints[shared] = True
+                if shared - lease.length >= MIN_SHARED_TOKENS:
+                    lease.checkpoints |= self._policy.checkpoints_to_share(shared)
                     return True
         return False
 
     def open(self, query: PrefixQuery, match: Match) -> Lease | None:
-        """Gives the reader a slot with all that RAM has for it, and asks the disk for more."""
+        """Allocates a slot with the prefix that is in RAM, and starts reading more from disk."""
         prefix = self._resident.open(query.salt, query.tokens, match.source, match.length)
         if prefix is None:
             return None
         self._counters.ram_hit_tokens += match.length
         lease = Lease(query, prefix, cached_length=match.length, checkpoints={})
         self._leases.append(lease)
-        if self._enabled and not self._rewindable:
-            lease.checkpoints = dict.fromkeys(query.branch_points, False)
-            if match.seen - match.length >= _WORTH_SHARING_TOKENS:
-                lease.checkpoints[match.seen] = True
-            if match.length >= _WORTH_SHARING_TOKENS:
-                self._checkpoint(lease, used_twice=True)
+        if self._enabled:
+            lease.checkpoints = self._policy.initial_checkpoints(
+                query.branch_points, match.length, match.seen
+            )
+            self._checkpoint_if_due(lease)
         if self._disk:
             lease.restoring = self._disk.restore(prefix, self._resident, exact=query.warm)
         return lease
 
     def branch(self, query: PrefixQuery, parent: Lease, length: int) -> Lease | None:
-        """A lease on the first `length` positions of a running sequence, cache or no cache."""
+        """Shares the first `length` positions of a running sequence, even with the cache off."""
         prefix = self._resident.open(query.salt, query.tokens, parent.prefix, length)
         if prefix is None:
             return None
@@ -75,8 +72,7 @@ class PrefixCache:
     def advance(self, lease: Lease, count: int) -> None:
         """Notes that the model has computed `count` more of the lease's tokens."""
         lease.prefix.length += count
-        if lease.length in lease.checkpoints:
-            self._checkpoint(lease, used_twice=lease.checkpoints[lease.length])
+        self._checkpoint_if_due(lease)
 
     def close(self, lease: Lease) -> None:
         self._leases.remove(lease)
@@ -86,18 +82,16 @@ class PrefixCache:
             return
         long_read = min(length, lease.query.prompt_length) - lease.cached_length >= LONG_READ_TOKENS
         holder = self._resident.keep_idle(lease.prefix)
-        if self._rewindable and lease.query.warm:
-            self._save(holder, length, exact=True)
-        elif self._rewindable:
-            self._save(holder, length if long_read else lease.cached_length)
-        elif long_read:
-            self._save(holder, length)
+        if save := self._policy.save_on_close(
+            length, lease.cached_length, warmed=lease.query.warm, long_read=long_read
+        ):
+            self._save(holder, save.length, exact=save.exact)
 
     def reclaim(self, cells: int) -> bool:
         return self._resident.reclaim(cells)
 
     def after_saves(self, callback: Callable[[], None]) -> None:
-        """Calls back once all that is now on its way to disk has arrived, or has failed to."""
+        """Calls back once every pending save has succeeded or failed."""
         if self._disk:
             self._disk.after_saves(callback)
         else:
@@ -118,15 +112,16 @@ class PrefixCache:
                 self._counters.disk_hit_tokens += max(0, lease.length - lease.cached_length)
                 lease.restoring, lease.cached_length = None, lease.length
 
-    def _checkpoint(self, lease: Lease, *, used_twice: bool) -> None:
-        """Keeps the whole state as it is now, since it cannot be cut back to here later."""
+    def _checkpoint_if_due(self, lease: Lease) -> None:
+        """Keeps a copy of the current state, if the reuse policy asked for one at this position."""
         query, length = lease.query, lease.length
-        if query.no_store:
+        if length not in lease.checkpoints or query.no_store:
             return
         copy = self._resident.open(query.salt, query.tokens[:length], lease.prefix, length)
         if copy is None:
             return
         holder = self._resident.keep_idle(copy)
+        used_twice = lease.checkpoints[length]
         if used_twice or query.warm or length - lease.cached_length >= LONG_READ_TOKENS:
             self._save(holder, length)
             lease.cached_length = length

@@ -17,7 +17,7 @@ from reame_workers.tokens import Tokens
 
 T = TypeVar("T")
 
-# The most KV that one transfer moves between two steps, and so about what it holds in memory.
+# The most KV that a transfer moves between two steps. This also bounds the memory that it holds.
 _BURST_BYTES = 32 << 20
 
 
@@ -44,7 +44,8 @@ class DiskTier:
         # One thread, so that its tasks run in order.
         self._writer = ThreadPoolExecutor(1, "block-writer")
         self._saves: deque[_Save] = deque()
-        # Written by the saves now queued, which all saw the disk as it was before.
+        # The blocks that queued saves have exported. Each save checked the disk before the earlier
+        # ones wrote to it, so without this they would be written twice.
         self._exported: set[str] = set()
         self._writer.submit(block_io.store.trim)
 
@@ -53,7 +54,7 @@ class DiskTier:
         return len(self._saves)
 
     def save(self, holder: Prefix, length: int, *, exact: bool) -> None:
-        """Makes sure that the disk has the holder's first `length` tokens, as recently used."""
+        """Stores the holder's first `length` tokens, or marks them as used if they are stored."""
         if blocks := self._layout.blocks(holder.salt, holder.tokens[:length], exact=exact):
             holder.pins += 1
             missing = self._start(
@@ -74,7 +75,8 @@ class DiskTier:
             self._exported.clear()
 
     def abandon_saves(self) -> None:
-        """Waits for the write in progress: the one time that the model's thread does."""
+        """Drops the queued saves and waits for the current write. This is the only call in which
+        the model's thread waits for the disk."""
         while self._saves:
             self._saves.pop().end()
         self._writer.submit(lambda: None).result()
@@ -107,8 +109,8 @@ class DiskTier:
                 break
 
     def _write(self, burst: list[tuple[Block, Payload]], chain: list[str]) -> bool:
-        spared = set(chain)
-        written = all(self._block_io.write(block, payload, spared) for block, payload in burst)
+        protected = set(chain)
+        written = all(self._block_io.write(block, payload, protected) for block, payload in burst)
         self._block_io.store.touch(chain)
         return written
 
@@ -135,12 +137,12 @@ class DiskTier:
                     if not self.saving:
                         return
                     yield
-                resident.cut(prefix, block.start)
+                resident.truncate(prefix, block.start)
                 if not self._backend.attach(prefix.slot, block.end, payload):
                     self._writer.submit(self._block_io.reject, block, "the engine refused it")
                     return
                 prefix.length = block.end
-                resident.cut(prefix, len(prefix.tokens) - 1)
+                resident.truncate(prefix, len(prefix.tokens) - 1)
 
     def _start(
         self, threads: ThreadPoolExecutor, task: Callable[..., T], *args: object
@@ -151,7 +153,7 @@ class DiskTier:
 
 
 def resume(transfer: Iterator[None]) -> bool:
-    """Takes a transfer as far as it can go now, and returns whether it has ended."""
+    """Runs a transfer until it has to wait, and returns whether it has ended."""
     for _ in transfer:
         return False
     return True

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from reame_workers.prefix.resident import Prefix
+from reame_workers.prefix.reuse import Checkpoints
 from reame_workers.tokens import Tokens
 
 
@@ -20,15 +21,14 @@ class PrefixQuery(NamedTuple):
 
 @dataclass(eq=False)
 class Lease:
-    """A running sequence's hold on KV."""
+    """The slot that a running sequence holds, and the cache's notes on it."""
 
     query: PrefixQuery
     prefix: Prefix
-    # How much of it came from the cache, or has been sent to disk since.
+    # How many tokens came from the cache, or have been sent to disk since.
     cached_length: int
-    # Where a model that cannot be cut must pause for a checkpoint, and whether two prompts have
-    # already been seen to part there.
-    checkpoints: dict[int, bool]
+    # Where the sequence must pause for a checkpoint. Empty if the model's state can be rewound.
+    checkpoints: Checkpoints
     # Blocks still arriving from disk.
     restoring: Iterator[None] | None = None
 
@@ -46,6 +46,6 @@ class Lease:
 
     @property
     def runnable(self) -> int:
-        """How many tokens may be computed in one go."""
+        """How many tokens may be computed before the next checkpoint."""
         ahead = (point for point in self.checkpoints if point > self.length)
         return min(ahead, default=len(self.query.tokens)) - self.length

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from reame_workers.backends.protocol import Backend
+from reame_workers.prefix.reuse import reuse_policy
 from reame_workers.tokens import Tokens, common_length
 
 
@@ -23,7 +24,8 @@ class Prefix:
 
 
 class Match(NamedTuple):
-    """The longest start of a prompt that can be reused, and the longest that was merely seen."""
+    """`length` tokens of a prompt can be reused from `source`. `seen` tokens match some earlier
+    prompt, which can be more if the model's state cannot be rewound."""
 
     source: Prefix | None = None
     length: int = 0
@@ -33,13 +35,14 @@ class Match(NamedTuple):
 class ResidentPrefixes:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self._policy = reuse_policy(backend.traits)
         self._free_slots = list(range(backend.traits.slots))
         self._live: list[Prefix] = []
         # Least recently used first.
         self._idle: list[Prefix] = []
 
     def match(self, salt: str, tokens: Tokens) -> Match:
-        """Leaves the last token out: the model must read it to give the next one's logits."""
+        """Never matches the last token, since the model must read it to produce logits."""
         source, length, seen = None, 0, 0
         for prefix in (*self._live, *reversed(self._idle)):
             shared = min(prefix.shared_with(salt, tokens), len(tokens) - 1)
@@ -52,7 +55,7 @@ class ResidentPrefixes:
         """A live prefix that starts as `source` does, or None while every slot is pinned."""
         if source in self._idle:
             self._touch(source)
-        if not self._free_slots and not self._free_a_slot(spared=source):
+        if not self._free_slots and not self._free_a_slot(protected=source):
             return None
         prefix = Prefix(self._free_slots.pop(), salt, tokens, length)
         if source:
@@ -60,7 +63,7 @@ class ResidentPrefixes:
         self._live.append(prefix)
         return prefix
 
-    def cut(self, prefix: Prefix, length: int) -> None:
+    def truncate(self, prefix: Prefix, length: int) -> None:
         if length < prefix.length:
             self._backend.truncate(prefix.slot, length)
             prefix.length = length
@@ -69,11 +72,11 @@ class ResidentPrefixes:
         """Keeps a live prefix's KV for later, and returns the idle prefix that now holds it."""
         for other in list(self._idle):
             shared = other.shared_with(prefix.salt, prefix.tokens)
-            if self._covers(other, prefix, shared):
+            if self._policy.covers(other.length, prefix.length, shared):
                 self.release(prefix)
                 self._touch(other)
                 return other
-            if not other.pins and self._covers(prefix, other, shared):
+            if not other.pins and self._policy.covers(prefix.length, other.length, shared):
                 self.release(other)
         self._live.remove(prefix)
         self._idle.append(prefix)
@@ -81,7 +84,7 @@ class ResidentPrefixes:
 
     def release(self, prefix: Prefix) -> None:
         (self._live if prefix in self._live else self._idle).remove(prefix)
-        self.cut(prefix, 0)
+        self.truncate(prefix, 0)
         self._free_slots.append(prefix.slot)
 
     def drop_idle(self) -> None:
@@ -97,28 +100,21 @@ class ResidentPrefixes:
             self.release(oldest)
         return True
 
-    def _covers(self, larger: Prefix, smaller: Prefix, shared: int) -> bool:
-        if self._backend.traits.rewindable:
-            return smaller.length <= min(shared, larger.length)
-        return smaller.length == larger.length == shared
-
     def _touch(self, prefix: Prefix) -> None:
         self._idle.remove(prefix)
         self._idle.append(prefix)
 
-    def _free_a_slot(self, spared: Prefix | None) -> bool:
-        """Of the older half, drops the prefix that would be quickest to compute again.
+    def _free_a_slot(self, protected: Prefix | None) -> bool:
+        """Drops the prefix that is cheapest to recompute, among the older half of the idle ones.
 
-        So a stream of one-line requests does not push out a document while cells are plentiful.
+        A stream of one-line requests then cannot push out a long document while cells are
+        plentiful.
         """
-        droppable = [prefix for prefix in self._idle if not prefix.pins and prefix is not spared]
+        droppable = [prefix for prefix in self._idle if not prefix.pins and prefix is not protected]
         if not droppable:
             return False
         older = droppable[: (len(droppable) + 1) // 2]
-        # Where state cannot be cut, the cells that a prefix shares do not stand in for it.
-        rewindable = self._backend.traits.rewindable
-        self.release(min(older, key=self._exclusive_cells) if rewindable else older[0])
+        self.release(
+            min(older, key=lambda prefix: self._policy.eviction_cost(self._backend, prefix.slot))
+        )
         return True
-
-    def _exclusive_cells(self, prefix: Prefix) -> int:
-        return self._backend.exclusive_cells(prefix.slot)

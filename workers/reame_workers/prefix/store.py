@@ -1,7 +1,7 @@
 """A directory of block files under a byte budget, which any number of processes may share.
 
-The files are the only truth: a file's mtime is its last use, and `usage` is a running total that
-may err on the high side, corrected by a scan whenever it says that the budget is spent.
+There is no index: a file's mtime is its last use. The file `usage` holds a running total that may
+be too high, and a scan corrects it whenever it exceeds the budget.
 """
 
 import contextlib
@@ -18,9 +18,9 @@ from reame.system.files import PARTIAL_SUFFIX, locked, replacing
 from reame_workers.prefix.blocks import end_of
 
 BLOCK_NAME = re.compile(r"[0-9]{1,9}-[0-9a-f]{64}")
-# Evicting past the budget spreads the cost of a scan over many writes.
+# Eviction frees more than is needed, so that one scan serves many writes.
 _EVICT_TO = 0.9
-# A cache must not take the last of a disk from the data that matters.
+# The cache leaves this much of the disk free for data that cannot be recomputed.
 _DISK_RESERVE_SHARE, _DISK_RESERVE_BYTES = 0.05, 512 << 20
 
 
@@ -58,9 +58,10 @@ class BlockStore:
             (self._directory / name).unlink()
 
     def touch(self, names: Iterable[str]) -> set[str]:
-        """Marks a chain as used, and returns the names of it that are not stored.
+        """Marks a chain of blocks as used, and returns the names that are not stored.
 
-        A whole chain gets one time, so no block is ever older than a block that continues it.
+        The whole chain gets the same time, so a block is never evicted before one that continues
+        it.
         """
         now, missing = time.time_ns(), set()
         for name in names:
@@ -70,16 +71,16 @@ class BlockStore:
                 missing.add(name)
         return missing
 
-    def write(self, name: str, data: bytes, spared: Collection[str]) -> bool:
-        """Returns False if it fits the budget only at the cost of `spared`. Raises OSError."""
+    def write(self, name: str, data: bytes, protected: Collection[str]) -> bool:
+        """Returns False if it would fit only by evicting `protected` blocks. Raises OSError."""
         with self._usage() as usage:
-            used = self._make_room(usage, len(data), spared)
+            used = self._make_room(usage, len(data), protected)
             if used + len(data) > self._budget_bytes:
                 return False
             disk = shutil.disk_usage(self._directory)
             if disk.free - len(data) < min(disk.total * _DISK_RESERVE_SHARE, _DISK_RESERVE_BYTES):
                 raise OSError(errno.ENOSPC, "the disk is nearly full")
-            # Counted first, so that a crash in between errs on the high side.
+            # Count it before writing, so that a crash leaves the total too high and not too low.
             _record(usage, used + len(data))
             with replacing(self._directory / name) as partial:
                 partial.write_bytes(data)
@@ -97,16 +98,16 @@ class BlockStore:
         with locked(self._directory / "usage") as usage:
             yield usage
 
-    def _make_room(self, usage: int, size: int, spared: Collection[str]) -> int:
+    def _make_room(self, usage: int, size: int, protected: Collection[str]) -> int:
         recorded = os.pread(usage, 32, 0).strip()
         if recorded.isdigit() and int(recorded) + size <= self._budget_bytes:
             return int(recorded)
-        # A block that can never fit must not empty the cache on its way to being refused.
+        # Do not evict anything for a block that is larger than the whole budget.
         fits = size <= self._budget_bytes
         target = self._budget_bytes * _EVICT_TO - size if fits else self._budget_bytes
-        return self._evict(usage, target, spared)
+        return self._evict(usage, target, protected)
 
-    def _evict(self, usage: int, target_bytes: float, spared: Collection[str]) -> int:
+    def _evict(self, usage: int, target_bytes: float, protected: Collection[str]) -> int:
         """Deletes the least recently used blocks, leaves first, and returns the bytes left."""
         blocks = []
         for path in self._directory.iterdir():
@@ -115,12 +116,12 @@ class BlockStore:
                     stat = path.stat()
                     blocks.append((stat.st_mtime_ns, -end_of(path.name), path.name, stat.st_size))
                 elif path.name.endswith(PARTIAL_SUFFIX):
-                    path.unlink()  # Writers hold the lock, so this one is dead.
+                    path.unlink()  # Writers hold the lock, so this file was abandoned.
         used = sum(size for *_, size in blocks)
         for *_, name, size in sorted(blocks):
             if used <= target_bytes:
                 break
-            if name not in spared:
+            if name not in protected:
                 self.discard(name)
                 used -= size
         _record(usage, used)

@@ -1,8 +1,8 @@
-"""Keeps a control token's text, when a user wrote it, from becoming that token.
+"""Prevents text that a user wrote from being tokenized as a control token.
 
-Tokenizing each message apart would change the tokens at its edges. So such text is swapped for a
-placeholder, the template is rendered, and the text returns only once the template's own control
-tokens have been split off.
+Tokenizing each message separately would change the tokens at its edges. Instead, such text is
+replaced by a placeholder, the template is rendered, and the text is restored after the template's
+own control tokens have been split off.
 """
 
 import itertools
@@ -13,7 +13,7 @@ from typing import Any
 
 from reame_workers.backends.protocol import Tokenizer
 
-# What C's isspace takes, as llama.cpp strips it.
+# The characters that C's isspace accepts, which are those that llama.cpp strips.
 _SPACE = " \t\n\v\f\r"
 
 

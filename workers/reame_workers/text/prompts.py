@@ -13,6 +13,7 @@ from reame.protocol.jobs import Generate, Prefill, TextJob
 from reame.protocol.prompts import ChatPrompt, Message, TextPrompt, TokenPrompt
 from reame_workers.backends.protocol import Tokenizer, Traits
 from reame_workers.markup import Markup
+from reame_workers.prefix.reuse import reuse_policy
 from reame_workers.text.control_text import ControlText
 from reame_workers.text.template import ChatTemplate
 from reame_workers.text.tools import describe
@@ -21,8 +22,8 @@ from reame_workers.tokens import Tokens, common_length
 
 class Prompt(NamedTuple):
     tokens: Tokens
-    # Where later prompts are likely to part from this one. Found only for a model whose state
-    # cannot be cut there afterwards.
+    # Positions where later prompts are likely to diverge from this one. They are computed only if
+    # the reuse policy needs them.
     branch_points: tuple[int, ...]
     markup: Markup
 
@@ -31,6 +32,7 @@ class PromptBuilder:
     def __init__(self, tokenizer: Tokenizer, traits: Traits) -> None:
         self._tokenizer = tokenizer
         self._traits = traits
+        self._needs_branch_points = reuse_policy(traits).needs_branch_points
         self._control = ControlText(tokenizer)
         source = tokenizer.chat_template
         self._template = source and ChatTemplate(source, tokenizer.bos_text, tokenizer.eos_text)
@@ -40,7 +42,7 @@ class PromptBuilder:
             tokens, points, markup = self._chat(job, job.prompt)
         else:
             tokens, markup = self._raw(job.prompt), Markup()
-            # The last token may merge with what follows, and a repeat must read it anyway.
+            # Exclude the last token: it may merge with following text, and it is always recomputed.
             points = (len(tokens) - 1,)
         if not tokens:
             raise bad_request("The prompt is empty.", "prompt")
@@ -50,7 +52,7 @@ class PromptBuilder:
 
     def _raw(self, prompt: TextPrompt | TokenPrompt) -> Tokens:
         if isinstance(prompt, TextPrompt) and prompt.literal:
-            return self._led(self._encode_source(prompt.text))
+            return self._with_leading_token(self._encode_literal(prompt.text))
         if not prompt.suffix:
             return (
                 self._encode(prompt.text)
@@ -65,8 +67,10 @@ class PromptBuilder:
                 "unsupported_parameter",
             )
         before, after, middle = self._tokenizer.infill_tokens
-        start = self._encode_source(prompt.text) if isinstance(prompt, TextPrompt) else prompt.ids
-        return self._led([before, *start, after, *self._encode_source(prompt.suffix), middle])
+        start = self._encode_literal(prompt.text) if isinstance(prompt, TextPrompt) else prompt.ids
+        return self._with_leading_token(
+            [before, *start, after, *self._encode_literal(prompt.suffix), middle]
+        )
 
     def _chat(self, job: TextJob, chat: ChatPrompt) -> Prompt:
         if not (template := self._template):
@@ -82,7 +86,7 @@ class PromptBuilder:
         text = render(messages, generation_prompt=True)
         tokens = self._encode(text)
         points = (
-            () if self._traits.rewindable else self._branch_points(job, render, messages, tokens)
+            self._branch_points(job, render, messages, tokens) if self._needs_branch_points else ()
         )
         markup = Markup(template.thought_after(text))
         if chat.toolbox:
@@ -97,7 +101,7 @@ class PromptBuilder:
         with contextlib.suppress(RequestError):
             history = self._encode(render(messages, generation_prompt=False))
             points.append(min(common_length(tokens, history), len(tokens) - 1))
-            if isinstance(job, Prefill):  # The real request may also go on inside the last message.
+            if isinstance(job, Prefill):  # The real request may extend the last message.
                 last = msgspec.structs.replace(messages[-1], content=messages[-1].content + "?")
                 longer = self._encode(render([*messages[:-1], last], generation_prompt=True))
                 points.append(common_length(tokens, longer) - 1)
@@ -105,20 +109,21 @@ class PromptBuilder:
 
     def _encode(self, text: str) -> Tokens:
         self._check_size(text)
-        return self._led(self._control.encode(text))
+        return self._with_leading_token(self._control.encode(text))
 
-    def _encode_source(self, text: str) -> list[int]:
-        """Text that stays text, even where it spells a control token."""
+    def _encode_literal(self, text: str) -> list[int]:
+        """Tokenizes text literally, even where it contains a control token's text."""
         self._check_size(text)
         return self._tokenizer.encode_fragment(text)
 
     def _check_size(self, text: str) -> None:
-        """Megabytes of text take seconds to tokenize, and their length alone rules them out."""
+        """Refuses text that cannot fit by its length alone, since megabytes take seconds to
+        tokenize."""
         context = self._traits.context_tokens
         if len(text) > 16 * context and len(text) > self._longest_piece * context:
             raise self._too_long(f"at least {len(text) // self._longest_piece}")
 
-    def _led(self, tokens: list[int]) -> Tokens:
+    def _with_leading_token(self, tokens: list[int]) -> Tokens:
         leading = self._tokenizer.leading_token
         if leading is not None and tokens[:1] != [leading]:
             tokens.insert(0, leading)

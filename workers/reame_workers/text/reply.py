@@ -1,6 +1,6 @@
-"""Takes an answer's bytes apart as they come: thinking, text, and tool calls.
+"""Parses an answer's bytes as they arrive into thinking, text and tool calls.
 
-What it gives out is safe to send: whole characters, and no part of a tag or a stop string.
+Its output is safe to send: it has only whole characters, and no part of a tag or a stop string.
 """
 
 import codecs
@@ -14,7 +14,7 @@ from reame_workers.text.scanner import Scanner
 
 
 class _Part(NamedTuple):
-    """A stretch of the answer: who takes its text, and what each marker that ends it begins."""
+    """A section of the answer: the handler of its text, and the handler of each closing marker."""
 
     take: Callable[[str], object]
     exits: dict[str, Callable[[], None]]
@@ -52,7 +52,7 @@ class ReplyReader:
 
     def close(self) -> None:
         """Ends the answer. A character that the token limit cut in two is dropped."""
-        # What the scanner holds back of a call is its closing tag, cut short.
+        # In a tool call, any text that the scanner holds is an incomplete closing tag.
         if not self.stopped and not self.calls:
             self._part.take(self._opening + self._scanner.flush())
         self._found.append(Text(self._stops.flush()))

@@ -14,8 +14,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from reame.errors import RequestError, UserError, bad_request
 from reame.protocol.prompts import Message, Tool, ToolCall
-from reame_workers.markup import THOUGHT_CLOSE, THOUGHT_OPEN, Thought, spell_call
-from reame_workers.text.tools import describe, spelled_out
+from reame_workers.markup import THOUGHT_CLOSE, THOUGHT_OPEN, Thought, format_call
+from reame_workers.text.tools import describe, with_tools_as_text
 
 
 class _GenerationTag(Extension):
@@ -68,11 +68,15 @@ class ChatTemplate:
         thinking: bool | None = None,
     ) -> str:
         uses_tools = tools or any(each.tool_calls or each.role == "tool" for each in messages)
-        if uses_tools and not self._spells_calls_our_way:
-            messages, tools = spelled_out(messages, tools, system_role=self._has_system_role), ()
+        if uses_tools and not self._has_native_call_syntax:
+            messages, tools = (
+                with_tools_as_text(messages, tools, system_role=self._has_system_role),
+                (),
+            )
         options = {} if thinking is None else {"enable_thinking": thinking}
         text = self._render(messages, generation_prompt, tools, **options)
-        if thinking is False and self.thought_after(text) == "begun":  # It knows no such option.
+        # The template ignored `enable_thinking`.
+        if thinking is False and self.thought_after(text) == "begun":
             text += f"\n{THOUGHT_CLOSE}\n\n"
         return text
 
@@ -83,11 +87,11 @@ class ChatTemplate:
         return "begun" if ending.endswith(THOUGHT_OPEN) else "optional"
 
     @functools.cached_property
-    def _spells_calls_our_way(self) -> bool:
+    def _has_native_call_syntax(self) -> bool:
         tool = describe(Tool("probe", '{"type": "object", "properties": {}}', "Described."))
         call = Message("assistant", "", tool_calls=(ToolCall("123456789", "probe", {"a": 1}),))
         text = self._probe([Message("user", "?"), call], [tool])
-        return "Described." in text and spell_call("probe", '{"a": 1}') in text
+        return "Described." in text and format_call("probe", '{"a": 1}') in text
 
     @functools.cached_property
     def _has_system_role(self) -> bool:
@@ -113,7 +117,7 @@ class ChatTemplate:
                 tools=list(tools) or None,
                 **options,
             )
-        # A template is a program: whatever it trips over, it would trip over again on a retry.
+        # A template can raise anything, and a retry would fail again, so report a bad request.
         except Exception as error:
             raise bad_request(
                 f"The model's chat template refused these messages: {error}", "messages"

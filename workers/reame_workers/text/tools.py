@@ -1,4 +1,4 @@
-"""Tells a model about tools whose own template cannot, by writing them into its messages."""
+"""Describes tools in the messages themselves, for models whose template has no tool support."""
 
 import itertools
 import json
@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from reame.protocol.prompts import Message, Tool
-from reame_workers.markup import spell_call
+from reame_workers.markup import format_call
 
 _INSTRUCTIONS = """\
 You can call these functions:
@@ -17,7 +17,7 @@ You can call these functions:
 To call one, write:
 {example}
 Call a function only when the question needs it. Otherwise, answer the user directly."""
-# In plain words: a small model that is shown tags here starts to write them itself.
+# This has no tags, because a small model that sees tags here starts to write them itself.
 _RESULTS = "{results}\n\nUse this to answer my question."
 
 
@@ -28,10 +28,10 @@ def describe(tool: Tool) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-def spelled_out(
+def with_tools_as_text(
     messages: Sequence[Message], tools: Sequence[dict[str, Any]], *, system_role: bool
 ) -> list[Message]:
-    """The conversation in plain turns: no tool role, and no calls apart from the text."""
+    """Rewrites the conversation without the tool role, and with tool calls as ordinary text."""
     plain: list[Message] = []
     for are_results, group in itertools.groupby(messages, lambda message: message.role == "tool"):
         if are_results:
@@ -43,7 +43,7 @@ def spelled_out(
         return plain
     instructions = _INSTRUCTIONS.format(
         tools="\n".join(_as_json(tool["function"]) for tool in tools),
-        example=spell_call("function_name", '{"argument_name": "value"}'),
+        example=format_call("function_name", '{"argument_name": "value"}'),
     )
     first = plain[0]
     if first.role == "system":
@@ -54,7 +54,7 @@ def spelled_out(
 
 
 def _with_calls_as_text(message: Message) -> Message:
-    calls = [spell_call(call.name, _as_json(call.arguments)) for call in message.tool_calls]
+    calls = [format_call(call.name, _as_json(call.arguments)) for call in message.tool_calls]
     content = "\n".join(filter(None, [message.content, *calls]))
     return msgspec.structs.replace(message, content=content, tool_calls=())
 

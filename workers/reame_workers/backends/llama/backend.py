@@ -13,7 +13,7 @@ from reame_workers.backends.protocol import Logits, Payload, Span, Traits
 
 class LlamaBackend:
     def __init__(self, context: llama_cpp.llama_context_p, traits: Traits) -> None:
-        """The context must have one sequence more than `traits.slots`, for scratch."""
+        """The context must have one more sequence than `traits.slots`, for use as scratch."""
         model = llama_cpp.llama_get_model(context)
         memory = llama_cpp.llama_get_memory(context)
         batch = llama_cpp.llama_batch_ext_init(context)
@@ -86,7 +86,7 @@ class LlamaBackend:
             self._cells.truncate(slot, length)
 
     def export(self, slot: int, start: int, end: int) -> Payload:
-        # llama.cpp serializes only whole sequences, so the range becomes one for a moment.
+        # llama.cpp serializes only whole sequences, so copy the range to the scratch sequence.
         llama_cpp.llama_memory_seq_cp(self._memory, slot, self._scratch, start, end)
         size = llama_cpp.llama_state_seq_get_size(self._context, self._scratch)
         payload = np.empty(size, np.uint8)
@@ -99,12 +99,12 @@ class LlamaBackend:
         read = llama_cpp.llama_state_seq_set_data(
             self._context, _view(payload), len(payload), scratch
         )
-        sound = read == len(payload) and self._spans(scratch, start, end)
-        if sound:
+        valid = read == len(payload) and self._spans(scratch, start, end)
+        if valid:
             llama_cpp.llama_memory_seq_cp(self._memory, scratch, slot, -1, -1)
             self._cells.extend(slot, end - start)
         llama_cpp.llama_memory_seq_rm(self._memory, scratch, -1, -1)
-        return sound
+        return valid
 
     def _spans(self, sequence: int, start: int, end: int) -> bool:
         first = llama_cpp.llama_memory_seq_pos_min(self._memory, sequence)
@@ -117,5 +117,5 @@ def has_recurrent_state(model: llama_cpp.llama_model_p) -> bool:
 
 
 def _view(payload: Payload) -> "ctypes.Array[ctypes.c_uint8]":
-    # A pointer, since an array type for each size would stay in ctypes' cache for ever.
+    # Cast to a pointer, because ctypes would cache an array type for each size for ever.
     return payload.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))  # type: ignore[return-value]

@@ -20,12 +20,13 @@ from reame_workers.backends.sizing import Footprint, plan_pool
 
 ENGINE = f"llama.cpp/{llama_cpp.__version__}"
 
-# Prefill is no faster in larger batches, and a step is how long a newcomer or a cancel waits.
+# Larger batches do not read prompts faster, and new requests and cancellations wait for a step.
 _MAX_ROWS = 128
-# Flash attention has a faster kernel from here up: deep in a prompt, 64 rows take as long as 40.
+# Flash attention switches to a faster kernel at 64 rows. Deep in a prompt, 64 rows then take as
+# long as 40.
 _EFFICIENT_ROWS = 64
-# Slots beyond the batch's own, for idle prefixes. A slot costs a row of logits; on a recurrent
-# model it costs a whole state, tens of megabytes.
+# Extra slots for idle prefixes. Each costs a row of logits, or on a recurrent model a whole state
+# of tens of megabytes.
 _IDLE_SLOTS = 55
 _RECURRENT_IDLE_SLOTS = 6
 _RECURRENT_PARALLEL = 2
@@ -86,9 +87,9 @@ def load_weights(path: Path, memory: MemoryConfig) -> llama_cpp.llama_model_p:
 
 
 def _measure(model: llama_cpp.llama_model_p, traits: Traits, threads: int) -> Footprint:
-    """Weighs the state of one token and of two, which holds for any architecture.
+    """Finds the KV size per token by exporting the state after one token and after two.
 
-    It also brings the weights into memory before the first request needs them.
+    That works for any architecture, and it also loads the weights before the first request.
     """
     probe = LlamaBackend(_new_context(model, traits, threads), traits)
     sizes = []
@@ -133,9 +134,10 @@ def _new_context(
 
 
 def keep_threads(context: llama_cpp.llama_context_p, threads: int) -> None:
-    """Builds without OpenMP, as on macOS, otherwise start new threads for every step."""
+    """Attaches a lasting thread pool. Without one, builds that lack OpenMP (as on macOS) start new
+    threads for every step."""
     library = llama_cpp.llama_cpp._lib  # The bindings leave the thread pool out.
-    params = ctypes.create_string_buffer(4096)  # Ample for a struct that only C reads.
+    params = ctypes.create_string_buffer(4096)  # Larger than the struct, which only C reads.
     library.ggml_threadpool_params_init(params, threads)
     library.ggml_threadpool_new.restype = ctypes.c_void_p
     pool = ctypes.c_void_p(library.ggml_threadpool_new(params))

@@ -81,7 +81,7 @@ class LlamaTokenizer:
             llama_cpp.llama_vocab_fim_mid(vocab),
         )
         self.infill_tokens = (before, after, middle) if min(before, after, middle) >= 0 else None
-        # Some GGUFs make control tokens of these, which would leave no trace in an answer.
+        # Some GGUFs mark these tags as control tokens, which would make them vanish from answers.
         for tag in self.control_tokens.keys() & set(TAGS):
             self._pieces[self.control_tokens[tag].id] = tag.encode()
         self._adds_space = b"".join(map(self.piece, self.encode("a", parse_control=False))) == b" a"
@@ -92,7 +92,8 @@ class LlamaTokenizer:
     def encode_fragment(self, text: str) -> list[int]:
         if not self._adds_space:
             return self.encode(text, parse_control=False)
-        # The space goes before a character that merges with nothing, and is dropped with it.
+        # The tokenizer adds a leading space. Put a character that merges with nothing in front of
+        # the text, and drop its tokens together with the space.
         skipped = len(self.encode("\x02", parse_control=False))
         return self.encode(f"\x02{text}", parse_control=False)[skipped:]
 
@@ -114,11 +115,11 @@ class LlamaTokenizer:
 
 
 def load_tokenizer(gguf: memoryview) -> LlamaTokenizer:
-    """From a GGUF in memory, of which only the vocabulary is read."""
+    """Loads only the vocabulary of a GGUF that is in memory."""
     start_llama()
     params = llama_cpp.llama_model_default_params()
     params.vocab_only = True
-    # llama.cpp wants a path. Where it can, this one takes no room on any disk.
+    # llama.cpp needs a path. A memfd provides one without using the disk.
     in_memory = hasattr(os, "memfd_create")
     with (
         os.fdopen(os.memfd_create("vocabulary"), "w+b")

@@ -16,8 +16,8 @@ from reame_workers.backends.nucleo.binding import PAGE_TOKENS
 from reame_workers.backends.nucleo.pages import PagePool
 from reame_workers.backends.protocol import Logits, Payload, Span, Traits
 
-# Cells are counted by the page, so a span may take two pages more than its rows suggest: one to
-# copy a shared page to, and one for a page that it only begins.
+# A span may need two more pages than its rows suggest: one for the copy of a shared page, and one
+# that it only starts to fill.
 SPARE_PAGES_PER_SPAN = 2
 
 
@@ -29,13 +29,13 @@ class NucleoBackend:
         pages = traits.pool_cells // PAGE_TOKENS + self._spare_pages
         self._pool = PagePool(file.manifest.shape, pages, traits.slots)
         self._logits = np.zeros((traits.max_rows, padded_rows(self._vocabulary)), np.float32)
-        # The core keeps pointers into both.
+        # The C core keeps pointers into both of these, so they must stay alive.
         self._file, self._model = file, binding.describe(file)
         core, kv = binding.core(), self._pool.describe(traits.context_tokens)
         self._engine = core.nucleo_open(self._model, kv, kernels.encode(), threads)
         if not self._engine:
             raise UserError(f"nucleo cannot start {threads} threads, or is out of memory")
-        # Not at exit, when the model's thread may still be in a step.
+        # Do not close at exit, when the model's thread may still be in a step.
         weakref.finalize(self, core.nucleo_close, self._engine).atexit = False
 
     @property
@@ -53,7 +53,8 @@ class NucleoBackend:
         for span in spans:
             self._pool.extend(span.slot, len(span.tokens))
         rows, page_ids, first_rows = array("i"), array("i"), {}
-        # In the order of their pages, which makes neighbours of those that share a prefix.
+        # Sorting by page table puts spans with a common prefix next to each other, so that
+        # attention reads their shared pages once.
         for span in sorted(spans, key=lambda span: self._pool.tables[span.slot]):
             first_rows[span.slot] = len(rows) // 3
             start = self._pool.lengths[span.slot] - len(span.tokens)
@@ -94,16 +95,16 @@ class NucleoBackend:
         return True
 
     def _check(self, spans: Sequence[Span]) -> None:
-        """The C core trusts every number that it is given."""
+        """Validates the batch, because the C core checks nothing."""
         tokens = list(itertools.chain.from_iterable(span.tokens for span in spans))
-        sound = (
+        valid = (
             0 < len(tokens) <= self.traits.max_rows
             and min(tokens) >= 0
             and max(tokens) < self._vocabulary
             and len({span.slot for span in spans}) == len(spans)
             and all(map(self._fits, spans))
         )
-        if not sound:
+        if not valid:
             raise ValueError("this batch is outside the model's limits")
 
     def _fits(self, span: Span) -> bool:
@@ -117,7 +118,7 @@ class NucleoBackend:
 
 
 def _wanted_bands(spans: Sequence[Span]) -> NDArray[np.int32] | None:
-    """None if any row wants all its logits: the weights are then read anyway."""
+    """The bands of the output matrix to compute, or None for all if any row needs all of them."""
     wanted = [span.wanted for span in spans if span.outputs]
     listed = [tokens for tokens in wanted if tokens is not None]
     if not listed or len(listed) < len(wanted):

@@ -71,14 +71,18 @@ def core() -> ctypes.CDLL:
 
 
 def kernel_families() -> list[str]:
-    """Those that this CPU can run, the fastest first."""
+    """The kernel families that this CPU can run, fastest first."""
     names = map(core().nucleo_kernels, itertools.count())
     return [name.decode() for name in itertools.takewhile(bool, names)]
 
 
 def describe(file: NucFile) -> Model:
-    """It points into the file's mapping, which must outlive it."""
-    shape, tensors, slots = file.manifest.shape, file.manifest.tensors, file.manifest.shape.slots()
+    """The result points into the file's mapping, which must outlive it."""
+    shape, tensors, tensor_specs = (
+        file.manifest.shape,
+        file.manifest.tensors,
+        file.manifest.shape.tensor_specs(),
+    )
     body = np.frombuffer(file.body, np.uint8).ctypes.data
 
     def address(name: str) -> int | None:
@@ -86,7 +90,7 @@ def describe(file: NucFile) -> Model:
 
     def matrix(stem: str) -> _Matrix:
         name = f"{stem}.weight"
-        kind, (rows, columns) = tensors[name].type, slots[name].shape
+        kind, (rows, columns) = tensors[name].type, tensor_specs[name].shape
         assert kind != "F32"
         code = LAYOUTS[kind].code
         return _Matrix(address(name), address(f"{stem}.bias"), code, padded_rows(rows), columns)

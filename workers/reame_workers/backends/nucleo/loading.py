@@ -19,14 +19,15 @@ from reame_workers.backends.sizing import Footprint, plan_pool
 
 log = structlog.get_logger()
 
-# Raised whenever a change to the core changes any bit of its results, to retire stored ones.
+# Increase this whenever a change to the core changes any bit of its logits. Stored KV blocks and
+# answers then expire. tests/nucleo/golden.json has the expected hashes for each version.
 _VERSION = 1
-# Prefill is no faster in larger batches, and a step is how long a newcomer or a cancel waits.
+# Larger batches do not read prompts faster, and new requests and cancellations wait for a step.
 _MAX_ROWS = 64
 _EFFICIENT_ROWS = 32
-# Slots beyond the batch's own, for idle prefixes.
+# Extra slots for idle prefixes.
 _IDLE_SLOTS = 56
-# Past this many tokens, the bands that hold them are most of the vocabulary's anyway.
+# With more allowed tokens than this share of the vocabulary, most bands contain one anyway.
 _SPARSE_LOGITS_SHARE = 1 / 32
 
 
@@ -58,7 +59,7 @@ def load_nucleo(
         state_format=f"pages of {PAGE_TOKENS}",
         token_bytes=plan.token_bytes,
         context_tokens=plan.context_tokens,
-        # A begun page counts whole, and a full context must still fit.
+        # A partly filled page counts as a whole one, and a full context must still fit.
         pool_cells=plan.cells + PAGE_TOKENS,
         slots=config.server.parallel + _IDLE_SLOTS,
         parallel=config.server.parallel,

@@ -13,7 +13,7 @@ from reame_workers.backends.nucleo.binding import PAGE_TOKENS, Kv
 from reame_workers.backends.protocol import Payload
 from reame_workers.backends.reservations import MemoryReservation
 
-# Pages a power of two apart would compete for the same few lines of every cache.
+# Padding between pages. At a stride that is a power of two, they would map to the same cache sets.
 _PAGE_GAP_VALUES = 2048
 
 
@@ -39,8 +39,8 @@ class PagePool:
         heads = self._pages.reshape(pages, -1, 2, shape.head_size * PAGE_TOKENS, copy=False)
         self._keys = heads[:, :, 0].reshape(pages, -1, shape.head_size, PAGE_TOKENS, copy=False)
         self._values = heads[:, :, 1].reshape(pages, -1, PAGE_TOKENS, shape.head_size, copy=False)
-        self._holders = [0] * pages
-        # The last one freed is the next one used, so that untouched pages stay untouched.
+        self._reference_counts = [0] * pages
+        # A stack: freed pages are reused first, so the system need not commit new ones.
         self._free = list(reversed(range(pages)))
         self.tables = [array("i") for _ in range(slots)]
         self.lengths = [0] * slots
@@ -57,15 +57,15 @@ class PagePool:
         return len(set().union(*tables))
 
     def count_exclusive(self, slot: int) -> int:
-        return sum(self._holders[page] == 1 for page in self.tables[slot])
+        return sum(self._reference_counts[page] == 1 for page in self.tables[slot])
 
     def extend(self, slot: int, count: int) -> None:
         """Makes room for more positions, in pages that the slot has to itself."""
         table, length = self.tables[slot], self.lengths[slot]
-        if length % PAGE_TOKENS and self._holders[shared := table[-1]] > 1:
+        if length % PAGE_TOKENS and self._reference_counts[shared := table[-1]] > 1:
             table[-1] = self._take()
             self._pages[table[-1]] = self._pages[shared]
-            self._holders[shared] -= 1
+            self._reference_counts[shared] -= 1
         table.extend(self._take() for _ in range(pages_for(length + count) - len(table)))
         self.lengths[slot] += count
 
@@ -73,14 +73,14 @@ class PagePool:
         assert not self.tables[target] and length <= self.lengths[source]
         self.tables[target], self.lengths[target] = self.tables[source][: pages_for(length)], length
         for page in self.tables[target]:
-            self._holders[page] += 1
+            self._reference_counts[page] += 1
 
     def truncate(self, slot: int, length: int) -> None:
         table = self.tables[slot]
         self.lengths[slot] = min(self.lengths[slot], length)
         while len(table) > pages_for(length):
-            self._holders[page := table.pop()] -= 1
-            if not self._holders[page]:
+            self._reference_counts[page := table.pop()] -= 1
+            if not self._reference_counts[page]:
                 self._free.append(page)
 
     def read(self, slot: int, start: int, end: int) -> Payload:
@@ -94,7 +94,7 @@ class PagePool:
             part[...] = stored
 
     def _take(self) -> int:
-        self._holders[page := self._free.pop()] = 1
+        self._reference_counts[page := self._free.pop()] = 1
         if page == self._touched_pages:
             self._touched_pages += 1
             self._reservation.mark_committed(2 * self._stride)
@@ -103,7 +103,7 @@ class PagePool:
     def _pair(
         self, slot: int, start: int, end: int, payload: Payload
     ) -> Iterator[tuple[NDArray[np.uint16], NDArray[np.uint16]]]:
-        """Each page's keys and then its values, with their places in `payload`."""
+        """Pairs each page's keys, and then its values, with the matching part of `payload`."""
         rest = payload.view(np.uint16)
         for index in range(start // PAGE_TOKENS, pages_for(end)):
             page, base = self.tables[slot][index], index * PAGE_TOKENS

@@ -26,13 +26,13 @@ def _tenant_of(salt: str) -> bytes:
 
 
 class Palimpsest:
-    """Any thread may call it. All but `propose` returns at once, and is done in order."""
+    """Any thread may call it. Every method but `propose` queues its work and returns at once."""
 
     name = "corpus"
 
     def __init__(self, log: ArchiveLog, capacity_tokens: int, vocabulary_size: int) -> None:
         self.index = SuffixIndex(capacity_tokens, vocabulary_size)
-        # Hears of each new record, to pass it to the fleet.
+        # Called with each new record, to share it with the fleet.
         self.on_record: Callable[[Record], None] = lambda _: None
         self._log = log
         self._mask_key = secrets.token_bytes(16)
@@ -53,11 +53,11 @@ class Palimpsest:
             )
 
     def learn(self, records: Sequence[Record]) -> Future[None]:
-        """Takes in the fleet's answers. They stay on ARCA's disk, not on ours."""
+        """Indexes answers from other workers. ARCA stores them, so they are not logged here."""
         return self._thread.submit(self._index_new, records)
 
     def forget(self) -> Future[None]:
-        """Empties the index. After that, no earlier answer is on its way to the log."""
+        """Empties the index. When the future is done, no earlier answer can still reach the log."""
         return self._thread.submit(self.index.clear)
 
     def settled(self) -> Future[None]:
@@ -70,7 +70,7 @@ class Palimpsest:
     def _store(self, record: Record) -> None:
         self._index_new([record])
         self.on_record(record)
-        with contextlib.suppress(OSError):  # A full disk costs this record its next restart.
+        with contextlib.suppress(OSError):  # On a full disk, the record lasts only until a restart.
             self._log.append(record)
 
     def _index_new(self, records: Sequence[Record]) -> None:

@@ -1,8 +1,8 @@
-"""Finds where recent answers have ended as a context does, in a fixed amount of memory.
+"""Finds the end of a context in recent answers, using a fixed amount of memory.
 
-Tokens lie in a ring, so new text overwrites the oldest. As in LZ77, each position links to the
-previous one whose last n tokens hash alike. Every link is checked against the tokens themselves,
-so a stale link or a collision does no harm, and one thread may read while another writes.
+Tokens are kept in a ring buffer, so new text overwrites the oldest. As in LZ77, each position links
+to the previous one whose last n tokens have the same hash. Every link is checked against the
+tokens, so stale links and collisions are harmless, and one thread may read while another writes.
 """
 
 import threading
@@ -14,18 +14,18 @@ from numpy.typing import NDArray
 from reame_workers.drafting.matching import WINDOW, Match, matches_at
 from reame_workers.drafting.source import TokenArray
 
-# The lengths of ending that have a chain, longest first.
+# The n-gram lengths that each have a hash chain, longest first.
 _ORDERS = (10, 4, 2)
 _MULTIPLIERS = np.random.default_rng(0).integers(2**63, size=_ORDERS[0], dtype=np.uint64) * 2 + 1
-_LATEST_PLACES, _LONGEST_WALK = 16, 48
-# Stands before each answer, and is no token.
-_GAP = 0xFFFFFFFF
+_MAX_MATCHES, _MAX_CHAIN_STEPS = 16, 48
+# Separates answers. No token has this id.
+_SEPARATOR = 0xFFFFFFFF
 _BULK_TOKENS = 1 << 16
 
 
 class SuffixIndex:
-    """Each corpus has a random 32-bit mask, and its tokens are stored XOR that: corpora share the
-    ring and the budget, yet one's text never matches another's."""
+    """Each tenant has a random 32-bit mask, and its tokens are stored XOR that mask. Tenants thus
+    share the buffer, but one's text never matches another's."""
 
     def __init__(self, capacity: int, vocabulary_size: int) -> None:
         self._capacity = capacity
@@ -45,7 +45,7 @@ class SuffixIndex:
 
     def add(self, answers: Sequence[tuple[int, TokenArray]]) -> None:
         """Takes each answer's mask and its tokens, oldest first."""
-        parts = [np.insert(tokens, 0, _GAP) ^ np.uint32(mask) for mask, tokens in answers]
+        parts = [np.insert(tokens, 0, _SEPARATOR) ^ np.uint32(mask) for mask, tokens in answers]
         text = np.concatenate(parts) if parts else np.empty(0, np.uint32)
         with self._writing:
             while len(text):
@@ -56,7 +56,7 @@ class SuffixIndex:
                 text = text[count:]
 
     def matches(self, mask: int, context: TokenArray) -> list[Match]:
-        """The places that share the longest kind of ending with the context, latest first."""
+        """The matches of the longest n-gram that has any, latest first."""
         recent = context[-WINDOW:] ^ np.uint32(mask)
         backwards = recent[: -_ORDERS[0] - 1 : -1]
         buckets = (np.cumsum(backwards * _MULTIPLIERS[: len(backwards)]) >> self._shift).tolist()
@@ -77,13 +77,13 @@ class SuffixIndex:
         text, earlier = self._text.data, self._earlier[chain].data
         end = int(self._latest[chain, bucket])
         ends: list[int] = []
-        for _ in range(_LONGEST_WALK):
-            if not end or len(ends) == _LATEST_PLACES:
+        for _ in range(_MAX_CHAIN_STEPS):
+            if not end or len(ends) == _MAX_MATCHES:
                 break
             if text[end - 1] == last_token:
                 ends.append(end)
             end = earlier[end]
-        return list(dict.fromkeys(ends))  # Stale links may go round in a circle.
+        return list(dict.fromkeys(ends))  # Stale links may form a cycle.
 
     def _append(self, tokens: TokenArray) -> None:
         start, stop = self._next, self._next + len(tokens)

@@ -1,7 +1,7 @@
-"""The archive on this box's disk: the answers that its workers gave. docs/formats.md has the bytes.
+"""The log of this box's answers, on disk. docs/formats.md describes its format.
 
-Each process appends to files of its own, so none needs a lock, and a torn end is never written
-after. The oldest files go when the budget is spent.
+Each process appends to its own files, so no lock is needed and nothing is ever written after a torn
+record. The oldest files are deleted when the log exceeds its budget.
 """
 
 import contextlib
@@ -21,14 +21,14 @@ _FILE_HEADER = b"REAMEPAL" + struct.pack("<I", FORMAT_VERSION)
 # Checksum of all that follows, id, tenant, and the size of the tokens.
 _RECORD = struct.Struct("<8s8s16sI")
 _FILES_IN_BUDGET = 16
-# What a small file really takes of a disk.
+# Even the smallest file takes one block of the disk.
 _LEAST_FILE_BYTES = 4096
 
 NO_TENANT = bytes(16)
 
 
 class Record(NamedTuple):
-    # Random: the same answer may come from the log and from ARCA.
+    # A random id, to recognise an answer that arrives from both the log and ARCA.
     id: bytes
     # A hash of the cache salt.
     tenant: bytes
@@ -70,7 +70,7 @@ class ArchiveLog:
         path, self._current = self._current, None
         data = encode_record(record)
         try:
-            # Without O_CREAT: a file that another process deleted must not return headless.
+            # No O_CREAT: if another process deleted the file, a new one needs its header.
             descriptor = os.open(path, os.O_WRONLY | os.O_APPEND) if path else None
         except FileNotFoundError:
             descriptor = None
