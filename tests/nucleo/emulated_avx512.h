@@ -36,10 +36,10 @@ EMULATED float emulated_reduce_max(emulated_floats a) {
     return a[0];
 }
 
+/* Adds the upper half to the lower until one lane is left, as compilers expand the real one. */
 EMULATED float emulated_reduce_add(emulated_floats a) {
-    float sum = 0;
-    EACH(16) sum += a[i];
-    return sum;
+    for (int half = 8; half; half /= 2) EACH(half) a[i] += a[half + i];
+    return a[0];
 }
 
 EMULATED emulated_floats emulated_from_halves(__m256i halves) {

@@ -1,41 +1,109 @@
 """The C core on its own: under sanitizers, with AVX-512 emulated, and cross-compiled for ARM."""
 
+import json
 import platform
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from reame_workers.backends.nucleo.binding import kernel_families
+from reame_workers.backends.nucleo.loading import DECODER_VERSION
 from tests.support.servers import need
 
 ROOT = Path(__file__).parents[2]
+CORE = ROOT / "workers/reame_workers/backends/nucleo/core"
 ON_X86 = platform.machine() == "x86_64"
+VERSIONS = {"decoder": DECODER_VERSION}
+GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
+# From the bottom up. A file may include and call only its own module and those of lower layers.
+LAYERS = [
+    "nucleo half rope thread_pool",
+    "tiles",
+    "kernels",
+    "vector vector_floats vector_multiply",
+    "kernels_reference kernels_avx2 kernels_avx512 kernels_neon",
+    "dispatch",
+    "compute",
+    "norm projection",
+    "attention",
+    "decoder",
+]
 
 
-def checked_families(folder, flags, *options, runner=()):
-    """Builds check.c with warnings as errors, and runs it."""
+def run(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done.stdout
+
+
+def build(folder, flags, *options):
+    """Builds check.c and golden.c, with warnings as errors."""
     configure = ["-S", ROOT, "-B", folder, "-DNUCLEO_CHECK=ON", f"-DCMAKE_C_FLAGS=-Werror {flags}"]
-    for command in (
-        [need("cmake"), *configure, *options],
-        [need("cmake"), "--build", folder, "--parallel", "2"],
-        [*runner, folder / "check"],
-    ):
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
-    return set(done.stdout.split()[::2])
+    run(need("cmake"), *configure, *options)
+    run(need("cmake"), "--build", folder, "--parallel", "2")
+    return folder
 
 
-def test_under_asan_and_ubsan(tmp_path):
+def checked_families(folder, *runner):
+    return set(run(*runner, folder / "check").split()[::2])
+
+
+def families_with_golden_bits(folder, *runner):
+    lines = [line.split() for line in run(*runner, folder / "golden").splitlines()]
+    for model, family, found in lines:
+        version = f"{model}/{VERSIONS[model]}"
+        assert found == GOLDEN.get(version, {}).get(family), (
+            f"The {family} kernels give {found}, which is not what golden.json has for {version}. "
+            "If the change is intended, increase the version and add its hashes. Never edit those "
+            "of a released version: users have KV blocks and answers that it computed."
+        )
+    return {family for _, family, _ in lines}
+
+
+@pytest.fixture(scope="module")
+def sanitized(tmp_path_factory):
     flags = "-Og -g -fsanitize=address,undefined -fno-sanitize-recover=all"
-    assert checked_families(tmp_path, flags) == set(kernel_families()) - {"reference"}
+    return build(tmp_path_factory.mktemp("build"), flags)
+
+
+def test_under_asan_and_ubsan(sanitized):
+    assert checked_families(sanitized) == set(kernel_families()) - {"reference"}
+
+
+def test_no_bit_changes_without_a_new_version(sanitized):
+    assert families_with_golden_bits(sanitized) == set(kernel_families())
+
+
+def test_each_file_uses_only_the_layers_below_it(sanitized):
+    level = {module: n for n, layer in enumerate(LAYERS) for module in layer.split()}
+    assert {path.stem for path in CORE.iterdir()} == set(level)
+    uses = {
+        (path.stem, header)
+        for path in CORE.iterdir()
+        for header in re.findall(r'#include "(\w+)\.h"', path.read_text())
+        if header in level
+    }
+    # A header can declare another file's functions, so the linker's view is checked too.
+    objects = {p.name.split(".")[0]: p for p in sanitized.glob("**/nucleo_core.dir/**/*.o")}
+    symbols = [
+        (module, *line.split()[:2])
+        for module, path in objects.items()
+        for line in run(need("nm"), "-gP", path).splitlines()
+    ]
+    owners = {name: module for module, name, kind in symbols if kind in "TDRS"}
+    calls = {(module, owners[name]) for module, name, _ in symbols if name in owners}
+    assert ("attention", "norm") in calls
+    assert {(a, b) for a, b in uses | calls if a != b and level[b] >= level[a]} == set()
 
 
 @pytest.mark.skipif(
     kernel_families()[0] != "avx2", reason="this CPU needs no emulation, or has no AVX2"
 )
 def test_the_avx512_kernels_on_a_cpu_without_it(tmp_path):
-    assert "avx512" in checked_families(tmp_path, "-Og", "-DNUCLEO_EMULATE_AVX512=ON")
+    build(tmp_path, "-Og", "-DNUCLEO_EMULATE_AVX512=ON")
+    assert "avx512" in checked_families(tmp_path) & families_with_golden_bits(tmp_path)
 
 
 @pytest.mark.skipif(not ON_X86, reason="on ARM they run natively")
@@ -45,10 +113,10 @@ def test_the_arm_kernels_under_qemu(tmp_path):
         "-DCMAKE_SYSTEM_NAME=Linux",
         "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
     ]
+    build(tmp_path, "-O2 -static", *options)
     # The CPU of the free-tier Ampere boxes.
     runner = [need("qemu-aarch64"), "-cpu", "neoverse-n1"]
-    assert checked_families(tmp_path, "-O2 -static", *options, runner=runner) == {"neon"}
-    older = subprocess.run(
-        [runner[0], "-cpu", "cortex-a72", tmp_path / "check"], capture_output=True
-    )
-    assert (older.returncode, older.stdout) == (0, b""), "without dot products, plain C runs"
+    assert checked_families(tmp_path, *runner) == {"neon"}
+    assert families_with_golden_bits(tmp_path, *runner) == {"neon", "reference"}
+    older = run(runner[0], "-cpu", "cortex-a72", tmp_path / "check")
+    assert older == "", "without dot products, plain C runs"

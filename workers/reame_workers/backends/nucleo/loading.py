@@ -21,7 +21,7 @@ log = structlog.get_logger()
 
 # Increase this whenever a change to the core changes any bit of its logits. Stored KV blocks and
 # answers then expire. tests/nucleo/golden.json has the expected hashes for each version.
-_VERSION = 1
+DECODER_VERSION = 1
 # Larger batches do not read prompts faster, and new requests and cancellations wait for a step.
 _MAX_ROWS = 64
 _EFFICIENT_ROWS = 32
@@ -53,7 +53,7 @@ def load_nucleo(
     plan = plan_pool(footprint, unreserved_bytes(), f16)
     traits = Traits(
         # Families round differently, and so may answer differently.
-        engine=f"nucleo/{_VERSION} {kernels}",
+        engine=f"nucleo/{DECODER_VERSION} {kernels}",
         parameters=file.manifest.parameters,
         kv_type=plan.kv_type,
         state_format=f"pages of {PAGE_TOKENS}",

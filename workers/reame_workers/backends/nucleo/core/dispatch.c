@@ -1,4 +1,5 @@
-/* Finds the kernels that this CPU can run. This file is compiled for the oldest of CPUs. */
+/* Finds the kernels that this CPU can run. This file is compiled without any optional
+ * instructions. */
 #include <string.h>
 
 #include "kernels.h"
@@ -12,7 +13,7 @@ enum { MAX_FAMILIES = 3 };
 static int list_families(const kernel_family **families) {
     int count = 0;
 #if defined(__x86_64__)
-    /* Every CPU with these two has F16C, which not every compiler can ask about. */
+    /* Every CPU with these two also has F16C, which some compilers cannot test for. */
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni");
 #ifdef NUCLEO_EMULATE_AVX512

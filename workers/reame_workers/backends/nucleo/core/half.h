@@ -1,5 +1,5 @@
-/* f16 in plain C. Infinities and NaNs do not survive: KV must stay finite, since attention
- * multiplies what it masks by zero. */
+/* f16 conversions in plain C. Infinities and NaNs become finite, because attention multiplies
+ * masked values by zero and the result must be zero. */
 #ifndef NUCLEO_HALF_H
 #define NUCLEO_HALF_H
 
@@ -18,7 +18,7 @@ static inline float half_to_float(uint16_t bits) {
 static inline uint16_t float_to_half(float value) {
     float size = fminf(fabsf(value), LARGEST_HALF);
     int exponent = size < 0x1p-14f ? -14 : ilogbf(size);
-    /* The leading 1, and any carry from rounding, add themselves to the exponent's bits. */
+    /* The mantissa's leading 1, and any carry from rounding, are added into the exponent field. */
     long bits = ((long)(exponent + 14) << 10) + lrintf(ldexpf(size, 10 - exponent));
     return (uint16_t)(bits | (value < 0 ? 0x8000 : 0));
 }

@@ -1,8 +1,7 @@
-/* The inner loops, which each family of CPUs has its own version of.
+/* The inner loops, of which each family of CPUs has its own version.
  *
- * Every kernel computes each of its results by one fixed sequence of operations, however many others
- * it computes beside it. That is all there is to batch invariance.
- */
+ * Every kernel computes each result by one fixed sequence of operations, however many other results
+ * it computes at the same time. That is what makes results independent of the batch. */
 #ifndef NUCLEO_KERNELS_H
 #define NUCLEO_KERNELS_H
 
@@ -12,8 +11,9 @@
 typedef struct {
     int8_t integers[BLOCK_COLUMNS];
     float scale;
-    /* -8 times the sum of all 32, of the first 16 and of the last: what takes the zero point out of
-     * a product with 4-bit weights. The other formats scale it. */
+    /* -8 times the sum of all 32 values, of the first 16, and of the last 16. Adding it removes the
+     * zero point from a product with 4-bit weights. Other formats multiply it by a constant
+     * first. */
     float correction, half_corrections[2];
 } activation_block;
 
@@ -30,13 +30,13 @@ typedef struct {
     float *sums;
     const float *factors;
     const uint16_t *halves;
-    /* The halves of the next call, to fetch meanwhile. */
-    const uint16_t *upcoming;
+    /* The next call's `halves`, which this call prefetches. */
+    const uint16_t *prefetch;
     int rows, depth;
     int sum_stride, factor_stride, half_stride;
     /* Whether the sums start from zero. */
-    bool fresh;
-} blend;
+    bool from_zero;
+} accumulation;
 
 typedef struct {
     const char *name;
@@ -45,11 +45,11 @@ typedef struct {
     /* products[r * BAND_ROWS + i] = row r of the activations times row i of the band. */
     void (*multiply)(const nucleo_matrix *matrix, int band, const activation_block *activations,
                      int rows, float *products);
-    void (*blend)(const blend *work);
+    void (*accumulate)(const accumulation *work);
     /* Replaces each score s, in `runs` runs of 32, by exp(s - the largest); returns their sum. */
     float (*exponentiate)(float *scores, size_t run_stride, int runs);
     /* gates[i] = silu(gates[i]) * values[i], for BAND_ROWS of them. */
-    void (*gate)(float *gates, const float *values);
+    void (*swiglu)(float *gates, const float *values);
     void (*to_halves)(const float *values, uint16_t *halves, int count);
 } kernel_family;
 

@@ -4,8 +4,8 @@
 #define LANES 8
 #include "vector.h"
 
-/* Both fill the 16 registers. */
-enum { TILES_AT_ONCE = 1, GROUP_ROWS = 4, BLEND_ROWS = 3, SIGNED_WEIGHT_SHIFT = 0 };
+/* These sizes make the matrix and attention kernels use all 16 registers. */
+enum { TILES_AT_ONCE = 1, GROUP_ROWS = 4, ACCUMULATE_ROWS = 3, SIGNED_WEIGHT_SHIFT = 0 };
 
 /* Small weights are summed in 16 bits, which halves the multiplications: 16 products of 15 and 127
  * just fit, or 8 of 31 and 127. */
@@ -17,12 +17,13 @@ INLINE __m256i add_pairs(__m256i shorts) { return _mm256_madd_epi16(shorts, _mm2
 
 INLINE ints dot(int bits, ints sums, bytes weights, bytes activations) {
     __m256i w = (__m256i)weights, a = (__m256i)activations, total = (__m256i)sums;
-    /* The instruction wants one side unsigned, so signed weights hand their signs over. */
+    /* The instruction needs one unsigned operand, so move the weights' signs to the activations. */
     __m256i pairs = bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(a, w))
                               : _mm256_maddubs_epi16(w, a);
     total = sums_are_narrow(bits) ? _mm256_add_epi16(total, pairs)
                                   : _mm256_add_epi32(total, add_pairs(pairs));
-    /* Or the compiler would do all of a block's products first, and spill them. */
+    /* Without this barrier, the compiler computes all of a block's products first and spills
+     * them. */
     __asm__("" : "+x"(total));
     return (ints)total;
 }
@@ -33,7 +34,7 @@ INLINE ints widen(int bits, ints sums) {
 
 INLINE floats fused(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }
 
-INLINE floats larger(floats a, floats b) { return _mm256_max_ps(a, b); }
+INLINE floats maximum(floats a, floats b) { return _mm256_max_ps(a, b); }
 
 INLINE float largest_lane(floats x) {
     __m128 four = _mm_max_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
@@ -66,5 +67,5 @@ INLINE void store_low_bytes(void *to, ints x) {
 #include "vector_multiply.h"
 
 const kernel_family avx2_kernels = {
-    "avx2", GROUP_ROWS, quantize, multiply, blend_rows, exponentiate, gate, to_halves,
+    "avx2", GROUP_ROWS, quantize, multiply, accumulate, exponentiate, swiglu, to_halves,
 };

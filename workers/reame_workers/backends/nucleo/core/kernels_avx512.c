@@ -8,7 +8,7 @@
 #define LANES 16
 #include "vector.h"
 
-enum { TILES_AT_ONCE = 2, GROUP_ROWS = 8, BLEND_ROWS = 8, SIGNED_WEIGHT_SHIFT = 128 };
+enum { TILES_AT_ONCE = 2, GROUP_ROWS = 8, ACCUMULATE_ROWS = 8, SIGNED_WEIGHT_SHIFT = 128 };
 
 INLINE int steps_per_sum(int bits) {
     (void)bits;
@@ -27,7 +27,7 @@ INLINE ints widen(int bits, ints sums) {
 
 INLINE floats fused(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
 
-INLINE floats larger(floats a, floats b) { return _mm512_max_ps(a, b); }
+INLINE floats maximum(floats a, floats b) { return _mm512_max_ps(a, b); }
 
 INLINE float largest_lane(floats x) { return _mm512_reduce_max_ps(x); }
 
@@ -51,5 +51,5 @@ INLINE void store_low_bytes(void *to, ints x) {
 #include "vector_multiply.h"
 
 const kernel_family avx512_kernels = {
-    "avx512", GROUP_ROWS, quantize, multiply, blend_rows, exponentiate, gate, to_halves,
+    "avx512", GROUP_ROWS, quantize, multiply, accumulate, exponentiate, swiglu, to_halves,
 };

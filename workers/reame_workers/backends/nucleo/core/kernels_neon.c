@@ -4,14 +4,14 @@
 #define LANES 4
 #include "vector.h"
 
-enum { TILES_AT_ONCE = 1, GROUP_ROWS = 4, BLEND_ROWS = 3, SIGNED_WEIGHT_SHIFT = 0 };
+enum { TILES_AT_ONCE = 1, GROUP_ROWS = 4, ACCUMULATE_ROWS = 3, SIGNED_WEIGHT_SHIFT = 0 };
 
 INLINE int steps_per_sum(int bits) {
     (void)bits;
     return BLOCK_STEPS;
 }
 
-/* Signed on both sides, which suits unsigned weights too: none is over 63. */
+/* The signed instruction also works for unsigned weights, because none exceeds 63. */
 INLINE ints dot(int bits, ints sums, bytes weights, bytes activations) {
     (void)bits;
     return (ints)vdotq_s32((int32x4_t)sums, (int8x16_t)weights, (int8x16_t)activations);
@@ -24,8 +24,8 @@ INLINE ints widen(int bits, ints sums) {
 
 INLINE floats fused(floats a, floats b, floats c) { return vfmaq_f32(c, a, b); }
 
-/* Of a NaN and a number, the number: the other instruction would let NaN through a clamp. */
-INLINE floats larger(floats a, floats b) { return vmaxnmq_f32(a, b); }
+/* Returns the number if the other operand is NaN. vmaxq would let a NaN through a clamp. */
+INLINE floats maximum(floats a, floats b) { return vmaxnmq_f32(a, b); }
 
 INLINE float largest_lane(floats x) { return vmaxnmvq_f32(x); }
 
@@ -50,5 +50,5 @@ INLINE void store_low_bytes(void *to, ints x) {
 #include "vector_multiply.h"
 
 const kernel_family neon_kernels = {
-    "neon", GROUP_ROWS, quantize, multiply, blend_rows, exponentiate, gate, to_halves,
+    "neon", GROUP_ROWS, quantize, multiply, accumulate, exponentiate, swiglu, to_halves,
 };

@@ -1,4 +1,4 @@
-/* The kernels in plain C: what the others are checked against, and what runs on any CPU. */
+/* The kernels in plain C. They run on any CPU, and the other families are tested against them. */
 #include <math.h>
 
 #include "half.h"
@@ -30,11 +30,11 @@ static void multiply(const nucleo_matrix *matrix, int band, const activation_blo
     }
 }
 
-static void blend_rows(const blend *work) {
+static void accumulate(const accumulation *work) {
     for (int row = 0; row < work->rows; row++) {
         for (int i = 0; i < NUCLEO_PAGE_TOKENS; i++) {
             float *sum = &work->sums[row * work->sum_stride + i];
-            if (work->fresh) *sum = 0;
+            if (work->from_zero) *sum = 0;
             for (int k = 0; k < work->depth; k++)
                 *sum += work->factors[row * work->factor_stride + k] *
                         half_to_float(work->halves[k * work->half_stride + i]);
@@ -56,7 +56,7 @@ static float exponentiate(float *scores, size_t run_stride, int runs) {
     return total;
 }
 
-static void gate(float *gates, const float *values) {
+static void swiglu(float *gates, const float *values) {
     for (int i = 0; i < BAND_ROWS; i++) gates[i] *= values[i] / (1 + expf(-gates[i]));
 }
 
@@ -65,5 +65,5 @@ static void to_halves(const float *values, uint16_t *halves, int count) {
 }
 
 const kernel_family reference_kernels = {
-    "reference", 1, quantize, multiply, blend_rows, exponentiate, gate, to_halves,
+    "reference", 1, quantize, multiply, accumulate, exponentiate, swiglu, to_halves,
 };

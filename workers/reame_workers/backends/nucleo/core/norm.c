@@ -1,9 +1,8 @@
-/* RMS normalization. */
+#include "norm.h"
+
 #include <math.h>
 
-#include "engine.h"
-
-float norm_factor(const float *values, int count, float epsilon) {
+float rms_factor(const float *values, int count, float epsilon) {
     /* Separate sums, which the compiler may keep in vectors without changing the result. */
     float sums[BLOCK_COLUMNS] = {0}, total = 0;
     for (int at = 0; at < count; at += BLOCK_COLUMNS)
@@ -13,28 +12,32 @@ float norm_factor(const float *values, int count, float epsilon) {
 }
 
 typedef struct {
-    const nucleo_engine *engine;
-    const float *weights;
-} norm_job;
+    const compute *cpu;
+    const float *values, *weights;
+    float epsilon;
+    activations out;
+} rms_job;
 
-/* A whole group of rows: they share cache lines, which two threads would pass back and forth. */
-static void normalize_group(const void *argument, int group, int thread) {
+/* A task takes a whole group of rows, because their blocks share cache lines. */
+static int group_count(const compute *cpu, activations out) {
+    return (out.rows + cpu->kernels->group_rows - 1) / cpu->kernels->group_rows;
+}
+
+static void rms_group(const void *argument, int group, int thread) {
     (void)thread;
-    const norm_job *job = argument;
-    const nucleo_engine *engine = job->engine;
-    const int width = engine->model.embedding.columns, size = engine->kernels->group_rows;
-    for (int row = group * size; row < (group + 1) * size && row < engine->row_count; row++) {
-        const float *line = engine->residual + row * width;
-        float factor = norm_factor(line, width, engine->model.norm_epsilon);
+    const rms_job *job = argument;
+    const int width = job->out.columns, size = job->cpu->kernels->group_rows;
+    for (int row = group * size; row < (group + 1) * size && row < job->out.rows; row++) {
+        const float *line = job->values + row * width;
+        float factor = rms_factor(line, width, job->epsilon);
         for (int at = 0; at < width; at += BLOCK_COLUMNS) {
             float normal[BLOCK_COLUMNS];
             for (int i = 0; i < BLOCK_COLUMNS; i++) normal[i] = line[at + i] * factor * job->weights[at + i];
-            quantize_into(engine, engine->input, width, row, at, normal);
+            quantize_into(job->cpu, job->out, row, at, normal);
         }
     }
 }
 
-void normalize(const nucleo_engine *engine, const float *weights) {
-    const int size = engine->kernels->group_rows;
-    team_run(engine->crew, normalize_group, &(norm_job){engine, weights}, (engine->row_count + size - 1) / size);
+void rms_norm(const compute *cpu, const float *values, const float *weights, float epsilon, activations out) {
+    pool_run(cpu->pool, rms_group, &(rms_job){cpu, values, weights, epsilon, out}, group_count(cpu, out));
 }

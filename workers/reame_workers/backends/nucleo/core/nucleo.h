@@ -40,7 +40,7 @@ typedef struct {
 typedef struct {
     const nucleo_layer *layers;
     const float *final_norm;
-    /* Radians per position, by which value i of a head turns with value i + head_size / 2. */
+    /* For each i, the radians per position by which values i and i + head_size / 2 are rotated. */
     const float *rope_frequencies;
     nucleo_matrix embedding, head;
     int32_t layer_count, heads, kv_heads;
@@ -59,8 +59,8 @@ typedef struct {
 typedef struct {
     int32_t token, position;
     /* Where its sequence's pages start in the batch's `page_ids`. Rows that share pages should be
-     * neighbours, for then attention reads those pages once. The page that a row is written to must
-     * belong to its sequence alone. */
+     * adjacent, so that attention reads those pages once. The page that a row writes to must not be
+     * shared with another sequence. */
     int32_t first_page;
 } nucleo_row;
 

@@ -1,21 +1,20 @@
-/* Matrices times the batch's rows, shared out among the threads band by band. */
-#include <string.h>
+#include "projection.h"
 
-#include "engine.h"
+#include <string.h>
 
 typedef float band_products[NUCLEO_MAX_ROWS][BAND_ROWS];
 
-static void multiply_band(const nucleo_engine *engine, const nucleo_matrix *matrix, int band,
-                          const activation_block *activations, band_products products) {
-    engine->kernels->multiply(matrix, band, activations, engine->row_count, (float *)products);
+static void multiply_band(const compute *cpu, const nucleo_matrix *matrix, int band, activations input,
+                          band_products products) {
+    cpu->kernels->multiply(matrix, band, input.blocks, input.rows, (float *)products);
     if (matrix->bias)
-        for (int row = 0; row < engine->row_count; row++)
+        for (int row = 0; row < input.rows; row++)
             for (int i = 0; i < BAND_ROWS; i++) products[row][i] += matrix->bias[band * BAND_ROWS + i];
 }
 
 typedef struct {
-    const nucleo_engine *engine;
-    const activation_block *activations;
+    const compute *cpu;
+    activations input;
     const projection *projections;
     const int32_t *bands;
 } projection_job;
@@ -28,8 +27,8 @@ static void project_band(const void *argument, int task, int thread) {
     for (; band >= target->matrix->rows / BAND_ROWS; target++) band -= target->matrix->rows / BAND_ROWS;
 
     band_products products;
-    multiply_band(job->engine, target->matrix, band, job->activations, products);
-    for (int row = 0; row < job->engine->row_count; row++) {
+    multiply_band(job->cpu, target->matrix, band, job->input, products);
+    for (int row = 0; row < job->input.rows; row++) {
         float *out = target->out + (size_t)row * (size_t)target->matrix->rows + band * BAND_ROWS;
         if (target->adds)
             for (int i = 0; i < BAND_ROWS; i++) products[row][i] += out[i];
@@ -37,36 +36,37 @@ static void project_band(const void *argument, int task, int thread) {
     }
 }
 
-void project(const nucleo_engine *engine, const activation_block *activations,
-             const projection *projections, int count) {
+void project(const compute *cpu, activations input, const projection *projections, int count) {
     int bands = 0;
     for (int i = 0; i < count; i++) bands += projections[i].matrix->rows / BAND_ROWS;
-    team_run(engine->crew, project_band, &(projection_job){engine, activations, projections, NULL}, bands);
+    pool_run(cpu->pool, project_band, &(projection_job){cpu, input, projections, NULL}, bands);
 }
 
-void project_bands(const nucleo_engine *engine, projection only, const int32_t *bands, int count) {
-    team_run(engine->crew, project_band, &(projection_job){engine, engine->input, &only, bands}, count);
+void project_bands(const compute *cpu, activations input, projection only, const int32_t *bands, int count) {
+    pool_run(cpu->pool, project_band, &(projection_job){cpu, input, &only, bands}, count);
 }
 
+/* A band of products is one block of the hidden layer, so it is quantized at once and the hidden
+ * layer is never stored as floats. */
 typedef struct {
-    const nucleo_engine *engine;
-    const nucleo_layer *layer;
-} expansion_job;
+    const compute *cpu;
+    activations input, hidden;
+    const nucleo_matrix *gate, *up;
+} hidden_job;
 
-/* A band of each matrix makes one block of the hidden layer, which never exists as floats. */
-static void expand_block(const void *argument, int block, int thread) {
+static void swiglu_band(const void *argument, int band, int thread) {
     (void)thread;
-    const expansion_job *job = argument;
-    const nucleo_engine *engine = job->engine;
+    const hidden_job *job = argument;
     band_products gates, values;
-    multiply_band(engine, &job->layer->gate, block, engine->input, gates);
-    multiply_band(engine, &job->layer->up, block, engine->input, values);
-    for (int row = 0; row < engine->row_count; row++) {
-        engine->kernels->gate(gates[row], values[row]);
-        quantize_into(engine, engine->hidden, job->layer->gate.rows, row, block * BLOCK_COLUMNS, gates[row]);
+    multiply_band(job->cpu, job->gate, band, job->input, gates);
+    multiply_band(job->cpu, job->up, band, job->input, values);
+    for (int row = 0; row < job->input.rows; row++) {
+        job->cpu->kernels->swiglu(gates[row], values[row]);
+        quantize_into(job->cpu, job->hidden, row, band * BAND_ROWS, gates[row]);
     }
 }
 
-void expand(const nucleo_engine *engine, const nucleo_layer *layer) {
-    team_run(engine->crew, expand_block, &(expansion_job){engine, layer}, layer->gate.rows / BLOCK_COLUMNS);
+void project_swiglu(const compute *cpu, activations input, const nucleo_matrix *gate,
+                    const nucleo_matrix *up, activations hidden) {
+    pool_run(cpu->pool, swiglu_band, &(hidden_job){cpu, input, hidden, gate, up}, up->rows / BAND_ROWS);
 }

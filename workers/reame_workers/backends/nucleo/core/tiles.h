@@ -1,8 +1,8 @@
-/* How weights lie in memory.
+/* The layout of weights in memory.
  *
  * A matrix is a run of tiles, each with 16 rows. A tile is a run of blocks, each with 32 columns:
  *
- *   32 bytes     its scales, which tiles.c spells out for each format
+ *   32 bytes     its scales, which tiles.c decodes for each format
  *   64 * bits/2  its integers, in vectors of 64 bytes
  *
  * Byte 4r + c of a vector belongs to row r and column 4s + c, for some step s from 0 to 7. So one

@@ -1,13 +1,13 @@
-/* Vectors of LANES 32-bit lanes, and what every CPU does with them alike.
+/* Vectors of LANES 32-bit lanes, and the operations that are written alike for every CPU.
  *
- * A family of kernels defines LANES, includes this, adds the few operations that need its own
- * instructions, and includes vector_multiply.h and vector_floats.h, which are written in these terms.
- */
+ * A kernel family defines LANES, includes this file, and adds the few operations that need its own
+ * instructions. It then includes vector_multiply.h and vector_floats.h, which use only those. */
 #include <string.h>
 
 #include "kernels.h"
 
-/* The counts are known when these are inlined, and the arrays that they index become registers. */
+/* Loop counts are constants after inlining, so unrolling turns the indexed arrays into
+ * registers. */
 #define UNROLLED _Pragma("GCC unroll 16")
 
 typedef float floats __attribute__((vector_size(4 * LANES)));

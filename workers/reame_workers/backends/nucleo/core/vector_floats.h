@@ -1,4 +1,4 @@
-/* The kernels that work on floats. A family supplies BLEND_ROWS, and conversions and reductions. */
+/* The kernels that work on floats. A family supplies ACCUMULATE_ROWS, and conversions and reductions. */
 #include "half.h"
 
 enum { RUN_PARTS = NUCLEO_PAGE_TOKENS / LANES, BLOCK_PARTS = BLOCK_COLUMNS / LANES };
@@ -7,16 +7,16 @@ enum { RUN_PARTS = NUCLEO_PAGE_TOKENS / LANES, BLOCK_PARTS = BLOCK_COLUMNS / LAN
 #define ROUNDER 0x1.8p23f
 
 INLINE floats clamp(floats x, float limit) {
-    return -larger(-larger(x, splat(-limit)), splat(-limit));
+    return -maximum(-maximum(x, splat(-limit)), splat(-limit));
 }
 
 static void quantize(const float *values, activation_block *block) {
-    floats x[BLOCK_PARTS], sizes = {0}, half_sums[2] = {0};
+    floats x[BLOCK_PARTS], magnitudes = {0}, half_sums[2] = {0};
     UNROLLED for (int part = 0; part < BLOCK_PARTS; part++) {
         x[part] = load_floats(values + part * LANES);
-        sizes = larger(sizes, (floats)((ints)x[part] & INT32_MAX));
+        magnitudes = maximum(magnitudes, (floats)((ints)x[part] & INT32_MAX));
     }
-    float largest = largest_lane(sizes), inverse = largest > 1e-30f ? 127 / largest : 0;
+    float largest = largest_lane(magnitudes), inverse = largest > 1e-30f ? 127 / largest : 0;
     UNROLLED for (int part = 0; part < BLOCK_PARTS; part++) {
         floats shifted = x[part] * inverse + ROUNDER;
         store_low_bytes(block->integers + part * LANES, (ints)shifted);
@@ -29,15 +29,15 @@ static void quantize(const float *values, activation_block *block) {
     block->half_corrections[1] = -8 * scale * last;
 }
 
-INLINE void blend_group(const blend *work, int first, int rows) {
+INLINE void accumulate_group(const accumulation *work, int first, int rows) {
     float *out = work->sums + first * work->sum_stride;
     const float *factors = work->factors + first * work->factor_stride;
-    floats sums[BLEND_ROWS][RUN_PARTS];
+    floats sums[ACCUMULATE_ROWS][RUN_PARTS];
     UNROLLED for (int row = 0; row < rows; row++)
         UNROLLED for (int part = 0; part < RUN_PARTS; part++)
-            sums[row][part] = work->fresh ? splat(0) : load_floats(out + row * work->sum_stride + part * LANES);
+            sums[row][part] = work->from_zero ? splat(0) : load_floats(out + row * work->sum_stride + part * LANES);
     for (ptrdiff_t k = 0, at = 0; k < work->depth; k++, at += work->half_stride) {
-        __builtin_prefetch(work->upcoming + at);
+        __builtin_prefetch(work->prefetch + at);
         UNROLLED for (int part = 0; part < RUN_PARTS; part++) {
             floats halves = load_halves(work->halves + at + part * LANES);
             UNROLLED for (int row = 0; row < rows; row++)
@@ -49,24 +49,24 @@ INLINE void blend_group(const blend *work, int first, int rows) {
             store_floats(out + row * work->sum_stride + part * LANES, sums[row][part]);
 }
 
-static void blend_rows(const blend *given) {
-    const blend work = *given; /* A copy, which no store can alias. */
+static void accumulate(const accumulation *given) {
+    const accumulation work = *given; /* A copy, which no store can alias. */
     int first = 0;
-    for (; work.rows - first >= BLEND_ROWS; first += BLEND_ROWS) blend_group(&work, first, BLEND_ROWS);
+    for (; work.rows - first >= ACCUMULATE_ROWS; first += ACCUMULATE_ROWS) accumulate_group(&work, first, ACCUMULATE_ROWS);
     UNROLLED for (int rows = 4; rows > 0; rows /= 2) {
-        if (rows < BLEND_ROWS && work.rows - first >= rows) {
-            blend_group(&work, first, rows);
+        if (rows < ACCUMULATE_ROWS && work.rows - first >= rows) {
+            accumulate_group(&work, first, rows);
             first += rows;
         }
     }
 }
 
-/* exp(x) as 2^n * exp(r), with r within ln(2)/2 of zero, where 7 terms of its series reach a float's
- * precision. Far below zero it is 0 exactly, so that no denormal slows what follows. */
+/* Computes exp(x) as 2^n * exp(r) with |r| <= ln(2)/2, where 7 terms of the series give float
+ * precision. Very negative x gives exactly 0, so that no denormal slows later operations. */
 INLINE floats exponential(floats x) {
     const float limit = 60;
-    floats near = clamp(x, limit), shifted = fused(near, splat(1.44269504f), splat(ROUNDER));
-    floats r = fused(shifted - ROUNDER, splat(-0.693147181f), near), series = splat(1.0f / 720);
+    floats clamped = clamp(x, limit), shifted = fused(clamped, splat(1.44269504f), splat(ROUNDER));
+    floats r = fused(shifted - ROUNDER, splat(-0.693147181f), clamped), series = splat(1.0f / 720);
     const float coefficients[] = {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
     UNROLLED for (int term = 0; term < 6; term++) series = fused(series, r, splat(coefficients[term]));
     return (floats)(((bytes)series + ((bytes)shifted << 23)) & (bytes)(x > -limit));
@@ -77,8 +77,8 @@ static float exponentiate(float *scores, size_t run_stride, int runs) {
     UNROLLED for (int part = 0; part < RUN_PARTS; part++) peaks[part] = load_floats(scores + part * LANES);
     for (size_t run = 1; run < (size_t)runs; run++)
         UNROLLED for (int part = 0; part < RUN_PARTS; part++)
-            peaks[part] = larger(peaks[part], load_floats(scores + run * run_stride + part * LANES));
-    UNROLLED for (int part = 1; part < RUN_PARTS; part++) peaks[0] = larger(peaks[0], peaks[part]);
+            peaks[part] = maximum(peaks[part], load_floats(scores + run * run_stride + part * LANES));
+    UNROLLED for (int part = 1; part < RUN_PARTS; part++) peaks[0] = maximum(peaks[0], peaks[part]);
     const float peak = largest_lane(peaks[0]);
     for (size_t run = 0; run < (size_t)runs; run++) {
         UNROLLED for (int part = 0; part < RUN_PARTS; part++) {
@@ -91,7 +91,7 @@ static float exponentiate(float *scores, size_t run_stride, int runs) {
     return sum_lanes(totals);
 }
 
-static void gate(float *gates, const float *values) {
+static void swiglu(float *gates, const float *values) {
     UNROLLED for (int at = 0; at < BAND_ROWS; at += LANES) {
         floats x = load_floats(gates + at);
         store_floats(gates + at, x * load_floats(values + at) / (1 + exponential(-x)));

@@ -6,7 +6,7 @@
  *   dot(bits, sums, weights, activations)  adds each lane's 4 products to its sums
  *   widen(bits, sums)                      turns what `dot` accumulates into 32-bit integers
  *   steps_per_sum(bits)                    how many dots fit before that must be done: 4 or 8
- *   SIGNED_WEIGHT_SHIFT                    what `dot` adds to 8-bit weights, if it wants no sign
+ *   SIGNED_WEIGHT_SHIFT                    what `dot` adds to 8-bit weights, if it needs them unsigned
  */
 
 enum {
@@ -15,7 +15,8 @@ enum {
     CACHE_LINE_BYTES = 64,
     /* Far enough to cover the latency of memory at its full bandwidth. */
     PREFETCH_BYTES = 4096,
-    /* The locality to ask for. A whole band may be fetched ahead, which is more than L1 holds. */
+    /* Prefetch into L2, because a whole band may be fetched ahead and that is more than L1
+     * holds. */
     PREFETCH_TO_L2 = 2,
     /* From this many groups on, it pays to unpack a few blocks into L1 for all of them. */
     STAGING_GROUPS = 3,
@@ -27,7 +28,7 @@ typedef struct {
     floats scales[2][PARTS];
 } staged_block;
 
-/* Where a kernel is in its first tile: on a block of the file, or on one that has been staged. */
+/* The kernel's position in its first tile: a block of the matrix, or a staged copy of one. */
 typedef struct {
     const uint8_t *header, *block;
     size_t tile_bytes;
@@ -49,7 +50,7 @@ INLINE void enter_block(int format, cursor *at, int index) {
     }
 }
 
-/* Where a part starts among some values of the first tile, each `lane_bytes` wide. */
+/* The address of a part's values, given the first tile's. Each value is `lane_bytes` wide. */
 INLINE const uint8_t *part_of(const uint8_t *values, size_t lane_bytes, cursor at, int part) {
     return values + (size_t)(part / TILE_PARTS) * at.tile_bytes + (size_t)(part % TILE_PARTS) * LANES * lane_bytes;
 }
@@ -68,7 +69,8 @@ INLINE bytes integers_at(int format, bool staged, cursor at, int step, int part)
     return low | (high & ((1u << extra) - 1) * 16 * each_byte);
 }
 
-/* A K format's second set is for the block's last 16 columns, or else is an eighth of its minimums. */
+/* K formats have a second set of scales. In Q6_K it applies to the block's last 16 columns. In the
+ * others it holds the minimums, divided by 8 to match the activations' correction. */
 INLINE floats scales_at(int format, bool staged, cursor at, bool second, int part) {
     if (staged) return at.staged->scales[second][part];
     if (!header_bytes(format)) return load_halves(part_of(at.block, 2, at, part));
@@ -113,22 +115,22 @@ INLINE void add_block(int format, bool staged, int rows, cursor at, const activa
         add_steps(format, staged, rows, at, first, steps, x, sums);
     if (!has_minimums(format)) return;
     UNROLLED for (int part = 0; part < PARTS; part++) {
-        floats eighths = scales_at(format, staged, at, true, part);
+        floats minimum_eighths = scales_at(format, staged, at, true, part);
         UNROLLED for (int row = 0; row < rows; row++)
-            sums[row][part] = fused(splat(x[row].correction), eighths, sums[row][part]);
+            sums[row][part] = fused(splat(x[row].correction), minimum_eighths, sums[row][part]);
     }
 }
 
-/* Adds `blocks` blocks times one group of rows to its products, or with `fresh` starts them. */
+/* Multiplies `blocks` blocks by one group of rows, and adds the result to `products`. */
 INLINE void multiply_group(int format, bool staged, int rows, cursor at, int blocks,
-                           const activation_block *x, float *products, bool fresh, lookahead *ahead) {
-    /* Enough to keep up with the tile, however many groups share the work. */
-    const size_t sharers = staged ? STAGING_GROUPS : 1;
-    const size_t lines = (TILES_AT_ONCE * block_bytes(format) / sharers + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES;
+                           const activation_block *x, float *products, bool from_zero, lookahead *ahead) {
+    /* Prefetch enough lines for each block that the groups together fetch the whole next tile. */
+    const size_t sharing_groups = staged ? STAGING_GROUPS : 1;
+    const size_t lines = (TILES_AT_ONCE * block_bytes(format) / sharing_groups + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES;
     floats sums[GROUP_ROWS][PARTS];
     UNROLLED for (int row = 0; row < rows; row++)
         UNROLLED for (int part = 0; part < PARTS; part++)
-            sums[row][part] = fresh ? splat(0) : load_floats(products + row * BAND_ROWS + part * LANES);
+            sums[row][part] = from_zero ? splat(0) : load_floats(products + row * BAND_ROWS + part * LANES);
     for (int index = 0; index < blocks; index++, x += rows) {
         if (!staged) enter_block(format, &at, index);
         UNROLLED for (size_t line = 0; line < lines; line++)
@@ -161,8 +163,8 @@ INLINE void multiply_as(int format, const nucleo_matrix *matrix, int tile,
     const int staged_rows = bits_of(format) < 8 && rows / GROUP_ROWS >= STAGING_GROUPS ? rows - rows % GROUP_ROWS : 0;
     const size_t stride = tile_bytes(matrix), size = TILES_AT_ONCE * stride;
     const cursor start = {.block = matrix->tiles + (size_t)tile * stride, .tile_bytes = stride};
-    /* Only the first group would wait for memory. So each fetches its share of what comes next, and
-     * memory works all the time. */
+    /* Only the first group of rows reads the weights from memory. Every group therefore prefetches
+     * a share of the next tile, which keeps the memory bus busy. */
     lookahead ahead = {
         .next = (uintptr_t)start.block + (groups * TILES_AT_ONCE > 1 ? size : PREFETCH_BYTES),
         .step = size / (size_t)(blocks * groups),

@@ -1,0 +1,36 @@
+/* Prints a hash of each kernel family's results on fixed random models of every weight format. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "random_models.h"
+
+/* The reference kernels call expf, whose last bit differs between C libraries. This replaces it with
+ * a double rounded to a float, as the core's sines and cosines are. Two libraries would have to
+ * disagree within 2^-29 of a rounding boundary to change such a value. */
+float expf(float x) {
+    volatile double wide = x;
+    return (float)exp(wide);
+}
+
+/* FNV-1a. */
+static uint64_t add_to_hash(uint64_t hash, const float *values, size_t count) {
+    const uint8_t *bytes = (const uint8_t *)values;
+    for (size_t i = 0; i < count * sizeof *values; i++) hash = (hash ^ bytes[i]) * 0x100000001b3;
+    return hash;
+}
+
+int main(void) {
+    const char *family;
+    for (int index = 0; (family = nucleo_kernels(index)); index++) {
+        uint64_t decoder = 0xcbf29ce484222325;
+        for (int format = 0; format < FORMATS; format++) {
+            random_state = 1;
+            const nucleo_model model = random_model(format);
+            decoder = add_to_hash(decoder, read_text(&model, family, 1, TOKENS), TOKENS * VOCABULARY);
+            free_all();
+        }
+        printf("decoder %s %016" PRIx64 "\n", family, decoder);
+    }
+    return 0;
+}

@@ -1,0 +1,100 @@
+/* Random weights and models for the C tests. Every buffer has its exact size, so that ASan notices
+ * any access past its end. The same seed gives the same bytes on every machine. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "half.h"
+#include "tiles.h"
+
+enum { WIDTH = 256, VOCABULARY = 96, LAYERS = 2, HEADS = 4, KV_HEADS = 2, HEAD_SIZE = 64 };
+enum { TOKENS = 37, PAGES = 2, FORMATS = 6 };
+
+static void *owned[256];
+static size_t owned_count;
+
+static inline void *allocate(size_t bytes) { return owned[owned_count++] = calloc(1, bytes); }
+
+static inline void free_all(void) {
+    while (owned_count) free(owned[--owned_count]);
+}
+
+static uint64_t random_state = 1;
+
+static inline uint32_t random_bits(void) {
+    random_state = random_state * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)(random_state >> 32);
+}
+
+static inline float random_float(void) { return (float)random_bits() * 0x1p-31f - 1; }
+
+static inline float *random_floats(size_t count, float middle, float spread) {
+    float *values = allocate(count * sizeof *values);
+    for (size_t i = 0; i < count; i++) values[i] = middle + spread * random_float();
+    return values;
+}
+
+static inline void write_scales(uint8_t *to, size_t bytes, float size) {
+    for (size_t at = 0; at < bytes; at += 2) {
+        uint16_t half = float_to_half(size * random_float());
+        memcpy(to + at, &half, sizeof half);
+    }
+}
+
+/* With `fill`, every integer is that byte: the worst case for sums that must not overflow. */
+static inline nucleo_matrix random_matrix(int format, int rows, int columns, int fill) {
+    nucleo_matrix matrix = {NULL, NULL, format, rows, columns};
+    size_t size = (size_t)rows / TILE_ROWS * tile_bytes(&matrix), header = header_bytes(format);
+    uint8_t *at = allocate(size);
+    matrix.tiles = at;
+    for (size_t i = 0; i < size; i++) at[i] = (uint8_t)(fill ? (uint32_t)fill : random_bits());
+    float scale = 0.3f / (float)(1 << bits_of(format));
+    for (int block = 0; at < matrix.tiles + size; block++, at += block_bytes(format)) {
+        if (!header) {
+            write_scales(at, SCALE_BYTES, scale);
+        } else if (block % BLOCKS_PER_HEADER == 0) {
+            write_scales(at, header, scale / 64);
+            at += header;
+        }
+    }
+    return matrix;
+}
+
+static inline nucleo_model random_model(int format) {
+    nucleo_layer *layers = allocate(LAYERS * sizeof *layers);
+    for (nucleo_layer *layer = layers; layer < layers + LAYERS; layer++) {
+        layer->attention_norm = layer->ffn_norm = random_floats(WIDTH, 1, 0.3f);
+        layer->query_norm = layer->key_norm = layer > layers ? random_floats(HEAD_SIZE, 1, 0.3f) : NULL;
+        layer->query = layer->output = layer->gate = random_matrix(format, WIDTH, WIDTH, 0);
+        layer->up = layer->down = random_matrix(format, WIDTH, WIDTH, 0);
+        layer->key = random_matrix(format, KV_HEADS * HEAD_SIZE, WIDTH, 0);
+        layer->value = random_matrix(format, KV_HEADS * HEAD_SIZE, WIDTH, 0);
+        layer->query.bias = random_floats(WIDTH, 0, 0.5f);
+    }
+    const nucleo_matrix table = random_matrix(format, VOCABULARY, WIDTH, 0);
+    const float *norm = random_floats(WIDTH, 1, 0.3f), *frequencies = random_floats(HEAD_SIZE / 2, 0.5f, 0.5f);
+    return (nucleo_model){layers, norm, frequencies, table, table, LAYERS, HEADS, KV_HEADS, HEAD_SIZE, 1e-5f, 1};
+}
+
+/* The logits after each token of one text, read `chunk` tokens at a time. */
+static inline float *read_text(const nucleo_model *model, const char *kernels, int threads, int chunk) {
+    const size_t stride = LAYERS * KV_HEADS * 2 * HEAD_SIZE * NUCLEO_PAGE_TOKENS;
+    const nucleo_kv kv = {allocate(PAGES * stride * sizeof(uint16_t)), stride, TOKENS};
+    /* NaNs, which must never reach a result. */
+    memset(kv.pages, 0xff, PAGES * stride * sizeof(uint16_t));
+    const int32_t page_ids[PAGES] = {1, 0};
+    float *logits = allocate(TOKENS * VOCABULARY * sizeof *logits);
+    nucleo_engine *engine = nucleo_open(model, &kv, kernels, threads);
+    for (int first = 0; first < TOKENS; first += chunk) {
+        const int count = TOKENS - first < chunk ? TOKENS - first : chunk;
+        nucleo_row rows[TOKENS];
+        int32_t outputs[TOKENS];
+        for (int i = 0; i < count; i++) {
+            rows[i] = (nucleo_row){(first + i) * 7 % VOCABULARY, first + i, 0};
+            outputs[i] = i;
+        }
+        const int32_t bands[] = {2, 0, 1};
+        nucleo_step(engine, &(nucleo_batch){rows, page_ids, outputs, first % 2 ? bands : NULL, logits + first * VOCABULARY, count, count, 3});
+    }
+    nucleo_close(engine);
+    return logits;
+}

@@ -1,0 +1,13 @@
+/* Normalization. */
+#ifndef NUCLEO_NORM_H
+#define NUCLEO_NORM_H
+
+#include "compute.h"
+
+/* What RMS normalization multiplies these values by. `count` is a multiple of 32. */
+float rms_factor(const float *values, int count, float epsilon);
+
+/* Normalizes each row of `values`, which has the shape of `out`, and quantizes the result. */
+void rms_norm(const compute *cpu, const float *values, const float *weights, float epsilon, activations out);
+
+#endif
