@@ -73,6 +73,11 @@ class Data:
     def xquad(self) -> str | None:
         return self._text("xquad.en.json") if self._folder else None
 
+    def pages(self) -> Path | None:
+        """The folder of the real pages that exams/real/pages.tsv lists, if the user has them."""
+        folder = self._folder and self._folder / "pages"
+        return folder if folder and folder.is_dir() else None
+
     def sums(self) -> list[tuple[str, str]]:
         """Word problems, each with its result."""
         if not self._folder:

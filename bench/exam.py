@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reame.text.decoding import read_text
-from reame_gateway.concierge.stenografo.wording import sentences
+from reame_gateway.concierge.stenografo.shapes import sentences
 
 KINDS = ("direct", "paraphrased", "unanswerable")
 _EXAMS = Path(__file__).with_name("exams")

@@ -1,4 +1,4 @@
-"""The concierge's exams, the selector's speed, and what condensing saves."""
+"""The concierge's exams, and the selector's speed."""
 
 import itertools
 import statistics
@@ -6,19 +6,15 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from selectolax.lexbor import LexborHTMLParser
-
 from bench import exam
-from bench.client import Client, Json, chat
+from bench.client import Client, Json
 from bench.figures import Comparison, Figure
 from bench.fleet import start_server
 from bench.parts.setting import Setting
 from bench.processes import REAME, Process, free_port
 from reame.config.settings import ConciergeConfig
 from reame.models.library import obtain
-from reame_gateway.concierge.stenografo.condense import condense
 from reame_workers.backends.choice import converted
-from reame_workers.backends.llama.tokenizer import load_tokenizer
 
 _PATH = "/v1/concierge/exam"
 _SELECTOR_ALONE = {"concierge_model_timeout_seconds": 0}
@@ -77,53 +73,9 @@ def many_facts(setting: Setting) -> Comparison:
     return comparison
 
 
-def condensing(setting: Setting) -> str:
-    return "\n\n".join(str(_condensed(setting, split)) for split in ("cluttered", "held-out"))
-
-
-def _condensed(setting: Setting, split: str) -> Comparison:
-    """The model answers direct questions from each page's text, and from its sheet."""
-    comparison = Comparison(f"condensing: {split}")
-    pages = [each for each in exam.businesses(split) if each.name.endswith(".html")]
-    with serve(setting) as server:
-        client = Client(server.port)
-        for name, reading in (("sheet", _sheet), ("visible text", _visible_text)):
-            tokens, scores, kept, cold_s = 0, [], [], 0.0
-            for page in pages:
-                system = f"Answer briefly, from this text only.\n\n{reading(page.source)}"
-                started = time.perf_counter()
-                warm = client.call(
-                    "/v1/warm", {"messages": [{"role": "system", "content": system}]}
-                )
-                tokens, cold_s = (
-                    tokens + warm["usage"]["prompt_tokens"],
-                    cold_s + time.perf_counter() - started,
-                )
-                asked = [question for question in page.questions if question.kind == "direct"]
-                answers = client.ask_all(
-                    [chat(each.text, system, max_tokens=40) for each in asked], 4
-                )
-                scores += [q.is_met_by(a.text) for q, a in zip(asked, answers, strict=True)]
-                kept += [each.is_met_by(system) for each in page.questions if each.marks]
-            comparison.add(
-                name,
-                [
-                    Figure("tokens", tokens, ""),
-                    Figure("reading them", cold_s, "s"),
-                    _share("exam facts kept", kept),
-                    _share("model's score", scores),
-                ],
-            )
-    file = converted(setting.model)[1]
-    tokenizer = load_tokenizer(file.body[: file.manifest.tokenizer_bytes])
-    markup = sum(len(tokenizer.encode(page.source, parse_control=False)) for page in pages)
-    comparison.add("HTML", [Figure("tokens", markup, "")])
-    return comparison
-
-
 def _sit(client: Client, sittings: Sequence[exam.Exam]) -> list[Figure]:
     marks, seconds = defaultdict(list), defaultdict(list)
-    for name, source, questions in sittings:
+    for name, source, questions, _ in sittings:
         facts = client.call(_PATH, {"text": source}, "PUT")["facts"]
         client.call(f"{_PATH}/warm", {})
         for question in questions:
@@ -155,15 +107,3 @@ def _ask(client: Client, question: str) -> tuple[Json, float]:
 
 def _share(name: str, values: Sequence[bool]) -> Figure:
     return Figure(name, 100 * statistics.mean(values), "%")
-
-
-def _sheet(source: str) -> str:
-    return "\n".join(condense(source))
-
-
-def _visible_text(source: str) -> str:
-    page = LexborHTMLParser(source)
-    page.strip_tags(["script", "style"])
-    return "\n".join(
-        filter(None, (" ".join(line.split()) for line in page.text(separator=" ").splitlines()))
-    )

@@ -8,31 +8,24 @@ import click
 
 from reame.cli.options import config_option
 from reame.config.sources import load_config
-from reame.errors import UserError
-from reame.text.decoding import read_text
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument(
+    "paths", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path)
+)
 @config_option
-def condense(file: Path, config_file: Path | None) -> None:
-    """Print FILE as a fact sheet: a `label: value` line for each fact (Stenografo).
+def condense(paths: tuple[Path, ...], config_file: Path | None) -> None:
+    """Print files as one fact sheet: a `label: value` line for each fact (Stenografo).
 
-    FILE is HTML, Markdown, plain text or CSV. A fact sheet is printed as it is.
+    A FILE is HTML, Markdown, plain text, CSV, .xlsx, .docx or a PDF with text, or a folder of
+    them. A fact sheet is printed as it is.
     """
     load_config(config_file)
-    sys.stdout.buffer.write("".join(f"{fact}\n" for fact in facts_of([file])).encode())
+    sys.stdout.buffer.write("".join(f"{fact}\n" for fact in facts_of(paths)).encode())
 
 
-def facts_of(files: Sequence[Path]) -> list[str]:
-    from reame_gateway.concierge.stenografo import condense as stenografo
+def facts_of(paths: Sequence[Path]) -> list[str]:
+    from reame_gateway.concierge.stenografo.files import condense_paths
 
-    facts = []
-    for file in files:
-        # In UTF-16 it may take twice the room.
-        text = read_text(file, "source", most_bytes=2 * stenografo.MAX_SOURCE_BYTES)
-        try:
-            facts += stenografo.condense(text, file.suffix)
-        except UserError as error:
-            raise UserError(f"{file}: {error}") from None
-    return facts
+    return condense_paths(paths)

@@ -14,6 +14,12 @@ from reame.errors import UserError
 
 # A number format that pads with zeros, as for a postal code: 00000, or 000\-0000.
 _PADDING_FORMAT = re.compile(r"0(?:0|\\?[- ])*0")
+# What a format puts before a number, its digits and decimals, and what it puts after.
+_UNIT_FORMAT = re.compile(
+    r'((?:"[^"]*"|\[.*?\]|[^#0"[])*+)[#0,]+(?:\.([0#]+))?((?:"[^"]*"|\[.*?\]|[^;#0?"[])*+)(?:;.*)?'
+)
+# Of a format's literal parts, the text: a currency with its locale, a quotation, or one character.
+_LITERAL = re.compile(r'\[\$([^]-]*)[^]]*\]|\[.*?\]|"([^"]*)"|\\(.)|[_*].')
 
 
 class Workbook:
@@ -37,15 +43,18 @@ class Workbook:
         """The name of the sheet's XML file in the workbook's archive."""
         return str(self._sheets[sheet]._worksheet_path)
 
-    def rows(self, sheet: str) -> Iterator[tuple[int, list[Any]]]:
-        """Each row with its number. An empty cell is "", and a date is text in ISO 8601."""
+    def rows(self, sheet: str, *, as_shown: bool = False) -> Iterator[tuple[int, list[Any]]]:
+        """Each row with its number. An empty cell is "", and a date is text in ISO 8601.
+
+        With `as_shown`, every cell is text, and a number has its format's decimals and unit.
+        """
         # Some programs state a size that is too small, which would hide rows.
         self._sheets[sheet].reset_dimensions()
         rows = enumerate(self._sheets[sheet].iter_rows(), 1)
         while True:
             with self._reading():
                 number, cells = next(rows, (0, ()))
-                values = list(map(_value, cells))
+                values = list(map(_shown if as_shown else _value, cells))
             if not number:
                 return
             yield number, values
@@ -75,6 +84,20 @@ def _value(cell: Any) -> Any:
         case datetime.datetime() as moment:
             return str(moment.date() if moment.time() == datetime.time() else moment)
     return str(cell.value)
+
+
+def _shown(cell: Any) -> str:
+    value = _value(cell)
+    if isinstance(cell.value, datetime.time):
+        return cell.value.isoformat("minutes")
+    parts = (
+        _UNIT_FORMAT.fullmatch(cell.number_format or "") if type(value) in (int, float) else None
+    )
+    if not parts:
+        return str(value)
+    before, after = (_LITERAL.sub(r"\1\2\3", each) for each in (parts[1], parts[3]))
+    scale = 100 if "%" in re.sub(r'".*?"', "", parts[3]) else 1
+    return f"{before}{scale * value:.{len(parts[2] or '')}f}{after}"
 
 
 def _number(number: float, number_format: str) -> float | str:

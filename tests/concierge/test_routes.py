@@ -50,11 +50,11 @@ def ask(api, name, question, **headers):
 def test_a_file_is_served_as_default_and_warms_the_model(server):
     assert server.send("/v1/concierge/default/warm", b"").json["warm"]
     assert server.counters()["prefill_tokens"] > 300
-    line = "Oak parquet: €80 per m²"
+    line = "Prices – Oak parquet – Price: €80 per m² · Time on site: 4 days"
     found = ask(server, "default", "How much is oak parquet?").json
     assert found == {"status": "answered", "answer": line, "facts": [line], "tier": "selector"}
     smooth = ask(server, "default", "how much would that smooth floor cost for my living room?")
-    assert smooth.json["answer"] == "Self-levelling resin floor: €55 per m²"
+    assert "Self-levelling resin floor – Price: €55 per m²" in smooth.json["answer"]
     assert "carpets" in ask(server, "default", "Can you lay a rug?").json["answer"]
     assert "warning" not in server.send("/v1/concierge/default").json
 

@@ -1,51 +1,36 @@
-"""What every reader makes of its format: a run of headings, text and tables."""
+"""What every reader makes of its format: lines and tables, grouped as the source groups them."""
 
-import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-# Below HTML's six levels: a card's title, a term, a question.
-MINOR_LEVEL = 7
+# The ranks of titles below HTML's six: a term, a caption or a bold line, and then a card's name.
+TERM, CARD = 7, 8
+MAX_COLUMNS = 100
 
 
-class Heading(NamedTuple):
-    level: int
+class Line(NamedTuple):
     text: str
+    rank: int = 0  # That of a title, 1 being the highest; or 0.
+    style: str = ""  # Lines that look alike have the same.
+    is_control: bool = False  # A link, or part of a menu or a form: kept only for a figure.
 
 
-class Paragraph(NamedTuple):
-    text: str
-    # An item of a list, which is there for a reason even if it has none of a fact's words.
-    is_listed: bool = False
-
-
-class Note(NamedTuple):
-    """Set under a priced item, and so about that item alone."""
-
-    text: str
+@dataclass(eq=False)
+class Cell:
+    text: str  # A cell that spans rows or columns stands in each of them.
+    is_header: bool = False
 
 
 class Table(NamedTuple):
-    rows: list[list[str]]
-    # None when the format does not say whether the first row names the columns.
-    has_header: bool | None = None
+    rows: list[list[Cell]]
+    is_spreadsheet: bool = False  # Then the order of its columns means nothing.
 
 
-@dataclass(frozen=True)
-class Section:
-    """The headings inside it end with it. If `apart`, those before it do not reach into it."""
-
+class Group(NamedTuple):
     blocks: list["Block"]
-    apart: bool = False
-    # Praise or a blog, where few sentences are facts.
-    is_chatter: bool = False
+    # No title reaches out of a list or a closed group, or into one that stands apart.
+    kind: Literal["open", "list", "closed", "apart"] = "closed"
+    style: str = ""
 
 
-Block = Heading | Paragraph | Note | Table | Section
-
-
-def tidy(text: str) -> str:
-    """One line, spaced as a browser shows it. A no-break space is part of a value, and stays."""
-    return re.sub(
-        r"[^\S\xa0\u202f\u2009]+", " ", re.sub(r"[\x00-\x08\x0e-\x1b\x7f\ufeff]", "", text)
-    ).strip()
+Block = Line | Table | Group

@@ -1,52 +1,45 @@
-"""Tells a source's format, and turns it into facts."""
+"""Tells a text's format, and turns it into facts."""
 
 import re
 
 from markdown_it import MarkdownIt
+from selectolax.lexbor import LexborHTMLParser
 
 from reame.errors import UserError
+from reame.text.tables import TableFile
+from reame_gateway.concierge.stenografo import shapes
 from reame_gateway.concierge.stenografo.blocks import Block
 from reame_gateway.concierge.stenografo.html import read_html
-from reame_gateway.concierge.stenografo.plain import read_csv, read_plain
-from reame_gateway.concierge.stenografo.sheet import write_sheet
-from reame_gateway.concierge.words import is_italian
+from reame_gateway.concierge.stenografo.outline import outline
+from reame_gateway.concierge.stenografo.plain import read_plain
+from reame_gateway.concierge.stenografo.schema_org import read_schema_org, unshown
+from reame_gateway.concierge.stenografo.sheet import MAX_FACTS, write_sheet
+from reame_gateway.concierge.stenografo.spreadsheet import is_delimited, read_spreadsheet
 
-MAX_SOURCE_BYTES = 4 << 20
-MAX_FACTS = 50_000
+MAX_TEXT_BYTES = 4 << 20
 _MAX_FACT_CHARACTERS = 4000
-_UNLABELLED_SHARE = 0.25
 
-_FACT = re.compile(r"(?![-*+>|]\s|#)[^\t]*?\S: +\S.*")
-_SENTENCE = re.compile(r"[^\W\d][^\t]*\w\.")
-_BOLD = re.compile(r"(?<![\w*])\*\*\w[^*\n]*\*\*")
-_HTML = re.compile(
-    r"<(?:!doctype html|html|body|div|p|h[1-6]|table|ul|ol|dl|section|main|article)[\s>]",
-    re.IGNORECASE,
-)
-_MARKDOWN = re.compile(r"^#{1,6} \S|^\|? *:?-{3,}:? *\||\*\*\S|\]\(\S+\)|^={3,}\s*$", re.MULTILINE)
+_FACT = re.compile(r"[^\t]*?\S(?:: +|：)\S.*")
+_MARKUP = re.compile(r"\s*(?:[-*+>]\s|[#|<]|\*\*)")
+_HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h[1-6]|table|[uod]l|section)[\s>]", re.I)
+_MARKDOWN = re.compile(r"^#{1,6} \S|^\|? *:?-{3,}:? *\||\*\*\w|\w\]\(\S+\)|^={3,}\s*$", re.M)
+_STRUCK = re.compile(r"(?<!~)~~[^\s~][^~\n]*~~(?!~) ?|<(del|s)>[^<\n]*</\1> ?")
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 
 
-def condense(source: str, suffix: str = "") -> list[str]:
-    """`suffix` is that of the source's file, if it had one. Raises UserError."""
-    source = source.removeprefix("\ufeff")
-    if len(source.encode()) > MAX_SOURCE_BYTES:
-        raise UserError(f"the source is over {MAX_SOURCE_BYTES >> 20} MB: split it")
-    if (
-        source.startswith("%PDF")
-        or "\0" in source
-        or len(_BINARY.findall(source)) > len(source) / 50
-    ):
-        raise UserError("the source is not text: give HTML, Markdown, plain text or CSV")
-    lines = [line for line in re.split(r"\r\n|\r|\n", source) if line.strip()]
-    if suffix.lower() not in (".csv", ".tsv") and _is_a_sheet(source, lines):
-        facts = lines
-    else:
-        facts = write_sheet(*_read(source, suffix.lower()), italian=is_italian(source))
+def condense(text: str) -> list[str]:
+    """The facts of HTML, Markdown, CSV or plain text. A sheet comes back as it is.
+
+    Raises UserError.
+    """
+    return checked(read_text(text))
+
+
+def checked(facts: list[str]) -> list[str]:
     if not facts:
         raise UserError("the source is empty, or has no facts in it")
     if len(facts) > MAX_FACTS:
-        raise UserError(f"the source has {len(facts)} facts, and {MAX_FACTS} is the most: split it")
+        raise UserError(f"the source has over {MAX_FACTS} facts: split it")
     if len(longest := max(facts, key=len)) > _MAX_FACT_CHARACTERS:
         raise UserError(
             f"the fact that starts {longest[:40]!r} is over {_MAX_FACT_CHARACTERS} characters: "
@@ -55,29 +48,61 @@ def condense(source: str, suffix: str = "") -> list[str]:
     return facts
 
 
-def _is_a_sheet(source: str, lines: list[str]) -> bool:
-    """An owner who edits one may add a sentence without a label, but no heading."""
-    if _HTML.search(source) or _BOLD.search(source):
+def read_text(text: str, suffix: str = "", *, is_one_of_many: bool = False) -> list[str]:
+    """`suffix` is that of the text's file, if it had one."""
+    text = text.removeprefix("\ufeff")
+    if len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
+        raise UserError(f"the source is over {MAX_TEXT_BYTES >> 20} MB: split it")
+    if text.startswith("%PDF") or "\0" in text or len(_BINARY.findall(text)) > len(text) / 50:
+        raise UserError("the source is not text: give HTML, Markdown, plain text or CSV")
+    if suffix in (".html", ".htm") or (text.lstrip().startswith("<") and _HTML.search(text)):
+        return _read_page(text, is_one_of_many)
+    text = _STRUCK.sub("", text)
+    if _is_sheet(lines := re.split(r"\r\n|\r|\n", text.strip("\r\n"))):
+        return [line for line in lines if line.strip()]
+    if suffix in (".md", ".markdown") or _MARKDOWN.search(text):
+        markdown = MarkdownIt("gfm-like", {"linkify": False, "breaks": True})
+        return _read_page(markdown.render(text), is_one_of_many)
+    if _HTML.search(text):
+        return _read_page(text, is_one_of_many)
+    table = TableFile("the source", text.encode(errors="replace"))
+    blocks = read_spreadsheet(table) if is_delimited(table) else read_plain(text)
+    return facts_of(blocks, is_one_of_many=is_one_of_many)
+
+
+def facts_of(blocks: list[Block], name: str = "", *, is_one_of_many: bool = False) -> list[str]:
+    # Among several sources, each one's own title may be all that tells their facts apart.
+    facts = write_sheet(outline(blocks), name, keeps_page_title=is_one_of_many)
+    if _is_sheet(facts):
+        return facts
+    # Given back as text, a line without a label must pass for one sentence, and not for a title.
+    parts = ([fact] if _FACT.fullmatch(fact) else shapes.sentences(fact) for fact in facts)
+    return [each if _is_complete(each) else f"{each}." for part in parts for each in part]
+
+
+def _is_sheet(lines: list[str]) -> bool:
+    """Its owner may have added a few lines without a label, or blank ones, but no headings."""
+    filled = [line for line in lines if line.strip()]
+    if any(map(_MARKUP.match, filled)):
         return False
-    others = [line.strip() for line in lines if not _FACT.fullmatch(line)]
-    return len(others) <= _UNLABELLED_SHARE * len(lines) and all(map(_SENTENCE.fullmatch, others))
+    others = [line for line in filled if not _FACT.fullmatch(line)]
+    if all(map(_is_complete, others)):
+        return all(len(shapes.sentences(line)) == 1 for line in others)
+    has_headings = any(line.isupper() or line.rstrip().endswith(":") for line in others)
+    return len(filled) == len(lines) >= 5 * len(others) and not has_headings
 
 
-def _read(source: str, suffix: str) -> tuple[list[Block], str]:
-    """The blocks, and the source's title if it has one."""
-    is_markdown = suffix in (".md", ".markdown") or _MARKDOWN.search(source)
-    if suffix in (".csv", ".tsv") and (table := read_csv(source, certain=True)):
-        return table, ""
-    if suffix in (".html", ".htm") or (source.lstrip().startswith("<") and _HTML.search(source)):
-        return read_html(source)
-    if is_markdown:
-        # A line that goes on in lower case was only wrapped; any other break is meant.
-        unwrapped = re.sub(
-            r"(?<=[^\s|])(?<=.{55}) ?\r?\n(?=[a-zà-ÿ][^:\n]*$)", " ", source, flags=re.MULTILINE
-        )
-        return read_html(
-            MarkdownIt("gfm-like", {"linkify": False, "breaks": True}).render(unwrapped)
-        )
-    if table := read_csv(source, certain=False):
-        return table, ""
-    return read_html(source) if _HTML.search(source) else (read_plain(source), "")
+def _is_complete(line: str) -> bool:
+    return _FACT.fullmatch(line) is not None or line.rstrip().endswith((".", "!", "。"))
+
+
+def _read_page(html: str, is_one_of_many: bool) -> list[str]:
+    page = LexborHTMLParser(html)
+    titles = "|".join(each.text() for each in page.css("head title"))
+    data, blocks = read_schema_org(page), read_html(page)
+    shown = page.body.text(separator=" ").casefold() if page.body else ""
+    # Of a title's parts, the one that the page repeats is the business's name.
+    parts = map(shapes.tidy, re.split(r"\s[-–—:·]\s|[|｜]", titles[:300]))
+    name = max(parts, key=lambda part: len(part) * shown.count(part.casefold()))[:70]
+    blocks += unshown(data, shown)
+    return facts_of(blocks, name, is_one_of_many=is_one_of_many)

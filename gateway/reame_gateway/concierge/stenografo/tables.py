@@ -1,140 +1,114 @@
-"""Makes a fact of each value in a table, labelled by its row and its column."""
+"""Reads a table's cells together with the names of their rows and columns."""
 
 import itertools
-import re
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from reame_gateway.concierge.kinds import kinds_given
-from reame_gateway.concierge.stenografo import wording
-from reame_gateway.concierge.stenografo.blocks import Table
-from reame_gateway.concierge.words import folded
+from reame_gateway.concierge.stenografo import shapes
+from reame_gateway.concierge.stenografo.blocks import Cell, Table
 
-_CONDITIONS = re.compile(r"conditions?|condizioni|unit[sa]?|u\.?m\.?|currency|valuta")
-_MOST_KEYS = 8
-_REMARKS = re.compile(r"not[ae]s?|remarks?|comments?|annotazioni")
+Row = list[Cell]
+# Labels, and the values that belong on one line after them.
+Entry = tuple[list[str], list[str]]
 
 
-class Cell(NamedTuple):
-    labels: list[str]
-    value: str
-    conditions: list[str]
-
-
-def cells_of(table: Table) -> Iterator[Cell]:
-    rows = [row for row in table.rows if any(row)]
-    titles = list(itertools.takewhile(lambda row: sum(map(bool, row)) == 1, rows))
-    rows = rows[len(titles) :]
-    yield from (
-        Cell([], "".join(title), [])
-        for title in titles
-        if wording.has_digit("".join(title)) or not rows
-    )
-    if not rows:
-        return
-    width = max(map(len, rows))
-    rows = [row + [""] * (width - len(row)) for row in rows]
-    has_header = len(rows) > 1 and (table.has_header or _looks_like_header(rows))
-    header = rows.pop(0) if has_header else [""] * width
-    # A second line of the header, such as one of units, has no values either.
-    has_digits = len(rows) > 1 and any(map(wording.has_digit, rows[1]))
-    if (
-        has_header
-        and has_digits
-        and sum(map(bool, rows[0])) > 1
-        and _is_more_header(header, rows[0])
-    ):
-        header = [
-            " ".join(dict.fromkeys(filter(None, pair)))
-            for pair in zip(header, rows.pop(0), strict=True)
-        ]
-    keys, group = _key_columns([row for row in rows if sum(map(bool, row)) > 1], width), ""
-    for index, row in enumerate(rows):
-        if sum(map(bool, row)) > 1:
-            yield from _row_cells(row, header, keys, group) if row != header else ()
-        elif (
-            wording.is_name("".join(row))
-            and sum(map(bool, rows[min(index + 1, len(rows) - 1)])) > 1
-            and not wording.has_digit("".join(row))
-        ):
-            group = "".join(row)
+def entries(table: Table) -> Iterator[Entry]:
+    rows = [each for row in table.rows if _filled(row) for each in _untangled(row)]
+    size = max(map(len, rows), default=0)
+    headers, title = [""] * size, ""
+    for kind, places in itertools.groupby(range(len(rows)), lambda at: _kind(rows, at)):
+        run = [rows[at] for at in places]
+        if kind == "header":
+            # One that is a cell short has left out its corner.
+            full = [[Cell("")] * (size - len(row) == 1) + row for row in run]
+            columns = (_filled([row[at] for row in full if at < len(row)]) for at in range(size))
+            headers = [" ".join(cell.text for cell in column)[:200] for column in columns]
+            yield [title], headers[:1] if shapes.width(headers[0]) > 25 else []
+        elif kind == "data":
+            padded = [row + [Cell("")] * (size - len(row)) for row in run]
+            for labels, values in _data(padded, headers, table.is_spreadsheet):
+                yield [title, *labels], values
         else:
-            yield Cell([], "".join(row), [])
+            notes = [line for row in run for cell in _filled(row) for line in cell.text.split("\n")]
+            is_title = run[-1] is not rows[-1] and shapes.is_name(notes[-1])
+            stated = shapes.unwrapped(notes[:-1] if is_title else notes)
+            yield from (([title], [note]) for note in stated)
+            title = notes[-1] if is_title else title
 
 
-def _row_cells(row: list[str], header: list[str], keys: list[int], group: str) -> Iterator[Cell]:
-    # A bare number in a label needs its column's name.
-    names = [f"{header[k]} {row[k]}".strip() if row[k].isdigit() else row[k] for k in keys]
-    others = [column for column, text in enumerate(row) if text and column not in keys]
-    notes = [
-        c
-        for c in others
-        if _CONDITIONS.fullmatch(folded(header[c])) or wording.is_condition(row[c])
-    ]
-    if len(notes) == len(others) or not any(wording.has_digit(row[c]) for c in others):
-        notes = []
-    # Such as `per kg`, without which the price would mislead.
-    remarks = [
-        c for c in others if _REMARKS.fullmatch(folded(header[c])) and wording.is_brief(row[c])
-    ]
-    prices = [c for c in others if c not in remarks and "price" in kinds_given(row[c], header[c])]
-    notes = [c for c in notes if not (prices and c in remarks)]
-    if not others:
-        yield Cell([group, *names[:-1]], names[-1], [])
-    for column in others:
-        if column not in notes and not (prices and column in remarks):
-            conditions = [row[c] for c in notes + (remarks if column in prices else [])]
-            yield Cell([group, *names, header[column]], row[column], conditions)
+def _filled(row: Row) -> Row:
+    return [cell for cell in dict.fromkeys(row) if cell.text]
 
 
-def _looks_like_header(rows: list[list[str]]) -> bool:
-    first = rows[0]
-    if any(wording.is_bare_value(cell) or wording.is_hard_fact(cell) for cell in first):
-        return False
-    return len(first) > 2 or (
-        any(wording.has_digit(row[-1]) for row in rows[1:3])
-        and all(len(c.split()) <= 3 for c in first)
+def _untangled(row: Row) -> list[Row]:
+    """Parts a row that holds several items, stacked inside its cells or side by side."""
+    stacks = [cell.text.split("\n") for cell in row]
+    if len(set(map(len, stacks))) == 1 and stacks[0][1:] and all(map(shapes.is_value, stacks[-1])):
+        return [list(map(Cell, texts)) for texts in zip(*stacks, strict=True)]
+    if len(row) > 2 and [shapes.is_price(c.text) for c in row] == [False, True] * (len(row) // 2):
+        return [row[at : at + 2] for at in range(0, len(row), 2)]
+    return [row]
+
+
+def _kind(rows: list[Row], at: int) -> str:
+    row, cells, is_last = rows[at], _filled(rows[at]), at == len(rows) - 1
+    is_marked = all(cell.is_header for cell in cells) and not is_last
+    # A lone header beside an empty one names its column; one across the table is a title.
+    is_alone = len(cells) == 1 and not (is_marked and row[-1].is_header and row[0] is not row[-1])
+    if is_alone or (cells[0].text.count("\n") > 3 and not shapes.is_price(cells[-1].text)):
+        return "text"
+    if is_last or any(shapes.is_price(c.text) and shapes.letters(c.text) < 9 for c in cells):
+        return "data"
+    # Unmarked, a first row is a header if it has words where the next one has figures.
+    figures = sum(
+        shapes.has_price(under.text) or (under.text[:1].isdigit() and not shapes.digits(cell.text))
+        for cell, under in zip(row, rows[at + 1], strict=False)
     )
+    is_first = all(len(_filled(each)) < 2 for each in rows[max(0, at - 5) : at])
+    is_implied = (
+        is_first and len({c.text for c in cells}) == len(cells) and figures > (len(row) < 3)
+    )
+    return "header" if is_marked or is_implied else "data"
 
 
-def _is_measure(text: str) -> bool:
-    return wording.is_bare_value(text) and not text.isdigit()
+def _data(rows: list[Row], headers: list[str], is_spreadsheet: bool) -> Iterator[Entry]:
+    for above, row in itertools.pairwise(rows):
+        if not row[0].text and _is_wordy(above[0].text):  # It goes on from the row above.
+            row[0] = above[0]
+    columns = [[cell.text for cell in column] for column in zip(*rows, strict=True)]
+    priced = [2 * sum(map(shapes.is_price, texts)) > sum(map(bool, texts)) for texts in columns]
+    naming = _naming(columns, priced, is_spreadsheet)
+    for row in rows:
+        names = [row[at] for at in naming]
+        labels = [_label(row[at].text, headers[at]) for at in naming]
+        rest = [at for at, cell in enumerate(row) if cell.text and cell not in names]
+        is_price_row = all(shapes.is_price(row[at].text) for at in rest)
+        prices = [at for at in rest if headers[at] and (priced[at] or is_price_row)]
+        spanned = {row[at]: headers[at] for at in rest if at not in prices}
+        others = {cell: name if row.count(cell) == 1 else "" for cell, name in spanned.items()}
+        details = [f"{name}: {cell.text}" if name else cell.text for cell, name in others.items()]
+        # In a row with no name, any of its other cells may be what tells its prices apart.
+        are_shared = prices and (len(prices) == 1 or not labels)
+        for at in prices:
+            yield [*labels, headers[at]], [row[at].text, *(details if are_shared else [])]
+        if not are_shared:
+            yield (labels, details) if details or prices else ([], labels)
 
 
-def _is_more_header(header: list[str], row: list[str]) -> bool:
-    spans = len(set(filter(None, header))) < len(header) - (not header[0])
-    is_units = all(len(cell) <= 5 for cell in row) and not any(map(str.isalpha, row[0]))
-    return (spans or is_units) and not any(map(wording.has_digit, row))
+def _label(text: str, header: str) -> str:
+    return text if shapes.letters(text) else f"{header} {text}"  # A bare number names nothing.
 
 
-def _key_columns(rows: list[list[str]], width: int) -> list[int]:
-    """The fewest early columns that name each row in words, and tell it from the others."""
+def _is_wordy(text: str) -> bool:
+    is_words = text[:1].isalpha() and shapes.letters(text) > shapes.digits(text)
+    return is_words and len(text) < 200 and not shapes.has_price(text)
 
-    def share(column: int, test: Callable[[str], bool]) -> float:
-        sample = [row[column] for row in rows[:200] if row[column]]
-        return sum(map(test, sample)) / len(sample) if sample else 0
 
-    def is_worded(text: str) -> bool:
-        return (
-            re.search(r"[^\W\d_]{3}", text) is not None
-            and not wording.is_bare_value(text)
-            and not re.fullmatch(r"\S*\d\S*", text)
-        )
-
-    def is_price(text: str) -> bool:
-        return (wording.has_amount(text) and wording.is_bare_value(text)) or re.fullmatch(
-            r"[\d.,' ]+[.,]\d\d", text
-        ) is not None
-
-    keys: list[int] = []
-    # A column of bare values, such as sizes, is used only if the names alone are not enough.
-    usable = [column for column in range(width) if share(column, is_price) < 0.5]
-    usable.sort(key=lambda column: share(column, _is_measure) > 0.5)
-    for column in usable[: min(width - 1, _MOST_KEYS)]:
-        keys.append(column)
-        distinct = len({tuple(row[key] for key in keys) for row in rows})
-        if distinct >= len(set(map(tuple, rows))) and any(
-            share(key, is_worded) > 0.5 for key in keys
-        ):
-            break
-    return keys or [0]
+def _naming(columns: list[list[str]], priced: list[bool], is_spreadsheet: bool) -> list[int]:
+    """On a page, as many from the left as tell the rows apart. Elsewhere, the most like names."""
+    if is_spreadsheet or (priced[0] and sum(priced) == 1):
+        counts = [len(set(filter(_is_wordy, texts))) for texts in columns]
+        alike = [at for at, count in enumerate(counts) if count >= 0.7 * max(counts)]
+        return [min(alike, key=lambda at: sum(map(len, columns[at])) if counts[at] else at)]
+    leading = priced.index(True) if any(priced) else 1
+    told_apart = [len(set(zip(*columns[: at + 1], strict=True))) for at in range(leading)]
+    return list(range(told_apart.index(max(told_apart)) + 1)) if leading else []

@@ -1,0 +1,59 @@
+"""Reads CSV and the sheets of a workbook into blocks."""
+
+import re
+from collections.abc import Iterable
+
+from reame.errors import UserError
+from reame.text.delimited import split_rows, trimmed
+from reame.text.headers import guess_separator, header_of_sheet
+from reame.text.tables import TableFile
+from reame_gateway.concierge.stenografo import shapes
+from reame_gateway.concierge.stenografo.blocks import MAX_COLUMNS, Block, Cell, Group, Line, Table
+
+# A word or two and a date, as a program stamps on what it exports.
+_STAMP = re.compile(r"\D{0,16}\d{1,4}([-./])\d\d?\1\d{2,4}[\d\s:.TZ]*")
+
+
+def is_delimited(file: TableFile) -> bool:
+    """Whether text that has no file name is CSV, and not prose or prices with decimal commas."""
+    separator = guess_separator(lines := file.first_lines)
+    rows = [cells for _, cells in split_rows(lines, separator) if trimmed(cells)]
+    split = [cells for cells in rows if cells[1:]]
+    if not split or re.search(r"\d,\d|: ", separator.join(split[0])):
+        return False
+    alike = [row for row in split if len(row) == len(split[0]) and not shapes.is_sentence(row[-1])]
+    return len(alike) >= len(rows) / 2 and all(shapes.width(cell) < 40 for cell in alike[0])
+
+
+def read_spreadsheet(file: TableFile) -> list[Block]:
+    if not file.is_workbook:
+        return _sheet(file.rows())
+    with file.workbook() as book:
+        sheets = {name: _sheet(book.rows(name, as_shown=True)) for name in book.sheets()}
+    filled = {name: blocks for name, blocks in sheets.items() if blocks}
+    return [
+        Group([Line(name, 2), *each] if len(filled) > 1 else each) for name, each in filled.items()
+    ]
+
+
+def _sheet(numbered_rows: Iterable[tuple[int, list[str]]]) -> list[Block]:
+    rows: list[list[str]] = []
+    for line, cells in numbered_rows:
+        if len(cells := trimmed(cells)) > MAX_COLUMNS:
+            raise UserError(f"row {line} has over {MAX_COLUMNS} columns")
+        rows += [list(map(shapes.tidy, cells))] if cells else []
+    if not rows:
+        return []
+    start = header_of_sheet(enumerate(rows[:100]), (), "the table").line
+    above = [shapes.tidy(" ".join(row)) for row in rows[:start]]
+    # Of what stands above the header, the first name is only the file's title.
+    notes = [
+        Line(text)
+        for text in above[shapes.is_name("".join(above[:1])) :]
+        if not _STAMP.fullmatch(text)
+    ]
+    body = [row for row in rows[start + 1 :] if row[1:] or not _STAMP.fullmatch(row[0])]
+    header = [Cell(text, is_header=True) for text in rows[start]]
+    is_header_alone = not body and not shapes.has_figure(" ".join(rows[start]))
+    table = Table([header, *([Cell(text) for text in row] for row in body)], is_spreadsheet=True)
+    return [Group(list(notes)), *([] if is_header_alone else [table])]
