@@ -22,7 +22,7 @@ def configured(**sections):
 
 
 def job_of(prompt, *, warm=False, continuation="", **fields):
-    """A job in few words: the prompt may be plain text or messages, with its fields beside it."""
+    """Builds a job from plain text or messages, with the prompt's own fields as keywords."""
     own = {
         name: fields.pop(name)
         for name in ("toolbox", "thinking", "suffix", "literal")
@@ -65,7 +65,7 @@ class Rig:
         self, backend=None, tokenizer=None, *, digest="model", draft_model=None, **sections
     ):
         self.backend = backend or ScriptedBackend()
-        # A step's fixed cost and each row's, on a clock of our own, so that no test is timed.
+        # The fixed cost of a step and the cost of a row, on a fake clock, so that no test is timed.
         self.cost, self._now = (0.9, 0.1), 0.0
         self.charge(self.backend)
         config = configured(**{"cache": {"block_tokens": 8}, **sections})

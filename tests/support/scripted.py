@@ -1,4 +1,4 @@
-"""An exact model that takes no time, and a backend that checks every rule of the protocol."""
+"""Deterministic stand-ins for a model, and a backend that asserts every rule of the protocol."""
 
 import numpy as np
 import xxhash

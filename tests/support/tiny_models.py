@@ -93,6 +93,7 @@ _SQUARE = [WIDTH, WIDTH]
 _ATTENTION = _weights(
     attn_norm=[WIDTH], attn_q=_SQUARE, attn_k=_SQUARE, attn_v=_SQUARE, attn_output=_SQUARE
 )
+_QKV_BIASES = {f"attn_{name}.bias": [WIDTH] for name in "qkv"}
 _HEAD_NORMS = _weights(attn_q_norm=[HEAD], attn_k_norm=[HEAD])
 _MLP = _weights(ffn_gate=[HIDDEN, WIDTH], ffn_up=[HIDDEN, WIDTH], ffn_down=[WIDTH, HIDDEN])
 _FFN_NORM = _weights(ffn_norm=[WIDTH])
@@ -127,6 +128,8 @@ _DELTA_NET = _weights(
 # Each architecture's own settings, and the tensors of each of its layers.
 ARCHITECTURES = {
     "llama": ({}, [_ATTENTION | _FFN_NORM | _MLP] * 2),
+    "qwen2": ({}, [_ATTENTION | _QKV_BIASES | _FFN_NORM | _MLP] * 2),
+    "qwen3": ({}, [_ATTENTION | _HEAD_NORMS | _FFN_NORM | _MLP] * 2),
     "olmoe": ({"expert_count": 4, "expert_used_count": 2}, [_ATTENTION | _FFN_NORM | _EXPERTS] * 2),
     "gemma3": (
         {"attention.sliding_window": 16},

@@ -128,7 +128,7 @@ def test_the_cost_model_learns_that_four_rows_can_cost_less_than_three():
 def test_a_draft_token_is_sent_when_it_should_save_more_than_its_row_costs(chances, taken):
     cost = fitted_cost(lambda rows: 0.03 + 0.02 * rows)
     options = [DraftOption(0, 1, 500, probability) for probability in chances]
-    # The step is already rich in forced tokens, which must not raise the bar.
+    # The step already has many forced tokens, which must not make drafts look less useful.
     batch = BatchShape().joined(8, 1, 500)
     assert len(select(cost, marginal_costs(cost, [500]), batch, options, room=4)) == taken
 

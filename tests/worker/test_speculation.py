@@ -103,7 +103,7 @@ def test_forced_tokens_take_no_step_and_the_opening_is_read_with_the_prompt():
     assert not run.events
     rig.finish()
     assert rig.backend.batches[2] == [len('go{"name": "')]
-    # The one step more is for a forced run that is longer than a step.
+    # The extra step is for a run of forced tokens that does not fit in one batch.
     assert rig.counters.steps - 1 == len(run.answer) - rig.counters.forced_tokens < 17
     assert json.loads(run.text)["kind"] in ("apple", "apricot", "bean")
 

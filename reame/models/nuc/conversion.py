@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from reame.errors import UserError
 from reame.models.nuc.file import NucWriter
-from reame.models.nuc.source import GgufSource
+from reame.models.nuc.source import ARCHITECTURES, GgufSource
 from reame.models.nuc.tiling import tile
 from reame.system.files import replacing
 
@@ -44,8 +44,9 @@ def _tiles(source: GgufSource, name: str, rows: int) -> Iterator[bytes]:
 
 
 def _reordered(source: GgufSource, name: str, rows: NDArray[Any]) -> NDArray[Any]:
-    """A GGUF's llama rotates row 2i of a head with row 2i + 1; nucleo, row i with row i + half."""
-    if source.architecture != "llama" or not name.split(".")[-2].startswith(("attn_q", "attn_k")):
+    """Moves the rows that RoPE rotates together half a head apart, where nucleo expects them."""
+    is_rotated = name.split(".")[-2].startswith(("attn_q", "attn_k"))
+    if not is_rotated or ARCHITECTURES[source.architecture] == "halves":
         return rows
     pairs = rows.reshape(-1, source.shape.head_size // 2, 2, *rows.shape[1:])
     return pairs.swapaxes(1, 2).reshape(rows.shape)

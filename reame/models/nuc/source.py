@@ -15,7 +15,9 @@ from reame.models.gguf_header import TensorInfo, read_header
 from reame.models.nuc.manifest import LAYOUTS, Shape, TensorSpec, WeightType
 from reame.models.nuc.tiling import Bytes, row_bytes
 
-_ARCHITECTURES = ("llama", "qwen2", "qwen3")
+# For each architecture, which two values of a head its GGUFs rotate together in RoPE: neighbours,
+# or those that are half a head apart.
+ARCHITECTURES = {"llama": "neighbours", "qwen2": "halves", "qwen3": "halves"}
 # By their numbers in a GGUF.
 _WEIGHT_TYPES: dict[int, WeightType] = {
     2: "Q4_0",
@@ -62,8 +64,8 @@ class GgufSource:
             for name, info in header.tensors.items()
         }
         self.architecture = self._header.architecture
-        if self.architecture not in _ARCHITECTURES or self._header.embeds:
-            known = ", ".join(_ARCHITECTURES)
+        if self.architecture not in ARCHITECTURES or self._header.embeds:
+            known = ", ".join(ARCHITECTURES)
             raise UnsupportedModelError(f"it is a {self.architecture[:40]} model, and not {known}")
         self.shape = self._read_shape()
         tensor_specs = self.shape.tensor_specs()
