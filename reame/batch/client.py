@@ -3,23 +3,28 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeVar
 
 import aiohttp
 import msgspec
+import uvloop
 
-from reame.batch.rows import Call, Result
+from reame.batch.rows import Call, Json, Result
 from reame.errors import UserError
 from reame.protocol.events import WORKER_LOST
 from reame.protocol.heartbeats import ModelKind, Pace
+
+T = TypeVar("T")
 
 _PATIENCE_S = 300.0
 # At the start, a server that does not answer at all is more likely a wrong address than a restart.
 _START_PATIENCE_S = 5.0
 _LONGEST_PAUSE_S = 5.0
 _QUERY_TIMEOUT_S = 10.0
-_PASSING = (429, 502, 503)
+_TRANSIENT_STATUSES = (429, 502, 503)
+# The code of a 503 that waiting does not cure: the server was given no language model.
+NO_MODEL = "no_model"
 # A row that kills three workers comes back as a 503 too, and must not stall the others for ever.
 _MAX_OWN_FAILURES = 8
 # For a server that does not say how large its batch is.
@@ -45,6 +50,14 @@ class _Report(msgspec.Struct):
     workers: list[_Worker]
 
 
+class Server(NamedTuple):
+    base_url: str
+    api_key: str | None
+    timeout_s: float
+    # None for the server's default.
+    model: str | None = None
+
+
 class Fleet(NamedTuple):
     # How many requests fill every worker's batch.
     parallel: int = _USUAL_PARALLEL
@@ -57,15 +70,16 @@ class Reply(NamedTuple):
 
 
 class Client:
-    def __init__(self, http: aiohttp.ClientSession, base_url: str) -> None:
+    def __init__(self, http: aiohttp.ClientSession, server: Server) -> None:
+        self.server = server
         self._http = http
-        self._base_url = base_url
+        self._base_url = server.base_url
         self._succeeded_at = time.monotonic()
         self._has_answered = False
 
     async def models(self) -> dict[str, ModelKind]:
         """The default model comes first."""
-        result, _ = await self._persist("GET", "/models", None)
+        result, _ = await self._send_until_answered("GET", "/models", None, _QUERY_TIMEOUT_S)
         with contextlib.suppress(msgspec.ValidationError):
             return {model.id: model.kind for model in msgspec.convert(result.body, _Models).data}
         raise UserError(f"{self._base_url} does not answer as an OpenAI server: check the URL")
@@ -83,19 +97,28 @@ class Client:
         return None
 
     async def send(self, call: Call) -> Reply:
-        return await self._persist("POST", call.path, msgspec.json.encode(call.body))
+        return await self.request("POST", call.path, call.body)
 
-    async def _persist(self, method: str, path: str, data: bytes | None) -> Reply:
+    async def request(self, method: str, path: str, body: Json | None = None) -> Reply:
+        data = None if body is None else msgspec.json.encode(body)
+        return await self._send_until_answered(method, path, data, None)
+
+    async def _send_until_answered(
+        self, method: str, path: str, data: bytes | None, timeout_s: float | None
+    ) -> Reply:
         failing_since, pause_s, own_failures = None, 0.1, 0
         while True:
             sent_at = time.monotonic()
-            reply = await self._try(method, path, data)
-            if reply.result.status not in _PASSING:
+            reply = await self._send_once(method, path, data, timeout_s)
+            if (
+                reply.result.status not in _TRANSIENT_STATUSES
+                or reply.result.error.get("code") == NO_MODEL
+            ):
                 self._succeeded_at = time.monotonic()
                 return reply
             error = str(reply.result.body)
-            is_queued_out = "queue_full" in error or reply.result.status == 429
-            others_succeed = self._succeeded_at > sent_at and not is_queued_out
+            is_overloaded = "queue_full" in error or reply.result.status == 429
+            others_succeed = self._succeeded_at > sent_at and not is_overloaded
             own_failures += others_succeed or WORKER_LOST in error
             if own_failures == _MAX_OWN_FAILURES:
                 return reply
@@ -109,10 +132,12 @@ class Client:
             await asyncio.sleep(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
-    async def _try(self, method: str, path: str, data: bytes | None) -> Reply:
+    async def _send_once(
+        self, method: str, path: str, data: bytes | None, timeout_s: float | None
+    ) -> Reply:
         try:
             async with (
-                asyncio.timeout(None if data else _QUERY_TIMEOUT_S),
+                asyncio.timeout(timeout_s),
                 self._http.request(
                     method, self._base_url + path, data=data, allow_redirects=False
                 ) as response,
@@ -133,14 +158,18 @@ class Client:
         return Reply(result, response.headers.get("X-Reame-Cache") == "hit")
 
 
-@contextlib.asynccontextmanager
-async def connect(base_url: str, api_key: str | None, timeout_s: float) -> AsyncIterator[Client]:
+def with_client(server: Server, work: Callable[[Client], Awaitable[T]]) -> T:
+    """Runs `work` on an event loop of its own."""
     headers = {"Content-Type": "application/json", "Accept": "application/json"}
-    headers |= {"Authorization": f"Bearer {api_key}"} if api_key else {}
-    async with aiohttp.ClientSession(
-        headers=headers,
-        # The server has the deadline for an answer. This one is for a server that has hung.
-        timeout=aiohttp.ClientTimeout(sock_connect=_QUERY_TIMEOUT_S, sock_read=2 * timeout_s),
-        connector=aiohttp.TCPConnector(limit=0),
-    ) as http:
-        yield Client(http, base_url)
+    headers |= {"Authorization": f"Bearer {server.api_key}"} if server.api_key else {}
+    # The server has the deadline for an answer. This one is for a server that has hung.
+    timeout = aiohttp.ClientTimeout(sock_connect=_QUERY_TIMEOUT_S, sock_read=2 * server.timeout_s)
+
+    async def connected() -> T:
+        connector = aiohttp.TCPConnector(limit=0)
+        async with aiohttp.ClientSession(
+            headers=headers, timeout=timeout, connector=connector
+        ) as http:
+            return await work(Client(http, server))
+
+    return uvloop.run(connected())

@@ -4,9 +4,10 @@ import contextlib
 import hashlib
 import os
 import sqlite3
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -23,6 +24,22 @@ CREATE TABLE results (request BLOB PRIMARY KEY, status INTEGER NOT NULL, body BL
 PRAGMA user_version = {_FORMAT_VERSION};
 COMMIT;
 """
+# Version 1 may lack these tables, and a Reame that does not know them leaves them alone.
+_OUTPUT_SCHEMA = """
+BEGIN;
+CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS written (row BLOB PRIMARY KEY, question BLOB, cells BLOB);
+CREATE INDEX IF NOT EXISTS written_by_question ON written (question);
+CREATE TABLE IF NOT EXISTS kept (
+    row BLOB, question BLOB, field TEXT, value TEXT, given TEXT, by_person INTEGER,
+    PRIMARY KEY (row, field)
+);
+CREATE INDEX IF NOT EXISTS kept_by_question ON kept (question);
+CREATE TABLE IF NOT EXISTS guesses (
+    question BLOB, confidence REAL, guess BLOB, PRIMARY KEY (question, confidence, guess)
+) WITHOUT ROWID;
+COMMIT;
+"""
 # The input is read again at every start, so none of it is stored for longer than the run.
 _PLAN = """
 CREATE TEMP TABLE rows (line INTEGER PRIMARY KEY, cells BLOB, fault TEXT, request BLOB);
@@ -30,6 +47,22 @@ CREATE TEMP TABLE requests (digest BLOB PRIMARY KEY, body BLOB, line INTEGER, us
 """
 _UNESCALATED = "json_type(CAST(body AS TEXT), '$.escalated') = 'false'"
 _PAGE_ROWS = 256
+PROGRESS_SUFFIX = ".progress"
+
+
+class Planned(NamedTuple):
+    record: Record
+    # What the ledger must keep to make the row's call. None if the row needs no answer.
+    request: Json | None = None
+    # Whether an equal request must get the same answer, and so need not be made.
+    is_repeatable: bool = True
+
+
+class Count(NamedTuple):
+    rows: int
+    # Those that still need an answer, and the requests that they take.
+    rows_left: int
+    requests: int
 
 
 class Pending(NamedTuple):
@@ -40,76 +73,134 @@ class Pending(NamedTuple):
     rows: int
 
 
+class Occurrences:
+    """Counts how often each key has come, in a temporary file and not in memory."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.execute("CREATE TABLE seen (key BLOB PRIMARY KEY, count) WITHOUT ROWID")
+        weakref.finalize(self, self._database.close)
+
+    def count(self, key: bytes) -> int:
+        """1 the first time."""
+        query = (
+            "INSERT INTO seen VALUES (?, 1) "
+            "ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count"
+        )
+        return int(self._database.execute(query, (key,)).fetchone()[0])
+
+
 class Ledger:
     """What was committed survives a kill. A power cut may cost the last results, never the file."""
 
-    def __init__(self, path: Path, database: sqlite3.Connection) -> None:
+    def __init__(self, output: Path, path: Path, database: sqlite3.Connection) -> None:
+        self.output = output
         self.path = path
-        self._db = database
+        self.database = database
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """One that begins inside another is part of it."""
+        if self.database.in_transaction:
+            yield
+            return
+        with self.database:
+            self.database.execute("BEGIN")
+            yield
+
+    def remember(self, name: str, value: object) -> None:
+        with self.transaction():
+            note = (name, msgspec.json.encode(value))
+            self.database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", note)
+
+    def recall(self, name: str) -> Any:
+        note = self.database.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
+        return note and msgspec.json.decode(note[0])
+
+    def claim(self, facts: Mapping[str, object]) -> None:
+        """Notes what decides the results, and refuses to mix those of different facts."""
+        if changed := self.differences(facts):
+            # Whoever deleted a finished batch's output wants a new one.
+            if self.output.exists() or self.differences({"finished": True}):
+                raise UserError(
+                    f"the {' and the '.join(changed)} changed since this batch began, and results "
+                    "would be mixed: name a column to --redo, choose another output, or delete "
+                    f"{self.path} to start again"
+                )
+            self.clear()
+        self.note(facts)
 
     def differences(self, facts: Mapping[str, object]) -> list[str]:
         """The facts that were otherwise when the stored results were computed."""
-        if not self._db.execute("SELECT 1 FROM results LIMIT 1").fetchone():
+        if not self.database.execute("SELECT 1 FROM results LIMIT 1").fetchone():
             return []
-        stored = dict(self._db.execute("SELECT name, digest FROM facts"))
-        return [name for name in facts if name in stored and stored[name] != _digest(facts[name])]
+        stored = dict(self.database.execute("SELECT name, digest FROM facts"))
+        return [name for name in facts if name in stored and stored[name] != digest_of(facts[name])]
 
     def note(self, facts: Mapping[str, object]) -> None:
-        with self._db:
-            digests = [(name, _digest(value)) for name, value in facts.items()]
-            self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", digests)
+        with self.transaction():
+            digests = [(name, digest_of(value)) for name, value in facts.items()]
+            self.database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", digests)
 
     def clear(self) -> None:
-        with self._db:
-            self._db.execute("DELETE FROM results")
-            self._db.execute("DELETE FROM facts")
+        with self.transaction():
+            self.database.execute("DELETE FROM results")
+            self.database.execute("DELETE FROM facts")
+            self.remember("answers discarded", True)
 
-    def limit_answers(self, max_tokens: int | None) -> None:
+    def limit_answers(self, max_tokens: int) -> None:
         """Under a new limit, the answers that the old one cut off are computed again."""
         if self.differences(limit := {"max_tokens": max_tokens}):
-            with self._db:
-                self._db.execute(
+            with self.transaction():
+                self.database.execute(
                     "DELETE FROM results WHERE "
                     "json_extract(CAST(body AS TEXT), '$.choices[0].finish_reason') = 'length'"
                 )
         self.note(limit)
 
-    def plan(self, rows: Iterable[tuple[Record, Json | None, bool]]) -> None:
-        """Takes each row with its request, and whether equal requests share an answer."""
-        self._db.executescript(_PLAN)
-        with self._db:
+    def plan(self, rows: Iterable[Planned]) -> None:
+        self.database.executescript(_PLAN)
+        occurrences = Occurrences()
+        with self.transaction():
             for (line, cells, fault), request, repeatable in rows:
-                digest = request and _digest([request, 0 if repeatable else line])
-                self._db.execute(
+                digest = digest_of([request, 0]) if request else None
+                if digest and not repeatable:
+                    # Counted among its equals, a request keeps its result when rows move.
+                    digest = digest_of([request, -occurrences.count(digest)])
+                    # Reame 0.1 told such requests apart by their lines.
+                    self.database.execute(
+                        "UPDATE OR IGNORE results SET request = ? WHERE request = ?",
+                        (digest, digest_of([request, line])),
+                    )
+                self.database.execute(
                     "INSERT INTO rows VALUES (?, ?, ?, ?)",
                     (line, msgspec.json.encode(cells), fault, digest),
                 )
                 if request:
-                    self._db.execute(
+                    self.database.execute(
                         "INSERT INTO requests VALUES (?, ?, ?, 1) "
                         "ON CONFLICT DO UPDATE SET uses = uses + 1",
                         (digest, msgspec.json.encode(request), line),
                     )
             # A request that failed gets another try, and so does one whose escalation did.
-            self._db.execute(f"DELETE FROM results WHERE status != 200 OR {_UNESCALATED}")
+            self.database.execute(f"DELETE FROM results WHERE status != 200 OR {_UNESCALATED}")
             # In the order of their text, so that prompts that start alike follow each other.
-            self._db.execute(
+            self.database.execute(
                 "CREATE TEMP TABLE queue AS SELECT rowid AS request FROM requests "
                 "WHERE digest NOT IN (SELECT request FROM results) ORDER BY body, line"
             )
 
-    def count(self) -> tuple[int, int, int]:
-        """The rows, those of them that still need an answer, and the requests that they take."""
-        (rows,) = self._db.execute("SELECT count(*) FROM rows").fetchone()
-        left, requests = self._db.execute(
+    def count(self) -> Count:
+        (rows,) = self.database.execute("SELECT count(*) FROM rows").fetchone()
+        left, requests = self.database.execute(
             "SELECT total(uses), count(*) FROM queue JOIN requests ON requests.rowid = request"
         ).fetchone()
-        return rows, int(left), requests
+        return Count(rows, int(left), requests)
 
     def count_unescalated(self) -> int:
         """The rows that keep a poor answer, because the bigger model could not be asked."""
         query = f"SELECT count(*) FROM rows JOIN results USING (request) WHERE {_UNESCALATED}"
-        return int(self._db.execute(query).fetchone()[0])
+        return int(self.database.execute(query).fetchone()[0])
 
     def pending(self) -> Iterator[Pending]:
         """A page at a time, so that no cursor is open while results are committed."""
@@ -118,21 +209,21 @@ class Ledger:
             "ON requests.rowid = request WHERE queue.rowid > ? ORDER BY queue.rowid LIMIT ?"
         )
         place = 0
-        while page := self._db.execute(query, (place, _PAGE_ROWS)).fetchall():
+        while page := self.database.execute(query, (place, _PAGE_ROWS)).fetchall():
             for place, digest, body, line, uses in page:  # noqa: B007
                 yield Pending(digest, msgspec.json.decode(body), line, uses)
 
-    def record(self, pending: Pending, result: Result) -> None:
-        with self._db:
-            values = (pending.digest, result.status, msgspec.json.encode(result.body))
-            self._db.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", values)
+    def record(self, results: Iterable[tuple[Pending, Result]]) -> None:
+        with self.transaction():
+            values = ((p.digest, r.status, msgspec.json.encode(r.body)) for p, r in results)
+            self.database.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", values)
 
     def rows(self) -> Iterator[tuple[Record, Result | None]]:
         query = (
             "SELECT line, cells, fault, status, body FROM rows "
             "LEFT JOIN results USING (request) ORDER BY line"
         )
-        for line, cells, fault, status, body in self._db.execute(query):
+        for line, cells, fault, status, body in self.database.execute(query):
             yield (
                 Record(line, msgspec.json.decode(cells), fault),
                 status and Result(status, msgspec.json.decode(body)),
@@ -140,7 +231,9 @@ class Ledger:
 
 
 @contextlib.contextmanager
-def open_ledger(path: Path) -> Iterator[Ledger]:
+def open_ledger(output: Path) -> Iterator[Ledger]:
+    path = output.with_name(output.name + PROGRESS_SUFFIX)
+    is_new = not path.exists()
     try:
         os.close(open_private(path))
     except OSError as error:
@@ -148,7 +241,14 @@ def open_ledger(path: Path) -> Iterator[Ledger]:
     try:
         with contextlib.closing(sqlite3.connect(path, timeout=0)) as database:
             _prepare(database, path)
-            yield Ledger(path, database)
+            try:
+                yield Ledger(output, path, database)
+            except UserError:
+                # A mistyped command leaves no file behind.
+                if is_new and not database.execute("SELECT 1 FROM results").fetchone():
+                    path.unlink()
+                    path.with_name(f"{path.name}-wal").unlink(missing_ok=True)
+                raise
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             raise UserError(f"another `reame batch` is using {path}: let it end first") from None
@@ -170,7 +270,8 @@ def _prepare(database: sqlite3.Connection, path: Path) -> None:
     )
     if version == 0:
         database.executescript(_SCHEMA)
+    database.executescript(_OUTPUT_SCHEMA)
 
 
-def _digest(value: object) -> bytes:
+def digest_of(value: object) -> bytes:
     return hashlib.sha256(msgspec.json.encode(value)).digest()

@@ -6,21 +6,24 @@ import time
 from tqdm import tqdm
 
 from reame.batch.client import Fleet, Reply
+from reame.batch.ledger import Count
 from reame.text.terminal import format_duration
 
 # In a log file, each update is a line.
 _LOGGED_INTERVAL_S = 30
+# The output has the reasons for any more.
+MAX_ROWS_TOLD = 100
 
 
 class Progress:
-    def __init__(self, rows: int, left: int) -> None:
+    def __init__(self, count: Count) -> None:
         self._started = time.monotonic()
         self._computed = self._spared = 0
         self._unread_s = 0.0
         at_terminal = sys.stderr.isatty()
         self._bar = tqdm(
-            total=rows,
-            initial=rows - left,
+            total=count.rows,
+            initial=count.rows - count.rows_left,
             bar_format="{l_bar}{bar}| {n}/{total} rows, ETA {remaining}{postfix}"
             + ("" if at_terminal else "\n"),
             mininterval=0.2 if at_terminal else _LOGGED_INTERVAL_S,
@@ -44,9 +47,10 @@ class Progress:
         self._bar.set_postfix_str(f"saved {format_duration(self.saved_s)}", refresh=False)
         self._bar.update(rows)
 
-    def close(self) -> str:
-        """Returns a summary."""
+    def close(self) -> None:
         self._bar.close()
+
+    def summary(self) -> str:
         return (
             f"{self._computed} computed in {format_duration(time.monotonic() - self._started)}, "
             f"{self._spared} reused; memory saved about {format_duration(self.saved_s)}"

@@ -1,9 +1,6 @@
 """What the parts of a batch pass each other."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Protocol, TextIO
-
-from reame.text.cells import Record
+from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
 
@@ -18,37 +15,21 @@ class Result(NamedTuple):
     body: Json
 
     @property
+    def error(self) -> Json:
+        """In OpenAI's shape, whatever the server sent."""
+        error = self.body.get("error")
+        return error if isinstance(error, dict) else {"message": error}
+
+    @property
     def fault(self) -> str | None:
         if self.status == 200:
             return None
-        error = self.body.get("error")
-        message = error.get("message") if isinstance(error, dict) else error
-        return str(message or f"the server answered with status {self.status}")
+        return str(self.error.get("message") or f"the server answered with status {self.status}")
 
 
-class Format(Protocol):
-    """One kind of batch: how its rows become calls, and its results a file."""
+class Remark(NamedTuple):
+    """Why a row has no answer, or what is amiss with the one that it has."""
 
-    @property
-    def identity(self) -> dict[str, object]:
-        """What, besides the input, decides the results; by the name that a user knows it by."""
-
-    @property
-    def max_tokens(self) -> int | None:
-        """Unless each row has its own. It may change between runs."""
-
-    def plan(self) -> Iterator[tuple[Record, Json | None]]:
-        """Each row, with what the ledger must keep to make its call. A bad row has nothing."""
-
-    def call(self, request: Json) -> Call: ...
-
-    def is_repeatable(self, request: Json) -> bool:
-        """Whether an equal request must get the same answer, and so need not be made."""
-
-    def fault(self, result: Result) -> str | None:
-        """Why a result is no use. Raises UserError if no other row could do better."""
-
-    def write(
-        self, rows: Iterable[tuple[Record, Result | None]], file: TextIO, *, faulty: bool
-    ) -> None:
-        """`faulty` says whether any row is bad or has failed."""
+    # Also the name of the column that it goes to.
+    kind: Literal["error", "warning"]
+    text: str

@@ -5,6 +5,8 @@ import re
 from reame.batch.rows import Json
 from reame.errors import UserError
 from reame.text.cells import find_column, plain_text
+from reame.text.headers import MissingColumnError
+from reame.text.tables import Table, TableFile
 
 # Braces around a quote or a line break, as in an example of JSON, are plain text.
 _FIELD = re.compile(r"\{\{([^{}\"'\n]+)\}\}|\{(\s*[^{}\"'\s][^{}\"\n]*)\}")
@@ -19,8 +21,19 @@ class Template:
                 "--prompt names no column: put one in braces, as in 'Tag: {description}'"
             )
 
-    def fill(self, cells: Json) -> str:
-        """Raises ValueError for a row that cannot fill it. A value's own braces stay text."""
+    def table_in(self, source: TableFile) -> Table:
+        try:
+            return source.table(self.fields)
+        except MissingColumnError as error:
+            raise UserError(
+                f"--prompt names {{{error.column}}}, but {source} has no such column. {error.found}"
+            ) from None
+
+    def fill(self, cells: Json) -> str | None:
+        """None if all its cells are empty, and ValueError if one is missing.
+
+        A value's own braces stay text.
+        """
         values = {}
         for field in self.fields:
             column = field if field in cells else find_column(field, cells)
@@ -28,5 +41,5 @@ class Template:
                 raise ValueError(f"it has no {field!r}")
             values[field] = plain_text(cells[column])
         if not any(values.values()):
-            raise ValueError(f"its {' and '.join(map(repr, self.fields))} is empty")
+            return None
         return _FIELD.sub(lambda m: values[m[2].strip()] if m[2] else f"{{{m[1]}}}", self._text)

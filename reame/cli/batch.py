@@ -1,11 +1,9 @@
 """`reame batch`: its flags, and the server that it runs on."""
 
-import contextlib
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import orjson
@@ -18,17 +16,12 @@ from reame.cli.options import (
     required_model,
     temperature_option,
 )
-from reame.config.settings import Config
 from reame.config.sources import load_config
 from reame.errors import UserError
 from reame.models.gguf_file import content_digest
 from reame.models.library import identify, obtain
-from reame.system.network import api_base
 from reame.text.decoding import decode_argument, read_text
 from reame.text.tables import TableFile
-
-if TYPE_CHECKING:
-    from reame.batch.runner import Server
 
 # A small model that falls into a loop would otherwise write until its context is full.
 _DEFAULT_MAX_TOKENS = 1024
@@ -45,7 +38,7 @@ _FILE = click.Path(path_type=Path)
     required=True,
     type=_FILE,
     metavar="OUTPUT",
-    help="A .csv, .tsv or .jsonl file.",
+    help="An .xlsx, .csv, .tsv or .jsonl file.",
 )
 @click.option("--model", metavar="MODEL", help="The model to run here, or to choose on --server.")
 @click.option("--server", metavar="URL", help="A running gateway. Its key is server.api_key.")
@@ -61,6 +54,9 @@ _FILE = click.Path(path_type=Path)
 @click.option("--sheet", metavar="NAME", help="Which sheet of an .xlsx input to read.")
 @click.option("--encoding", metavar="NAME", help="The input's encoding. Default: detected.")
 @click.option("--no-header", is_flag=True, help="The input's columns are named 1, 2, 3 and so on.")
+@click.option("--keep-dialect", is_flag=True, help="Write CSV with the input's separator.")
+@click.option("--fill-blanks", is_flag=True, help="Answer only cells that are empty.")
+@click.option("--redo", multiple=True, metavar="COLUMN", help="Answer this column again.")
 @engine_option
 @config_option
 def batch(
@@ -78,6 +74,9 @@ def batch(
     sheet: str | None,
     encoding: str | None,
     no_header: bool,
+    keep_dialect: bool,
+    fill_blanks: bool,
+    redo: tuple[str, ...],
     engine: str | None,
     config_file: Path | None,
 ) -> None:
@@ -86,16 +85,26 @@ def batch(
     INPUT is CSV, TSV, .xlsx or JSON Lines; without --prompt, it is in OpenAI's Batch format. The
     exit status is 3 if some rows failed and the others were answered.
     """
-    from reame.batch.openai_format import OpenAiFormat
-    from reame.batch.rows import Format
-    from reame.batch.runner import Batch, Server
-    from reame.batch.table import Question, TableFormat
+    from reame.batch.ledger import Ledger
+    from reame.batch.openai_job import OpenAiJob
+    from reame.batch.prompt_job import PromptJob, Question
+    from reame.batch.runner import Job, run_batch
+    from reame.batch.sheet import SheetOptions
+    from reame.cli.gateway_access import gateway_when_needed
 
     config = load_config(config_file, {"model.path": model, "model.engine": engine})
     _check_files(source, output)
     table = TableFile(source, sheet=sheet, encoding=encoding, has_header=not no_header)
-    form: Format
-    if prompt is not None:
+    options = SheetOptions(fill_blanks, redo, keep_dialect)
+    if prompt is None and any(f is not None for f in (system, schema, max_tokens, temp, best_of)):
+        raise UserError("--system, --schema, --max-tokens, --temp and --best-of go with --prompt")
+
+    def weights() -> str | None:
+        return model if server else _weights(required_model(config))
+
+    def open_job(ledger: Ledger) -> Job:
+        if prompt is None:
+            return OpenAiJob(ledger, table, weights)
         question = Question(
             decode_argument(prompt, "--prompt"),
             system and decode_argument(system, "--system"),
@@ -104,22 +113,10 @@ def batch(
             temp or 0.0,
             best_of or 1,
         )
-        form = TableFormat(table, output, question)
-    elif any(flag is not None for flag in (system, schema, max_tokens, temp, best_of)):
-        raise UserError("--system, --schema, --max-tokens, --temp and --best-of go with --prompt")
-    else:
-        form = OpenAiFormat(table, output)
-    job = Batch(source, output, form)
-    if server:
-        remote = Server(
-            api_base(server, "--server"),
-            config.server.api_key,
-            config.server.timeout_seconds,
-            model,
-        )
-        failed = job.run(lambda: contextlib.nullcontext(remote), model, limit)
-    else:
-        failed = job.run(lambda: _local_server(config), _weights(required_model(config)), limit)
+        return PromptJob(ledger, table, question, options, weights)
+
+    with gateway_when_needed(config, server, model) as gateway:
+        failed = run_batch(source, output, open_job, gateway, limit)
     if failed:
         sys.exit(_SOME_ROWS_FAILED)
 
@@ -131,16 +128,6 @@ def _weights(reference: str) -> str:
         if isinstance(source, Path)
         else source.directory.name
     )
-
-
-@contextlib.contextmanager
-def _local_server(config: Config) -> Iterator["Server"]:
-    from reame.batch.runner import Server
-    from reame.cli.one_box import OneBox
-
-    box = OneBox.private(config)
-    with box.in_background():
-        yield Server(f"{box.url}/v1", box.api_key, config.server.timeout_seconds)
 
 
 def _check_files(source: Path, output: Path) -> None:

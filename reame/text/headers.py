@@ -24,12 +24,14 @@ class Header(NamedTuple):
 
 
 class MissingColumnError(UserError):
-    def __init__(self, origin: str, wanted: Sequence[str], line: int, names: list[str]) -> None:
+    def __init__(
+        self, origin: str, wanted: Sequence[str], line: int | None, names: list[str]
+    ) -> None:
         known = set(map(column_key, names))
         self.column = next(name for name in wanted if column_key(name) not in known)
         listed = ", ".join(repr(name[:40]) for name in names[:30])
         hint = ". If it has no header, add --no-header" if self.column.isdecimal() else ""
-        self.found = f"Line {line} has: {listed}{hint}"
+        self.found = f"Line {line} has: {listed}{hint}" if line else f"It has only {listed}"
         super().__init__(f"{origin} has no column {self.column!r}. {self.found}")
 
 

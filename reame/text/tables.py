@@ -16,7 +16,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from reame.errors import UserError
-from reame.text.cells import Record, as_text, column_key
+from reame.text.cells import Record, as_text, column_key, find_column
 from reame.text.decoding import decode_lines, detect_encoding
 from reame.text.delimited import split_rows, trimmed
 from reame.text.headers import (
@@ -78,6 +78,13 @@ class TableFile:
         with self.open() as file:
             return self.encoding or detect_encoding(file, str(self))
 
+    @property
+    def guessed_code_page(self) -> str | None:
+        """The detected encoding, if it is one that a short file may be mistaken for."""
+        if self.encoding or self.is_workbook or self.text_encoding.startswith(("utf", "cp1252")):
+            return None
+        return self.text_encoding
+
     @functools.cached_property
     def first_lines(self) -> list[str]:
         return list(itertools.islice(self.lines(), _HEADER_SEARCH_ROWS))
@@ -110,12 +117,20 @@ class TableFile:
         if self.is_workbook:
             return self._first_sheet_with(wanted)
         if self.is_json:
-            return Table(self, Header(0, NO_SEPARATOR, []))
+            return self._json_table(wanted)
         if self.has_header:
             return Table(self, header_of_text(self.first_lines, wanted, str(self)))
         separator = guess_separator(self.first_lines)
         rows = list(split_rows(self.first_lines, separator))
         return Table(self, self._numbered_header(rows, separator, wanted))
+
+    def _json_table(self, wanted: Sequence[str]) -> "Table":
+        """Its columns are the keys that any line has."""
+        records = read_json_lines(self.lines(), str(self))
+        names = list(dict.fromkeys(name for record in records for name in record.cells))
+        if names and any(find_column(name, names) is None for name in wanted):
+            raise MissingColumnError(str(self), wanted, None, names)
+        return Table(self, Header(0, NO_SEPARATOR, names))
 
     def _first_sheet_with(self, wanted: Sequence[str]) -> "Table":
         errors: list[UserError] = []
@@ -152,7 +167,7 @@ class Table:
         self.file = file
         self.header = header
         self.sheet = sheet
-        # In the file's order. Reading adds those that only a later row has.
+        # In the file's order. Reading a sheet adds any that only a later row uses.
         self.columns: list[str] = []
         for name in header.names:
             self._add_column(name)
@@ -184,7 +199,7 @@ class Table:
     def records(self) -> Iterator[Record]:
         """The rows below the header that are not blank. Each call reads the file again."""
         if self.file.is_json:
-            yield from self._json_records()
+            yield from read_json_lines(self.file.lines(), str(self.file))
             return
         heading = list(map(column_key, trimmed(self.header.names)))
         # Files that were joined end to end repeat the header.
@@ -196,13 +211,6 @@ class Table:
             may_be_header = may_repeat and len(texts) == len(heading)
             if not (may_be_header and all(map(operator.eq, map(column_key, texts), heading))):
                 yield self._record(line, cells, len(texts))
-
-    def _json_records(self) -> Iterator[Record]:
-        known = set(self.columns)
-        for record in read_json_lines(self.file.lines(), str(self.file)):
-            self.columns += [name for name in record.cells if name not in known]
-            known.update(record.cells)
-            yield record
 
     def _record(self, line: int, cells: list[Any], used: int) -> Record:
         if self.sheet is not None or not self.file.has_header:

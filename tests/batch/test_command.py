@@ -10,8 +10,9 @@ import pytest
 
 from bench.processes import REAME, Process
 from reame.batch.ledger import open_ledger
+from reame.batch.prompt_job import PromptJob, Question
 from reame.batch.rows import Result
-from reame.batch.table import Question, TableFormat
+from reame.batch.sheet import SheetOptions
 from reame.text.tables import TableFile
 from tests.support.servers import assert_one_line, reame, serving
 
@@ -63,7 +64,8 @@ def test_rows_keep_their_order_duplicates_are_computed_once_and_bad_ones_are_nam
     assert [row[0] for row in rows] == ["1", "2", "3", "4", "5", "=6"]
     assert [row[3] for row in rows] == ["-5", "", "-5", "", "-5", ""]
     assert rows[0][2] == rows[4][2] in ("'=fruit", "'=tool") and "context length" in rows[3][4]
-    assert all(f"in.csv, line {line}: " in done.stderr for line in (3, 5, 7))
+    assert all(f"in.csv, line {line}: " in done.stderr for line in (5, 7))
+    assert rows[1] == ["2", "", "", "", ""]
     assert {path.stat().st_mode & 0o077 for path in folder.glob("out.*")} == {0}
     assert "ETA" in done.stderr and "saved" in done.stderr
 
@@ -88,7 +90,7 @@ def test_a_killed_batch_resumes_with_no_row_lost_or_doubled(api, folder):
     assert api.counters()["requests"] - before <= 150 + 2 * 3
 
 
-def test_a_limit_can_be_raised_but_nothing_else_may_change(api, folder):
+def test_a_limit_can_be_raised_but_the_question_may_not_change(api, folder):
     (folder / "in.csv").write_text("name\na\nb\nc\n")
     before, short = api.counters()["requests"], ("--max-tokens", 2)
     for limit, rows in ((("--limit", 1), 1), ((), 3), ((), 3)):
@@ -97,11 +99,9 @@ def test_a_limit_can_be_raised_but_nothing_else_may_change(api, folder):
     kept = (folder / "out.csv").read_bytes()
     assert_one_line(reame(*command(api, *short, prompt="{name}?")), "the prompt changed")
     assert_one_line(reame(*command(api, *short, "--schema", "schema.json")), "the schema changed")
-    (folder / "in.csv").write_text("name\na\nb\nd\n")
-    assert_one_line(reame(*command(api, *short)), "the input changed", "out.csv.progress")
     assert (folder / "out.csv").read_bytes() == kept
     (folder / "out.csv").unlink()
-    assert reame(*command(api, *short)).returncode == 0
+    assert reame(*command(api, *short, prompt="{name}?")).returncode == 0
     sqlite3.connect(folder / "out.csv.progress").execute(
         "PRAGMA user_version = 2"
     ).connection.close()
@@ -151,7 +151,7 @@ def test_mistakes_stop_it_before_any_work(api, folder):
     (folder / "in.csv").write_text("name\na\n")
     assert_one_line(reame(*command(api, prompt="{title}")), "{title}", "'name'")
     assert_one_line(reame(*command(api, output="in.csv")), "the input itself")
-    assert_one_line(reame(*command(api, output="out.xlsx")), ".csv, .tsv or .jsonl")
+    assert_one_line(reame(*command(api, output="out.ods")), ".csv, .tsv or .jsonl")
     assert_one_line(reame(*command(api, "--model", "huge")), "no model 'huge'")
     (folder / "schema.json").write_text('{"type": "banana"}')
     done = reame(*command(api, "--schema", "schema.json"))
@@ -164,16 +164,17 @@ def test_memory_does_not_grow_with_the_rows_and_like_prompts_go_together(folder)
         source.write_text(
             "name\n" + "".join(f"{'ab'[n % 2]} {n} {'x' * 99}\n" for n in range(count))
         )
-        form = TableFormat(TableFile(source), output, Question("{name}", None, None, 9, 0, 1))
+        question = Question("{name}", None, None, 9, 0, 1)
         answer, starts = Result(200, {"choices": [{"message": {"content": "t"}}]}), [0, ""]
         tracemalloc.start()
-        with open_ledger(folder / f"{count}.progress") as ledger, output.open("w") as file:
-            ledger.plan((record, request, True) for record, request in form.plan())
+        with open_ledger(output) as ledger:
+            job = PromptJob(ledger, TableFile(source), question, SheetOptions())
+            ledger.plan(job.plan())
             for pending in ledger.pending():
-                ledger.record(pending, answer)
+                ledger.record([(pending, answer)])
                 start = pending.request["prompt"][0]
                 starts = [starts[0] + (start != starts[1]), start]
-            form.write(ledger.rows(), file, faulty=False)
+            job.write(output, ())
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert starts[0] == 2 and output.read_text().count('"answer":"t"') == count

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reame.batch.table import Question, TableFormat, inert
 from reame.batch.template import Template
 from reame.errors import UserError
+from reame.text.cells import inert
 from reame.text.tables import TableFile
 
 CLEAN = 'sku,description\n007,"Café, ""crème"" €5"\n008,"two\nlines"\n'
@@ -21,7 +21,8 @@ def read(tmp_path):
     def read(content, name="rows.csv"):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return list(TableFile(path).table(["description"]).records())
+        wanted = ["description"] if name.endswith(".csv") else []
+        return list(TableFile(path).table(wanted).records())
 
     return read
 
@@ -80,23 +81,6 @@ def test_a_missing_value_from_pandas_is_null(read):
     assert record.cells == {"a": 'NaN " NaN', "b": None}
 
 
-@pytest.mark.parametrize(
-    ("schema", "columns"),
-    [
-        ({"$ref": "#/$defs/R", "$defs": {"R": {"properties": {"k": {}}}}}, "k"),
-        ({"properties": {"k": {}}, "anyOf": [{"required": ["k"]}]}, "k"),
-        ({"properties": {"k": {}}, "allOf": [{"properties": {"more": {}}}]}, "answer"),
-    ],
-)
-def test_a_schema_is_closed_only_where_each_field_has_its_column(tmp_path, schema, columns):
-    form = TableFormat(
-        TableFile(tmp_path), tmp_path / "out.csv", Question("{a}", None, schema, 9, 0, 1)
-    )
-    form.write([], file := io.StringIO(), faulty=False)
-    sent = form.call({"prompt": "p"}).body["response_format"]["json_schema"]["schema"]
-    assert (file.getvalue().strip(), "additionalProperties" in sent) == (columns, columns == "k")
-
-
 def test_a_broken_row_is_named_by_its_line_and_swallows_no_other(read):
     records = read('sku,description\n1,"never closed\n2,a,b\n\n3,"5" nails\n4,"fine, this"\n5\n')
     assert [(r.line, r.cells["description"], bool(r.fault)) for r in records] == [
@@ -137,8 +121,7 @@ def test_only_column_names_are_filled_in_and_only_once():
     template = Template('As {"a": {"b": 1}}, {} or {{this}}: {product name} {n}')
     filled = template.fill({"Product_Name": " {n}\r\nx ", "n": 2})
     assert filled == 'As {"a": {"b": 1}}, {} or {this}: {n}\nx 2'
-    with pytest.raises(ValueError, match="empty"):
-        template.fill({"product name": "", "n": None})
+    assert template.fill({"product name": "", "n": None}) is None
 
 
 def test_no_answer_becomes_a_formula_and_numbers_stay_numbers():
