@@ -1,7 +1,6 @@
-"""`reame condense`, and the files that `--concierge` names."""
+"""`reame condense`: prints the fact sheet that a concierge would get from some files."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -21,11 +20,7 @@ def condense(paths: tuple[Path, ...], config_file: Path | None) -> None:
     A FILE is HTML, Markdown, plain text, CSV, .xlsx, .docx or a PDF with text, or a folder of
     them. A fact sheet is printed as it is.
     """
-    load_config(config_file)
-    sys.stdout.buffer.write("".join(f"{fact}\n" for fact in facts_of(paths)).encode())
-
-
-def facts_of(paths: Sequence[Path]) -> list[str]:
     from reame_gateway.concierge.stenografo.files import condense_paths
 
-    return condense_paths(paths)
+    load_config(config_file)
+    sys.stdout.buffer.write("".join(f"{fact}\n" for fact in condense_paths(paths)).encode())

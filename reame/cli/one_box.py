@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
@@ -15,19 +15,17 @@ from msgspec.structs import replace
 from reame.cli.on_demand import OnDemandWorkers
 from reame.cli.supervisor import Supervisor
 from reame.config.settings import Config, LoggingConfig
-from reame.errors import RequestError, UserError
 from reame.fleet.arca_link import ArcaLink
 from reame.system.lifecycle import Shutdown, background, first_of
 from reame.system.logs import configure_logs
 from reame.system.network import address_of
 from reame_arca.database import DirectoryHeldError
 from reame_arca.service import running_arca
-from reame_gateway.concierge.catalog import Concierges
 from reame_gateway.routing.registry import Registry
 from reame_gateway.service import bind_gateway, running_gateway
 
 if TYPE_CHECKING:
-    from reame_gateway.concierge.concierge import Concierge
+    from reame.cli.concierge_files import ConciergeFiles
 
 log = structlog.get_logger()
 
@@ -36,15 +34,19 @@ _TAKEOVER_POLL_S = 0.2
 
 class OneBox:
     def __init__(
-        self, config: Config, facts: Sequence[str] = (), *, model_on_demand: bool = False
+        self,
+        config: Config,
+        files: "ConciergeFiles | None" = None,
+        *,
+        model_on_demand: bool = False,
     ) -> None:
-        """With `facts`, they replace those of the concierge `default`.
+        """With `files`, they are the source of the concierge `default`.
 
         With `model_on_demand`, the language model is loaded only if a request needs it, and the
         settings need not name one.
         """
         self._model_on_demand = model_on_demand
-        self._facts = facts
+        self._files = files
         self._config = config
         # Bound first, so that a busy port is reported before a model is downloaded.
         self._listener = bind_gateway(config.server)
@@ -79,14 +81,18 @@ class OneBox:
             )
 
             async def supervise() -> None:
-                concierge = await self._open_concierge(concierges) if self._facts else None
+                if files := self._files:
+                    await files.open(concierges)
                 if not self._model_on_demand:
                     await supervisor.start()
                     await _await_worker(registry)
-                if concierge:
-                    await concierge.warning()
+                if files:
+                    await files.await_models(concierges)
                 on_ready()
-                await (asyncio.Future() if self._model_on_demand else supervisor.restart_forever())
+                await first_of(
+                    asyncio.Future() if self._model_on_demand else supervisor.restart_forever(),
+                    files.follow(concierges) if files else asyncio.Future(),
+                )
 
             await first_of(supervise(), shutdown.requested.wait())
 
@@ -112,14 +118,6 @@ class OneBox:
         finally:
             loop.call_soon_threadsafe(shutdown.hurry)
             thread.join()
-
-    async def _open_concierge(self, concierges: Concierges) -> "Concierge":
-        try:
-            return await concierges.put(
-                "default", self._facts, self._config.concierge.origins or None
-            )
-        except RequestError as error:
-            raise UserError(f"cannot open the concierge: {error}") from None
 
     async def _hold_arca(self, stack: contextlib.AsyncExitStack) -> None:
         """Runs the home's ARCA. If another process does, takes over when that one stops."""

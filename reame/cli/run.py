@@ -7,7 +7,6 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from reame.cli.condense import facts_of
 from reame.cli.options import (
     best_of_option,
     config_option,
@@ -40,7 +39,8 @@ from reame.text.decoding import decode_argument, decode_text
     multiple=True,
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="Serve its facts as the concierge `default`. May be repeated; implies --serve.",
+    help="Serve its facts as the concierge `default`, and follow its changes. May be repeated. "
+    "It implies --serve, and needs no MODEL.",
 )
 @config_option
 def run(
@@ -63,14 +63,15 @@ def run(
     """
     flags = {"model.path": model, "model.engine": engine, "server.host": host, "server.port": port}
     config = load_config(config_file, flags)
-    required_model(config)
+    if not sources:
+        required_model(config)
     serve = serve or bool(sources)
     if serve and (prompt, best_of, max_tokens, temp) != (None, None, None, None):
         raise UserError(
             "with --serve, each request brings its own prompt, best_of, max_tokens and temperature"
         )
     if serve:
-        _serve(config, facts_of(sources) if sources else [])
+        _serve(config, sources)
     elif host or port:
         raise UserError("--host and --port go with --serve")
     else:
@@ -78,11 +79,17 @@ def run(
         _converse(config, _question(prompt), fields)
 
 
-def _serve(config: Config, facts: list[str]) -> None:
+def _serve(config: Config, sources: tuple[Path, ...]) -> None:
     from reame.cli.one_box import OneBox
     from reame.system.lifecycle import run_service
 
-    box = OneBox(replace(config, logging=LoggingConfig(config.logging.level or "info")), facts)
+    files = None
+    if sources:
+        from reame.cli.concierge_files import ConciergeFiles
+
+        files = ConciergeFiles(sources, config.concierge.origins)
+    config = replace(config, logging=LoggingConfig(config.logging.level or "info"))
+    box = OneBox(config, files, model_on_demand=not config.model.path)
 
     def announce() -> None:
         click.echo(f"Serving on {box.url}/v1", err=True)

@@ -1,8 +1,10 @@
 """The concierge on a real server: the owner's routes, the visitors', the cascade and the widget."""
 
+import base64
 import functools
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -22,12 +24,20 @@ DOUBTFUL = "How much is a quick beard tidy?"
 
 
 @pytest.fixture(scope="module")
-def server(smollm, embedders, tmp_path_factory):
+def encoders(embedders, reranker):
+    return {
+        "concierge_embedding_model": embedders["minilm-multilingual"][1],
+        "concierge_rerank_model": reranker,
+    }
+
+
+@pytest.fixture(scope="module")
+def server(smollm, encoders, tmp_path_factory):
     with mock_endpoint() as endpoint:
         settings = {
             "server_api_key": "owner",
             "server_trusted_proxies": "127.0.0.1",
-            "concierge_embedding_model": embedders["minilm-multilingual"][1],
+            **encoders,
             "concierge_requests_per_minute": 6,
             "cache_semantic": True,
             "cache_semantic_threshold": 0.85,
@@ -52,7 +62,8 @@ def test_a_file_is_served_as_default_and_warms_the_model(server):
     assert server.counters()["prefill_tokens"] > 300
     line = "Prices – Oak parquet – Price: €80 per m² · Time on site: 4 days"
     found = ask(server, "default", "How much is oak parquet?").json
-    assert found == {"status": "answered", "answer": line, "facts": [line], "tier": "selector"}
+    expected = {"status": "answered", "answer": line, "facts": [line], "tier": "selector"}
+    assert found == expected | {"closest": [], "more": 0}
     smooth = ask(server, "default", "how much would that smooth floor cost for my living room?")
     assert "Self-levelling resin floor – Price: €55 per m²" in smooth.json["answer"]
     assert "carpets" in ask(server, "default", "Can you lay a rug?").json["answer"]
@@ -83,6 +94,84 @@ def test_the_owner_sees_what_went_unanswered(server):
         ("is there parking", 2),
         ("Do you have wifi?", 1),
     ]
+
+
+def link(api, name, question, line):
+    return api.send(f"/v1/concierge/{name}/links", {"question": question, "line": line})
+
+
+def unanswered(api, name):
+    listed = api.send(f"/v1/concierge/{name}/unanswered").json["data"]
+    return {each["question"]: each["suggestions"] for each in listed}
+
+
+def test_facts_come_as_lines_or_files_and_origins_alone_leave_them(server):
+    def send(**body):
+        return server.send("/v1/concierge/forms", body, method="PUT")
+
+    assert send(origins=[SHOP]).status == 400
+    lines = ["# Our prices", "**Tea** 2 €"]
+    assert send(facts=[*lines, " ", lines[0]]).json["facts"] == lines
+    assert send(origins=[SHOP]).json["facts"] == lines
+    file = {"name": "prices.txt", "data": base64.b64encode(SHEET.encode()).decode()}
+    described = send(files=[file]).json
+    assert (described["facts"], described["origins"]) == (SHEET.splitlines(), [SHOP])
+    for bad in ({}, {"facts": []}, {"text": SHEET, "facts": lines}):
+        assert send(**bad).status == 400
+    assert {"name": "forms"} in server.send("/v1/concierge").json["data"]
+
+
+def test_a_click_only_suggests_and_a_link_answers_through_a_change_of_price(server):
+    question, line = "What would it set me back to look like Kojak?", "Shave: £14"
+    put(server, "learns", SHEET)
+    assert line in ask(server, "learns", question).json["closest"]
+    for clicked in (line, "Visit spam.example"):
+        server.send("/v1/concierge/learns/suggest", {"question": question, "line": clicked})
+    assert ask(server, "learns", question).json["status"] == "not_found"
+    assert unanswered(server, "learns") == {question: [line]}
+    assert link(server, "learns", question, line).json["links"] == [
+        {"question": question, "line": line}
+    ]
+    assert unanswered(server, "learns") == {}
+    put(server, "learns", SHEET.replace("£14", "£16"))
+    assert ask(server, "learns", question.upper()).json["answer"] == "Shave: £16"
+    assert link(server, "learns", question, None).json["links"] == []
+    assert ask(server, "learns", question).json["status"] == "not_found"
+
+
+def test_lines_that_are_added_at_the_same_time_are_all_kept(server):
+    put(server, "adds", SHEET)
+    lines = [f"Locker {number}: £{number}" for number in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        replies = pool.map(lambda line: link(server, "adds", f"{line}?", line), lines)
+        assert {reply.status for reply in replies} == {200}
+    assert set(server.send("/v1/concierge/adds").json["facts"]) == {*SHEET.splitlines(), *lines}
+    for bad in (" ", "x" * 5000):
+        assert link(server, "adds", "Why?", bad).json["error"]["param"] == "line"
+    assert link(server, "absent", "Why?", "Because.").status == 404
+
+
+def test_with_no_model_a_file_is_followed_and_edits_outlive_a_restart(encoders, home, tmp_path):
+    def running(origins):
+        return serving(None, home, "--concierge", file, concierge_origins=origins, **encoders)
+
+    def shown(field):
+        return api.send("/v1/concierge/default").json[field]
+
+    (file := tmp_path / "prices.txt").write_text(SHEET)
+    edited = ["Haircut: £23", "Beard trim: £9", "Shave: £14", "Wash: £3"]
+    with running("https://old.example") as api:
+        edit = {"facts": edited, "origins": ["https://old.example", SHOP]}
+        api.send("/v1/concierge/default", edit, method="PUT")
+        file.write_text("")
+        wait_until(lambda: "keeps its facts" in api.process.log.read_text(), "the refusal")
+        file.write_text(SHEET.replace("£9", "£10"))
+        edited[1] = "Beard trim: £10"
+        wait_until(lambda: shown("facts") == edited, "the file's change")
+        assert api.chat("Hi").json["error"]["code"] == "no_model"
+    with running("https://new.example") as api:
+        assert (shown("facts"), shown("origins")) == (edited, [SHOP, "https://new.example"])
+        assert ask(api, "default", "How much is a haircut?").json["answer"] == "Haircut: £23"
 
 
 @pytest.mark.parametrize(
@@ -178,6 +267,13 @@ def test_a_paraphrase_reuses_an_answer_only_when_all_else_is_the_same(server):
     assert cache("How do I not reset my password?") == "miss"
     assert cache("How can I reset my password?", "Be brief.") == "miss"
     assert cache("How can I reset my password?", cache_salt="other") == "miss"
+
+
+def test_a_sheet_is_changed_and_listed_on_a_cluster(tmp_path):
+    with Fleet("cluster", tmp_path, None) as fleet:
+        put(api := fleet.gateway(), "b", SHEET)
+        assert "Wash: £3" in link(api, "b", "Shampoo?", "Wash: £3").json["facts"]
+        assert api.send("/v1/concierge").json["data"] == [{"name": "b"}]
 
 
 def test_gateways_share_facts_and_serve_them_without_arca_or_any_worker(tmp_path):

@@ -157,7 +157,7 @@ def serving(model, home, *flags, **settings):
     """`reame run --serve`, once it is ready."""
     port = free_port()
     home.mkdir(exist_ok=True)
-    command = [*REAME, "run", model, "--serve", "--port", port, *flags]
+    command = [*REAME, "run", *filter(None, [model]), "--serve", "--port", port, *flags]
     with Process(command, home / f"{port}.log", {"home": home, **SMALL, **settings}) as process:
         api = Api(port, settings.get("server_api_key"))
         api.process = process

@@ -2,14 +2,15 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from reame.errors import Problem, RequestError, bad_request
 from reame.fleet.arca_link import ArcaUnavailableError
 from reame_gateway.concierge.models import Models
-from reame_gateway.concierge.store import Sheet, Store
+from reame_gateway.concierge.sheet import Sheet
+from reame_gateway.concierge.store import Store
 
 if TYPE_CHECKING:
     from reame_gateway.concierge.concierge import Concierge
@@ -68,16 +69,11 @@ class Concierges:
             return concierge
         raise _not_found(name)
 
-    async def put(
-        self, name: str, facts: Sequence[str], origins: Sequence[str] | None
-    ) -> "Concierge":
-        """Without `origins`, it keeps those that it had."""
+    async def change(self, name: str, edit: Callable[[Sheet], Sheet]) -> "Concierge":
+        """A concierge that does not exist starts from an empty sheet."""
         if not _NAME.fullmatch(name):
             raise bad_request("A name has up to 64 letters, digits, dots and dashes.", "name")
-        if origins is None:
-            earlier = await self.store.read(name)
-            origins = earlier[1].origins if earlier else ()
-        await self.store.write(name, Sheet(tuple(facts), tuple(map(normal_origin, origins))))
+        await self.store.change(name, edit)
         return await self.get(name)
 
     async def delete(self, name: str) -> None:

@@ -11,7 +11,7 @@ from reame_gateway.concierge.judges import Judges
 from reame_gateway.concierge.meanings import Meanings
 from reame_gateway.concierge.models import Models
 from reame_gateway.concierge.selector import Selection, by_evidence, by_words
-from reame_gateway.concierge.store import Sheet
+from reame_gateway.concierge.sheet import Sheet, question_key
 
 # A chance between these leaves room for the next tier to know better.
 _DOUBT = (0.05, 0.9)
@@ -20,6 +20,9 @@ _DOUBT = (0.05, 0.9)
 class Finding(NamedTuple):
     facts: Sequence[str]
     tier: Literal["selector", "model", "escalation"]
+    closest: Sequence[str] = ()
+    more: int = 0
+    is_small_talk: bool = False
 
     @property
     def status(self) -> str:
@@ -43,15 +46,19 @@ class Concierge:
         reason = self._meanings.trouble or "The facts are still being embedded."
         return f"Questions are matched on their words alone. {reason}"
 
-    async def ask(self, question: str, *, no_store: bool) -> Finding:
+    async def ask(self, question: str, _previous: str, *, no_store: bool) -> Finding:
         """If a model fails or takes too long, the tier before it stands."""
+        links = {question_key(each): line for each, line in self.sheet.links.items()}
+        if (linked := links.get(question_key(question))) in self.sheet.facts:
+            return Finding([linked], "selector")
         query = self._index.read(question)
         if (clear := by_words(self._index, query)) is not None:
             return Finding(clear, "selector")
         selection = by_evidence(self._index, query, await self._meanings.sense_of(query))
+        closest = list(selection.odds)[:3]
         finding = Finding(selection.facts, "selector")
         if not (self._timeout_s and _is_in_doubt(selection)):
-            return finding
+            return finding if finding.facts else finding._replace(closest=closest)
         with contextlib.suppress(RequestError, TimeoutError):
             async with asyncio.timeout(self._timeout_s):
                 selection = await self._judges.review(selection, question, no_store)
@@ -59,7 +66,7 @@ class Concierge:
                 if _is_in_doubt(selection):
                     choice = await self._judges.escalate(selection, question, no_store)
                     finding = finding if choice is None else Finding(choice, "escalation")
-        return finding
+        return finding if finding.facts else finding._replace(closest=closest)
 
     async def warm(self) -> bool:
         """Whether the model has read the facts. However many visitors ask, it reads them once."""

@@ -1,34 +1,40 @@
-"""Each concierge's facts, and the questions that it could not answer, in ARCA."""
+"""Each concierge's sheet, and the questions that it could not answer, in ARCA."""
 
 import contextlib
 import hashlib
+import itertools
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable
 
 import msgspec
 from msgspec import Struct
+from redis.asyncio.client import Pipeline
 
 from reame.errors import Problem, RequestError
 from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
 from reame.fleet.keys import concierge_key, unanswered_key
+from reame_gateway.concierge.sheet import FORMAT_VERSION, Sheet, question_key
 from reame_gateway.user_data import user_data
 
-_FORMAT_VERSION = 1
 _KEPT_QUESTIONS = 1000
 
 
-class Sheet(Struct, frozen=True):
-    facts: tuple[str, ...]
-    # The sites whose pages may ask it without a key.
-    origins: tuple[str, ...] = ()
-    version: int = _FORMAT_VERSION
+class _Entry(Struct):
+    """An asking of a question, unless it records a click or the owner's settling of it."""
+
+    question: str
+    last_asked: int
+    clicked: str | None = None
+    settled: bool = False
+    version: int = FORMAT_VERSION
 
 
 class Unanswered(Struct):
     question: str
+    count: int
     last_asked: int
-    count: int = 1
-    version: int = _FORMAT_VERSION
+    suggestions: list[str]
 
 
 class Store:
@@ -37,11 +43,18 @@ class Store:
     def __init__(self, arca: ArcaLink) -> None:
         self._arca = arca
 
-    async def write(self, name: str, sheet: Sheet) -> None:
-        data = msgspec.json.encode(sheet)
-        revision = hashlib.sha256(data).hexdigest().encode()
+    async def change(self, name: str, edit: Callable[[Sheet], Sheet]) -> None:
+        """If another change comes between its reading and its writing, it starts again."""
+
+        async def attempt(pipe: Pipeline) -> None:
+            stored = await pipe.hget(key, "sheet")
+            data = msgspec.json.encode(edit(_decode_sheet(stored) if stored else Sheet()))
+            pipe.multi()  # type: ignore[no-untyped-call]
+            pipe.hset(key, mapping={"revision": hashlib.sha256(data).hexdigest(), "sheet": data})
+
+        key = concierge_key(name)
         async with user_data(self._arca) as client:
-            await client.hset(concierge_key(name), mapping={"revision": revision, "sheet": data})
+            await client.transaction(attempt, key)
 
     async def revision(self, name: str) -> bytes | None:
         """Raises ArcaUnavailableError, and quickly."""
@@ -52,13 +65,12 @@ class Store:
     async def read(self, name: str) -> tuple[bytes, Sheet] | None:
         async with user_data(self._arca) as client:
             revision, data = await client.hmget(concierge_key(name), ["revision", "sheet"])
-        if not isinstance(revision, bytes) or data is None:
-            return None
-        with contextlib.suppress(ValueError):
-            if (sheet := msgspec.json.decode(data, type=Sheet)).version == _FORMAT_VERSION:
-                return revision, sheet
-        message = "These facts are damaged, or were written by a newer Reame."
-        raise RequestError(Problem(409, "concierge_unreadable", message))
+        return (revision, _decode_sheet(data)) if isinstance(revision, bytes) and data else None
+
+    async def names(self) -> list[str]:
+        async with user_data(self._arca) as client:
+            keys = {key async for key in client.scan_iter(concierge_key("*"), 10_000)}
+        return sorted(key.decode().removeprefix(concierge_key("")) for key in keys)
 
     async def delete(self, name: str) -> bool:
         async with user_data(self._arca) as client:
@@ -66,27 +78,41 @@ class Store:
             await client.delete(unanswered_key(name))
         return bool(existed)
 
-    async def note_unanswered(self, name: str, question: str) -> None:
-        key, entry = (
-            unanswered_key(name),
-            msgspec.json.encode(Unanswered(question, int(time.time()))),
-        )
+    async def note(
+        self, name: str, question: str, *, clicked: str | None = None, settled: bool = False
+    ) -> None:
+        """Records an unanswered question, a click on one of its nearest lines, or its end."""
+        key, entry = unanswered_key(name), _Entry(question, int(time.time()), clicked, settled)
         with contextlib.suppress(ArcaUnavailableError):
             async with self._arca.use() as client, client.pipeline(transaction=False) as pipe:
-                pipe.lpush(key, entry)
+                pipe.lpush(key, msgspec.json.encode(entry))
                 pipe.ltrim(key, 0, _KEPT_QUESTIONS - 1)
                 pipe.exists(concierge_key(name))
                 if not (await pipe.execute())[-1]:  # It was deleted while it thought.
                     await client.delete(key)
 
-    async def unanswered(self, name: str) -> Sequence[Unanswered]:
+    async def unanswered(self, name: str) -> list[Unanswered]:
         """The most often asked first, and then the latest."""
         async with user_data(self._arca) as client:
             stored = await client.lrange(unanswered_key(name), 0, -1)
-        merged: dict[str, Unanswered] = {}
+        histories: dict[str, list[_Entry]] = {}
         for data in stored:
             with contextlib.suppress(ValueError):
-                entry = msgspec.json.decode(data, type=Unanswered)
-                first = merged.setdefault(entry.question.casefold().strip(" ?"), entry)
-                first.count += first is not entry
-        return sorted(merged.values(), key=lambda entry: -entry.count)
+                entry = msgspec.json.decode(data, type=_Entry)
+                histories.setdefault(question_key(entry.question), []).append(entry)
+        questions = []
+        for history in histories.values():
+            entries = list(itertools.takewhile(lambda entry: not entry.settled, history))
+            clicks = Counter(entry.clicked for entry in entries if entry.clicked)
+            if asked := [entry for entry in entries if not entry.clicked]:
+                latest, lines = asked[0], [line for line, _ in clicks.most_common()]
+                questions.append(Unanswered(latest.question, len(asked), latest.last_asked, lines))
+        return sorted(questions, key=lambda question: -question.count)
+
+
+def _decode_sheet(data: bytes | str) -> Sheet:
+    with contextlib.suppress(ValueError):
+        if (sheet := msgspec.json.decode(data, type=Sheet)).version == FORMAT_VERSION:
+            return sheet
+    message = "These facts are damaged, or were written by a newer Reame."
+    raise RequestError(Problem(409, "concierge_unreadable", message))
