@@ -19,7 +19,7 @@ def start_arca(directory: Path, *flags: object, **settings: object) -> Process:
     port = free_port()
     directory.mkdir(exist_ok=True)
     command = [*REAME, "arca", "--port", port, "--dir", directory / "arca", *flags]
-    return start_server(command, directory / "arca.log", port, **settings)
+    return start_server(command, directory / "arca.log", port, **{"home": directory, **settings})
 
 
 def start_redis(directory: Path, *flags: object) -> Process:

@@ -5,6 +5,8 @@ from sqlite3 import Cursor
 from typing import Literal, NamedTuple
 
 Type = Literal["string", "hash", "set", "list", "zset", "stream"]
+# Runs a statement on the database that holds a key.
+Execute = Callable[..., Cursor]
 
 
 class Entry(NamedTuple):
@@ -17,7 +19,7 @@ class Entry(NamedTuple):
     value: bytes
 
 
-def remove_key(execute: Callable[..., Cursor], key_id: int) -> None:
+def remove_key(execute: Execute, key_id: int) -> None:
     execute("DELETE FROM members WHERE owner = ?", (key_id,))
     execute("DELETE FROM keys WHERE id = ?", (key_id,))
 
@@ -28,9 +30,7 @@ class Collection:
     The key is made by the first `put`, and goes with the last member unless it is a stream.
     """
 
-    def __init__(
-        self, execute: Callable[..., Cursor], entry: Entry | None, create: Callable[[], Entry]
-    ) -> None:
+    def __init__(self, execute: Execute, entry: Entry | None, create: Callable[[], Entry]) -> None:
         self._execute = execute
         self._create = create
         self.entry = entry

@@ -14,8 +14,7 @@ DATABASE_FILE = "arca.sqlite"
 _APPLICATION_ID = int.from_bytes(b"ARCA")
 
 # docs/formats.md explains the columns.
-_SCHEMA = f"""
-BEGIN;
+TABLES = """
 CREATE TABLE keys (
     id INTEGER PRIMARY KEY,
     db INTEGER NOT NULL,
@@ -35,6 +34,10 @@ CREATE TABLE members (
     value BLOB NOT NULL,
     PRIMARY KEY (owner, field)
 ) WITHOUT ROWID;
+"""
+_SCHEMA = f"""
+BEGIN;
+{TABLES}
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;

@@ -10,6 +10,7 @@ import structlog
 
 import reame_arca.commands  # noqa: F401 - fills the command table
 from reame.config.settings import Config
+from reame.fleet.directories import note_directory
 from reame.system.lifecycle import Shutdown, background
 from reame.system.network import address_of, local_arca_socket
 from reame_arca.client import Client
@@ -39,6 +40,9 @@ async def running_arca(config: Config, listener: socket.socket | None) -> AsyncI
     with contextlib.closing(Database(config.arca_directory)) as database:
         shared = Shared(Store(database, settings.max_size_mb << 20, settings.eviction))
         turns = Turns(shared)
+        note_directory("arca", config)
+        with contextlib.suppress(sqlite3.Error):  # Left there, they are only listed twice.
+            shared.store.drop_stored_heartbeats()
         clients: set[Client] = set()
         password = settings.password.encode() if settings.password else None
         path = local_arca_socket(config.arca_directory)

@@ -1,8 +1,11 @@
 """All of ARCA's data: its numbered databases, and the expiry and eviction that bound them."""
 
-from reame_arca.collection import remove_key
+import itertools
+
+from reame_arca.collection import Execute, remove_key
 from reame_arca.database import Database
 from reame_arca.keyspace import Keyspace
+from reame_arca.memory import PREFIXES, Memory
 from reame_arca.recency import Clock, Recency
 
 DATABASES = 16
@@ -13,24 +16,40 @@ _KEYS_PER_TURN = 1000
 class Store:
     def __init__(self, database: Database, max_bytes: int, eviction: str) -> None:
         self.database = database
+        self.memory = Memory()
         self.max_bytes = max_bytes
         self.eviction = eviction
         self.clock = Clock()
         self._recency = Recency(self.clock)
         self.keyspaces = [
-            Keyspace(database, n, self.clock, self._recency) for n in range(DATABASES)
+            Keyspace(database, self.memory, n, self.clock, self._recency) for n in range(DATABASES)
         ]
         self.expired_keys = self.evicted_keys = 0
         # Over the limit with nothing left to evict.
         self.full = False
 
+    @property
+    def changes(self) -> int:
+        return self.database.changes + self.memory.changes
+
+    def drop_stored_heartbeats(self) -> None:
+        """Reame 0.1 stored the keys that are now kept in memory."""
+        execute = self.database.execute
+        for number, prefix in itertools.product(range(DATABASES), PREFIXES):
+            query = "SELECT id FROM keys WHERE db = ? AND key BETWEEN ? AND ?"
+            for (key_id,) in execute(query, (number, prefix, prefix + b"\xff")).fetchall():
+                remove_key(execute, key_id)
+
     def expire_some(self) -> bool:
         """Deletes keys whose time has passed. Returns whether more may be left."""
-        expired = self.database.execute(
+        return self._expire_some(self.memory.execute) | self._expire_some(self.database.execute)
+
+    def _expire_some(self, execute: Execute) -> bool:
+        expired = execute(
             "SELECT id FROM keys WHERE expires_ms <= ? LIMIT ?", (self.clock.now_ms, _KEYS_PER_TURN)
         ).fetchall()
         for (key_id,) in expired:
-            remove_key(self.database.execute, key_id)
+            remove_key(execute, key_id)
         self.expired_keys += len(expired)
         return len(expired) == _KEYS_PER_TURN
 

@@ -54,6 +54,7 @@ class Turns:
             player.work()
         if self._store.database.dirty or self._over_limit:
             self._commit()
+        self._store.memory.measure()
         for player in self._playing:
             player.flush()
         self._playing = {}

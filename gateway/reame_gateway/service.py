@@ -14,6 +14,7 @@ from reame.errors import UserError
 from reame.fleet.arca_link import ArcaLink
 from reame.fleet.keys import GATEWAYS
 from reame.fleet.presence import Presence
+from reame.fleet.room import watch_room
 from reame.protocol.heartbeats import GatewayBeat
 from reame.protocol.stats import GatewayCounters
 from reame.system.http import serving
@@ -94,6 +95,7 @@ async def running_gateway(
         await arca.check()
         await registry.refresh()
         await enter(presence.kept())
+        await enter(background(watch_room(arca)))
         await enter(background(registry.follow()))
         await enter(background(hints.publish()))
         site = await enter(serving(app, listener))

@@ -7,24 +7,27 @@ from redis.asyncio import Redis
 from redis.exceptions import ResponseError
 
 from reame.errors import Problem, RequestError
-from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.arca_link import ArcaFullError, ArcaLink, ArcaUnavailableError
+from reame.fleet.room import FULL_ADVICE
 
 _TIMEOUT_S = 10.0
 
 
 class StoreError(RequestError):
     def __init__(self, cause: ArcaUnavailableError) -> None:
-        message = f"This is kept in ARCA, which did not answer or is full ({cause})."
+        message = f"This is kept in ARCA, which did not answer ({cause})."
+        if isinstance(cause, ArcaFullError):
+            message = f"This is kept in ARCA, which is full. {FULL_ADVICE}"
         super().__init__(Problem(503, "arca_unavailable", message))
         # Whether ARCA said no. If it was only silent, it may still carry out the command.
         self.refused = isinstance(cause.__cause__, ResponseError)
 
 
 @contextlib.asynccontextmanager
-async def user_data(arca: ArcaLink) -> AsyncIterator[Redis]:
+async def user_data(arca: ArcaLink, timeout_s: float = _TIMEOUT_S) -> AsyncIterator[Redis]:
     try:
         # As a background caller, it tries even if a cache look-up has just given up.
-        async with arca.use(background=True, timeout_s=_TIMEOUT_S) as client:
+        async with arca.use(background=True, timeout_s=timeout_s) as client:
             yield client
     except ArcaUnavailableError as error:
         raise StoreError(error) from None

@@ -6,6 +6,7 @@ import click
 
 from reame.cli.options import arca_option, config_option
 from reame.config.sources import load_config
+from reame.errors import UserError
 
 
 @click.command()
@@ -46,4 +47,31 @@ def erase(arca: str | None, config_file: Path | None) -> None:
     click.echo(uvloop.run(erase_everywhere(config)))
 
 
-COMMANDS = (status, erase)
+@click.command()
+@click.option("--idle", metavar="TIME", help="Only those with no turn for this long, such as 30d.")
+@click.option("--delete", is_flag=True, help="Delete them. It needs --idle.")
+@click.option(
+    "--undated",
+    is_flag=True,
+    help="Also delete those last used with Reame 0.1, going by when they began.",
+)
+@arca_option
+@config_option
+def sessions(
+    idle: str | None, delete: bool, undated: bool, arca: str | None, config_file: Path | None
+) -> None:
+    """List the stored sessions, or delete those that are idle."""
+    import uvloop
+
+    from reame.cli.sessions import manage_sessions, parse_duration_s
+    from reame.system.logs import configure_logs
+
+    if delete and idle is None:
+        raise UserError("say which sessions to delete, such as --idle 30d")
+    idle_s = 0 if idle is None else parse_duration_s(idle)
+    config = load_config(config_file, {"arca.remote": arca})
+    configure_logs("sessions", "error")
+    click.echo(uvloop.run(manage_sessions(config, idle_s, delete=delete, undated=undated)))
+
+
+COMMANDS = (status, sessions, erase)

@@ -1,20 +1,19 @@
 """`reame erase`: removes all that Reame has kept of prompts and answers, on every box."""
 
 import asyncio
-import contextlib
 import secrets
 
-from msgspec.structs import replace
-
-from reame.config.settings import Config, home
+from reame.cli.home_arca import reaching_arca
+from reame.config.settings import ArcaConfig, Config, home
 from reame.errors import UserError
-from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.arca_link import ArcaFullError, ArcaLink, ArcaUnavailableError
+from reame.fleet.directories import directories_of
 from reame.fleet.erasure import erase_files, note_erasure
 from reame.fleet.keys import ERASED_PATTERNS, ERASURE_KEY, WORKERS
 from reame.fleet.presence import read_roster
+from reame.fleet.room import write_despite_limit
 from reame.protocol.heartbeats import Heartbeat
-from reame_arca.database import DATABASE_FILE, DirectoryHeldError
-from reame_arca.service import running_arca
+from reame_arca.database import DATABASE_FILE
 
 # Long enough for a worker to finish a step, and for a dead one's heartbeat to expire.
 _CONFIRMATION_WAIT_S = 15
@@ -23,46 +22,50 @@ _BATCH, _SCAN_TIMEOUT_S = 1000, 600
 
 
 async def erase_everywhere(config: Config) -> str:
-    local = replace(config, arca=replace(config.arca, remote=None))
+    """Returns a report that names every place that was erased."""
+    local = [each for each in directories_of("arca", config) if (each / DATABASE_FILE).exists()]
     arcas = [config] if config.arca.remote else []
-    arcas += [local] if (config.arca_directory / DATABASE_FILE).exists() else []
+    arcas += [Config(arca=ArcaConfig(directory=str(each), max_size_mb=0)) for each in local]
     if not arcas:
         raise UserError(
             f"{home()} holds no ARCA, so nothing was erased: set REAME_HOME to the home that "
             "Reame runs on, or name the fleet's ARCA with --arca"
         )
     order = secrets.token_hex(8).encode()
+    if local:  # They may be what has filled the disk, and ARCA needs some room even to delete.
+        _erase_files(config)
     workers = {w.id: w for each in arcas for w in await _erase_through(each, order)}.values()
+    _erase_files(config)
+    note_erasure(order.hex())
+    if silent := [worker.id for worker in workers if worker.erased != order.hex()]:
+        raise UserError(f"erased, but {', '.join(silent)} did not confirm it: see `reame status`")
+    places = [f"ARCA at {ArcaLink.configured(config).address}"] if config.arca.remote else []
+    directories = [*local, *directories_of("blocks", config), config.archive_directory]
+    places += [str(directory) for directory in directories if directory.exists()]
+    return (
+        "Erased the archive, the KV blocks, the stored answers, the sessions and the concierges "
+        f"on {len(workers)} running worker(s), and in:\n"
+        + "".join(f"  {place}\n" for place in places)
+        + "A stopped worker erases its own when it next starts."
+    )
+
+
+def _erase_files(config: Config) -> None:
     try:
         erase_files(config)
     except OSError as error:
         raise UserError(f"cannot erase {error.filename}: {error.strerror}") from None
-    note_erasure(order.hex())
-    if silent := [worker.id for worker in workers if worker.erased != order.hex()]:
-        raise UserError(f"erased, but {', '.join(silent)} did not confirm it: see `reame status`")
-    return (
-        f"Erased the archive, the KV blocks, the stored answers, the sessions and the concierges: "
-        f"in {home()}, in ARCA, and on {len(workers)} running worker(s). "
-        "A stopped worker erases its own when it next starts."
-    )
 
 
 async def _erase_through(config: Config, order: bytes) -> list[Heartbeat]:
     """Empties one ARCA, and returns the workers that were told through it."""
-    arca = ArcaLink.configured(config)
-    async with contextlib.AsyncExitStack() as stack:
-        if not config.arca.remote:
-            with contextlib.suppress(DirectoryHeldError):
-                await stack.enter_async_context(running_arca(config, None))
-        await stack.enter_async_context(contextlib.aclosing(arca))
-        await arca.check()
+    async with reaching_arca(config) as arca:
         try:
-            await _roll_call(arca)
-            # Before, so that no worker learns the old corpus again once it has obeyed; and after,
-            # for what was on its way to ARCA meanwhile.
+            await _live_workers(arca)
+            # Keys are deleted before the order, so that a worker which has obeyed it cannot learn
+            # the old corpus again. They are deleted again after it, for writes that were under way.
             await _delete_keys(arca)
-            async with arca.use(background=True) as client:
-                await client.set(ERASURE_KEY, order)
+            await _give_order(arca, order)
             workers = await _await_workers(arca, order.hex())
             await _delete_keys(arca)
             await _scrub(arca)
@@ -71,6 +74,15 @@ async def _erase_through(config: Config, order: bytes) -> list[Heartbeat]:
                 f"cannot erase through ARCA at {arca.address} ({error}): check it, and try again"
             ) from None
     return workers
+
+
+async def _give_order(arca: ArcaLink, order: bytes) -> None:
+    try:
+        async with arca.use(background=True) as client:
+            await client.set(ERASURE_KEY, order)
+    except ArcaFullError:
+        async with arca.use(background=True) as client:
+            await write_despite_limit(client, "SET", ERASURE_KEY, order)
 
 
 async def _scrub(arca: ArcaLink) -> None:
@@ -90,13 +102,13 @@ async def _delete_keys(arca: ArcaLink) -> None:
 
 async def _await_workers(arca: ArcaLink, order: str) -> list[Heartbeat]:
     for _ in range(int(_CONFIRMATION_WAIT_S / _POLL_S)):
-        workers = await _roll_call(arca)
+        workers = await _live_workers(arca)
         if all(worker.erased == order for worker in workers):
             break
         await asyncio.sleep(_POLL_S)
     return workers
 
 
-async def _roll_call(arca: ArcaLink) -> list[Heartbeat]:
+async def _live_workers(arca: ArcaLink) -> list[Heartbeat]:
     async with arca.use(background=True) as client:
         return await read_roster(client, WORKERS, Heartbeat)

@@ -12,15 +12,14 @@ import structlog
 import uvloop
 from msgspec.structs import replace
 
+from reame.cli.home_arca import hosting_arca
 from reame.cli.on_demand import OnDemandWorkers
 from reame.cli.supervisor import Supervisor
 from reame.config.settings import Config, LoggingConfig
 from reame.fleet.arca_link import ArcaLink
-from reame.system.lifecycle import Shutdown, background, first_of
+from reame.system.lifecycle import Shutdown, first_of
 from reame.system.logs import configure_logs
 from reame.system.network import address_of
-from reame_arca.database import DirectoryHeldError
-from reame_arca.service import running_arca
 from reame_gateway.routing.registry import Registry
 from reame_gateway.service import bind_gateway, running_gateway
 
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-_TAKEOVER_POLL_S = 0.2
+_WORKER_POLL_S = 0.2
 
 
 class OneBox:
@@ -71,7 +70,7 @@ class OneBox:
         async with contextlib.AsyncExitStack() as stack:
             arca = ArcaLink.configured(config)
             if not config.arca.remote:
-                await self._hold_arca(stack)
+                await stack.enter_async_context(hosting_arca(config))
             supervisor = Supervisor(config, arca.url, group)
             stack.push_async_callback(supervisor.stop)
             on_demand = OnDemandWorkers(config, arca.url, group, starts_text=self._model_on_demand)
@@ -119,25 +118,9 @@ class OneBox:
             loop.call_soon_threadsafe(shutdown.hurry)
             thread.join()
 
-    async def _hold_arca(self, stack: contextlib.AsyncExitStack) -> None:
-        """Runs the home's ARCA. If another process does, takes over when that one stops."""
-        held = await stack.enter_async_context(contextlib.AsyncExitStack())
-        try:
-            await held.enter_async_context(running_arca(self._config, None))
-        except DirectoryHeldError:
-            await held.enter_async_context(background(self._take_over_arca()))
-
-    async def _take_over_arca(self) -> None:
-        while True:
-            await asyncio.sleep(_TAKEOVER_POLL_S)
-            with contextlib.suppress(DirectoryHeldError):
-                async with running_arca(self._config, None):
-                    log.info("took over the home's ARCA")
-                    await asyncio.Future()
-
 
 async def _await_worker(registry: Registry) -> None:
     await registry.refresh(background=True)
     while not registry.ready:
-        await asyncio.sleep(_TAKEOVER_POLL_S)
+        await asyncio.sleep(_WORKER_POLL_S)
         await registry.refresh(background=True)

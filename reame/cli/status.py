@@ -10,6 +10,7 @@ from reame.errors import UserError
 from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
 from reame.fleet.keys import GATEWAYS, WORKERS
 from reame.fleet.presence import read_roster
+from reame.fleet.room import FULL_ADVICE, is_full
 from reame.fleet.worker_stats import fetch_stats
 from reame.protocol.heartbeats import GatewayBeat, Heartbeat
 from reame.protocol.stats import WorkerStats
@@ -27,9 +28,12 @@ async def describe_fleet(arca: ArcaLink) -> str:
             raise UserError(
                 f"no ARCA answers at {arca.address}: start Reame, or give --arca"
             ) from None
+        full = await is_full(arca)
         workers.sort(key=lambda worker: (worker.model.name, worker.started_at))
         stats = await asyncio.gather(*(fetch_stats(http, worker) for worker in workers))
     sections = [_workers(workers, stats), _gateways(gateways), *_warnings(workers)]
+    if full:
+        sections.append(f"Warning: ARCA is full, so nothing is stored. {FULL_ADVICE}")
     return "\n\n".join(sections)
 
 
@@ -61,7 +65,7 @@ def _figures(worker: Heartbeat, stats: WorkerStats) -> list[str]:
     counters, pace = stats.counters, worker.pace
     reused = counters.ram_hit_tokens + counters.disk_hit_tokens
     foreseen = counters.forced_tokens + sum(source.accepted for source in stats.drafts.values())
-    # A foreseen token saves a step; every forced or drafted one costs a row.
+    # Each forced or accepted token saves a step, and each forced or drafted one costs a row.
     rows = counters.forced_tokens + sum(source.proposed for source in stats.drafts.values())
     saved_s = (reused - rows) * pace.prompt_token_s + foreseen * pace.answer_token_s
     return [

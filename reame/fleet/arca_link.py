@@ -1,7 +1,9 @@
-"""The connection to ARCA, or to Redis or Valkey, for callers that can do without it."""
+"""The connection to ARCA, or to Redis or Valkey. Every use has a deadline, and may fail."""
 
 import asyncio
 import contextlib
+import math
+import time
 from collections.abc import AsyncIterator
 from typing import Any, cast
 from urllib.parse import quote, urlsplit
@@ -18,15 +20,21 @@ from reame.system.network import local_arca_socket
 
 log = structlog.get_logger()
 
-# A cache that takes longer than this is worse than none.
+# A request gives up on the cache after this long, and computes its answer instead.
 _REQUEST_TIMEOUT_S = 0.5
 _BACKGROUND_TIMEOUT_S = 2.0
 _MAX_CONNECTIONS = 32
+# ARCA counts as full for this long after it has refused a write.
+_FULL_FOR_S = 3.0
 _FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
 
 class ArcaUnavailableError(Exception):
     """ARCA did not do what was asked. The message says why, and holds no key or value."""
+
+
+class ArcaFullError(ArcaUnavailableError):
+    """ARCA refused a write, because it is at its limit or its disk takes no more."""
 
 
 def normal_url(text: str) -> str:
@@ -69,6 +77,7 @@ class ArcaLink:
         # redis-py raises when its pool is full; this makes callers queue instead.
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
         self.healthy = True
+        self._refused_at = -math.inf
 
     @classmethod
     def configured(cls, config: Config) -> "ArcaLink":
@@ -79,6 +88,10 @@ class ArcaLink:
     @property
     def is_local(self) -> bool:
         return self.url.startswith("unix:")
+
+    @property
+    def full(self) -> bool:
+        return time.monotonic() - self._refused_at < _FULL_FOR_S
 
     async def check(self) -> None:
         """At start-up a wrong password is an error, but ARCA being down is not."""
@@ -98,7 +111,7 @@ class ArcaLink:
         """Yields a client, with a deadline on the block.
 
         After a failure only `background` callers try again, so requests never queue up behind a
-        hung server. Their first success opens it to all.
+        hung server. Once one of them succeeds, every caller may use it again.
         """
         if not self.healthy and not background:
             raise ArcaUnavailableError("it is down")
@@ -111,6 +124,9 @@ class ArcaLink:
             reason = type(error).__name__
             if not isinstance(error, exceptions.ResponseError):
                 self._set_health(False, reason)
+            elif isinstance(error, exceptions.OutOfMemoryError) or "MISCONF" in str(error):
+                self._refused_at = time.monotonic()
+                raise ArcaFullError("it is full") from error
             raise ArcaUnavailableError(reason) from error
         self._set_health(True)
 
@@ -130,7 +146,7 @@ class ArcaLink:
             clustered = (await probe.info("cluster")).get("cluster_enabled")
         if clustered:
             cluster = redis.asyncio.RedisCluster.from_url(self.url, **self._options)
-            return cast(redis.asyncio.Redis, cluster)  # Alike in every command used here.
+            return cast(redis.asyncio.Redis, cluster)  # Its commands have the same form.
         return redis.asyncio.Redis.from_url(self.url, **self._options)
 
     def _set_health(self, healthy: bool, reason: str = "") -> None:

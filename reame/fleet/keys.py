@@ -8,6 +8,8 @@ CORPUS_FIELD, CORPUS_TENANT_FIELD = b"tokens", b"tenant"
 
 # The id of the latest `reame erase`.
 ERASURE_KEY = "reame:erasure"
+# Never exists. A conditional write to it finds out whether there is room.
+ROOM_PROBE_KEY = "reame:room"
 
 
 class Roster(NamedTuple):
@@ -18,6 +20,11 @@ class Roster(NamedTuple):
     @property
     def key(self) -> str:
         return f"reame:{self.role}s"
+
+    @property
+    def overflow_key(self) -> str:
+        """A hash of the heartbeats that a full Redis would not keep under their own keys."""
+        return f"reame:{self.role}s:overflow"
 
     def member_key(self, member_id: str) -> str:
         return f"reame:{self.role}:{member_id}"

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from reame.config.settings import Config
 from reame.fleet.arca_link import ArcaLink
+from reame.fleet.erasure import adopt_blocks_directory
 from reame.models.gguf_file import content_digest, shards
 from reame.models.gguf_header import read_header
 from reame.models.library import LocalModel, obtain
@@ -39,6 +40,7 @@ def run_worker(
     # Check the address and the password first, because fetching and loading a model is slow.
     listener, url = bind_worker(arca_url, config)
     uvloop.run(_check_password(ArcaLink(arca_url, config.arca.password)))
+    adopt_blocks_directory(config)
     worker = load_worker(reference, config)
     member = FleetMember(worker, ArcaLink(arca_url, config.arca.password), config, url, group)
     run_service(lambda shutdown: member.serve(listener, shutdown, on_ready))

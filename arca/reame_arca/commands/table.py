@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TypeVar
 
+from reame.fleet.keys import ERASURE_KEY
 from reame_arca.commands.arguments import shown
+from reame_arca.memory import PREFIXES
 from reame_arca.replies import CommandError, Reply
-from reame_arca.session import Session
+from reame_arca.session import Session, Shared
 
 Handler = TypeVar("Handler", bound=Callable[..., Reply])
 
@@ -95,12 +97,12 @@ def run(session: Session, entry: Command, words: list[bytes]) -> Reply:
     if len(words) > entry.most:
         return wrong_arity(entry.name)
     observed = entry.writes and shared.observers
-    changes = observed and shared.store.database.changes
+    changes = observed and shared.store.changes
     try:
         reply = entry.handler(session, *words[1:])
     except CommandError as error:
         return error
-    if observed and shared.store.database.changes != changes:
+    if observed and shared.store.changes != changes:
         for key in words[entry.keys]:
             shared.announce((session.db.number, key))
     return reply
@@ -119,12 +121,22 @@ def _admit(session: Session, words: list[bytes]) -> Command:
         raise CommandError("NOAUTH Authentication required.")
     if entry.writes:
         shared = session.shared
-        if shared.disk_fault:
-            raise CommandError(shared.disk_fault)
-        if shared.store.full and entry.effect is Effect.GROWS:
-            raise CommandError("OOM command not allowed when used memory > 'maxmemory'.")
+        if shared.disk_fault or shared.store.full or shared.store.memory.full:
+            _check_room(shared, entry, words[entry.keys])
     if session.queued is not None and not entry.immediate:
         session.queued_bytes += sum(map(len, words)) + _ARGUMENT_OVERHEAD_BYTES * len(words)
         if session.queued_bytes > _MAX_TRANSACTION_BYTES:
             raise CommandError(f"ERR the transaction is over {_MAX_TRANSACTION_BYTES >> 20} MB")
     return entry
+
+
+def _check_room(shared: Shared, entry: Command, keys: list[bytes]) -> None:
+    in_memory = [key.startswith(PREFIXES) for key in keys]
+    on_disk = not (keys and all(in_memory))
+    if on_disk and shared.disk_fault:
+        raise CommandError(shared.disk_fault)
+    # `reame erase` must be able to give its order, whatever has filled ARCA.
+    if entry.effect is not Effect.GROWS or (entry.name, keys) == ("set", [ERASURE_KEY.encode()]):
+        return
+    if (on_disk and shared.store.full) or (any(in_memory) and shared.store.memory.full):
+        raise CommandError("OOM command not allowed when used memory > 'maxmemory'.")

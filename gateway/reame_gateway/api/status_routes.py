@@ -47,7 +47,8 @@ class StatusRoutes:
 
     async def _health(self, _request: web.Request) -> web.Response:
         workers = sum(map(len, self._registry.ready.values()))
-        return json_response({"status": "ok", "workers": workers, "arca": self._arca.healthy})
+        health: Json = {"status": "ok", "workers": workers, "arca": self._arca.healthy}
+        return json_response(health | ({"arca_full": True} if self._arca.full else {}))
 
 
 def _describe(worker: Heartbeat) -> Json:

@@ -49,6 +49,8 @@ class Store:
         async def attempt(pipe: Pipeline) -> None:
             stored = await pipe.hget(key, "sheet")
             data = msgspec.json.encode(edit(_decode_sheet(stored) if stored else Sheet()))
+            if data == stored:  # So that `reame run --concierge` can restart while ARCA is full.
+                return
             pipe.multi()  # type: ignore[no-untyped-call]
             pipe.hset(key, mapping={"revision": hashlib.sha256(data).hexdigest(), "sheet": data})
 

@@ -152,6 +152,13 @@ class Registry:
             log.warning(_OTHER_PROTOCOL, worker=worker_id, protocol=found[worker_id])
         self._incompatible = set(found)
 
+    def _has_left(self, worker_id: str, silent_s: float) -> bool:
+        if self._known[worker_id].draining:
+            return True
+        if self._arca.full:  # It may be refusing the heartbeats, so silence proves nothing.
+            return worker_id in self.suspects()
+        return worker_id in self._failed_at or silent_s > HEARTBEAT_TTL_S
+
     def _update(self, beats: list[Heartbeat]) -> None:
         now, present = time.monotonic(), {beat.id: beat for beat in beats}
         for worker_id in present.keys() - self._known.keys():
@@ -162,8 +169,7 @@ class Registry:
             for worker_id in self._known.keys() - present.keys()
         }
         for worker_id, since in self._missing_since.items():
-            is_gone = worker_id in self._failed_at or self._known[worker_id].draining
-            if is_gone or now - since > HEARTBEAT_TTL_S:
+            if self._has_left(worker_id, now - since):
                 log.info("worker left", worker=worker_id)
                 del self._known[worker_id]
         self._known |= present

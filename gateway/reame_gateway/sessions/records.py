@@ -101,7 +101,11 @@ def read_session(session_id: str, stored: Sequence[bytes | str]) -> Session:
             seen.add(record.id)
             messages += map(_read_message, record.messages)
             updated = max(session.updated, record.at)
-            session = session._replace(setting=_read_setting(record.setting), updated=updated)
+            session = session._replace(
+                setting=_read_setting(record.setting),
+                updated=updated,
+                undated=index > 1 and not record.at,  # The first turn is as old as the header.
+            )
     return session._replace(messages=tuple(messages))
 
 

@@ -24,3 +24,5 @@ class Session(NamedTuple):
     # How many messages its snapshot has, and the index of that snapshot's record.
     saved_messages: int | None = None
     saved_record: int = 0
+    # Whether its last turn carries no time, so that it may have been used since `updated`.
+    undated: bool = False

@@ -23,6 +23,7 @@ from reame_gateway.user_data import StoreError, user_data
 _ID = re.compile(r"sess_[0-9a-f]{40}")
 # How long, and how often, a write that got no reply is sent again.
 _RESEND_FOR_S, _RESEND_INTERVAL_S = 60.0, 0.5
+_SCAN_TIMEOUT_S = 600.0
 
 
 class SessionStore:
@@ -72,9 +73,23 @@ class SessionStore:
         return await self.read(session_id)
 
     async def delete(self, session_id: str) -> None:
+        if not await self.discard(session_id):
+            raise _not_found()
+
+    async def discard(self, session_id: str) -> bool:
+        """Returns whether it existed."""
         async with user_data(self._arca) as client:
-            if not await client.delete(session_key(_checked(session_id))):
-                raise _not_found()
+            return bool(await client.delete(session_key(_checked(session_id))))
+
+    async def ids(self) -> set[str]:
+        async with user_data(self._arca, _SCAN_TIMEOUT_S) as client:
+            keys = [key async for key in client.scan_iter(session_key("*"), count=1000)]
+        names = (key.decode(errors="replace").removeprefix(session_key("")) for key in keys)
+        return set(filter(_ID.fullmatch, names))
+
+    async def is_locked(self, session_id: str) -> bool:
+        async with user_data(self._arca) as client:
+            return bool(await client.exists(session_lock_key(session_id)))
 
     async def _require(self, session_id: str) -> None:
         async with user_data(self._arca) as client:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
+from reame.errors import UserError
 from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
 from reame.fleet.erasure import last_erasure, note_erasure
 from reame.fleet.keys import ERASURE_KEY
@@ -41,8 +42,8 @@ class ErasureWatch:
         self._attempted = order
         try:
             await self._erase()
-        except OSError as error:
-            log.error("cannot erase", path=error.filename, reason=error.strerror)
+        except (OSError, UserError) as error:
+            log.error("cannot erase", reason=str(error))
             return
         note_erasure(order)
         self.obeyed = order
