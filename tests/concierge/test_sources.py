@@ -89,6 +89,20 @@ def test_a_rule_above_or_below_a_table_is_kept():
     assert (facts[0], facts[-1]) == ("All prices include VAT.", "We do not deliver.")
 
 
+def test_a_remark_at_the_foot_of_a_table_takes_no_columns_name():
+    text = "Kind,Item,Price\nHome,Rug,14.00\nHome,Duvet,19.00\nHome,Sheet,4.00\nPhone,555 0100\n"
+    assert condense_file("prices.csv", text.encode())[-1] == "Phone: 555 0100"
+
+
+def test_rows_of_one_name_keep_what_tells_them_apart():
+    text = "Room,Guests,Night,Week\nTwin,1,€60,€350\nTwin,2,€90,€500\n"
+    assert condense_file("rooms.csv", text.encode())[-1] == "Twin – Week: €500 · Guests: 2"
+
+
+def test_a_first_row_with_figures_is_no_header():
+    assert condense_file("hours.csv", b"Mon,9-17\nTue,9-13\n") == ["Mon: 9-17", "Tue: 9-13"]
+
+
 def test_a_workbook_gives_its_visible_sheets_with_numbers_as_they_are_shown():
     book = openpyxl.Workbook()
     for name, price, form in (
@@ -129,6 +143,15 @@ def test_a_pdf_gives_its_columns():
         "HIRE – Canoe – Hour: $18",
         "HIRE – Canoe – Day: $55",
         "Dogs may come aboard.",
+    ]
+
+
+def test_a_pdf_with_lists_side_by_side_is_read_one_list_after_the_other():
+    lists = {50: ["FOOD", "Soup", "Pasta", "Cake"], 330: ["DRINKS", "Tea", "Beer", "Wine"]}
+    names = [(x, 700 - 14 * y, name) for x in lists for y, name in enumerate(lists[x])]
+    prices = [(x + 180, y, f"${len(name)}") for x, y, name in names if name.istitle()]
+    assert condense_file("menu.pdf", pdf(names + prices)) == [
+        f"{title} – {name}: ${len(name)}" for title, *items in lists.values() for name in items
     ]
 
 

@@ -82,6 +82,22 @@ def test_no_word_is_invented_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
             "Pizze: Diavola 8 € · Salame",
         ],
     ),
+    name_and_price_above_a_description=(
+        "<ul><li><a href=#><div><span>Soup</span><span>$8</span></div><p>With leeks</p></a></ul>",
+        ["Soup: $8 · With leeks"],
+    ),
+    a_price_before_its_name=(
+        "<ul><li><span>8 €</span>Marinara<li><span>11 €</span>Diavola</ul>",
+        ["Marinara: 8 €", "Diavola: 11 €"],
+    ),
+    cents_in_a_box_of_their_own=(
+        "<h3>Basic</h3><div><span>€</span><span>8</span><div>50</div></div>",
+        ["Basic: €8⁵⁰"],
+    ),
+    an_accordion=(
+        "<div aria-expanded=false><a href=''>Refunds</a></div><div><p>Until the day before.</div>",
+        ["Refunds: Until the day before."],
+    ),
     days_and_hours=(
         "<h2>Zeiten</h2><p>Dienstag<br>10:00 - 13:00<br>14:00 - 18:00<br>Samstag<br>9:00 - 12:00",
         ["Zeiten – Dienstag: 10:00 - 13:00 · 14:00 - 18:00", "Zeiten – Samstag: 9:00 - 12:00"],
@@ -195,6 +211,23 @@ def test_a_value_gets_the_titles_that_lead_to_it(source, facts):
         table("<td colspan=2>Cats", "<td>Bath<td>£9", "<td colspan=2>Dogs", "<td>Bath<td>£15"),
         ["Cats – Bath: £9", "Dogs – Bath: £15"],
     ),
+    titles_in_the_corners=(
+        table("<th>Ladies<th>Price", "<td>Cut<td>£30", "<th>Gents<th>Price", "<td>Cut<td>£20")
+        + table("<th>Dogs<th>", "<td>Cut<td>£25"),
+        ["Ladies – Cut – Price: £30", "Gents – Cut – Price: £20", "Dogs – Cut: £25"],
+    ),
+    descriptions_between_rows=(
+        table("<td>Pasta<td>9 €", "<td colspan=2>With pesto", "<td>Soup<td>5 €", "<td>Leek"),
+        ["Pasta: 9 € · With pesto", "Soup: 5 € · Leek"],
+    ),
+    all_in_bold=(
+        table("<th>Twin<th>€50", "<th>Loft<th>on request", "<th>Suite<th>€90"),
+        ["Twin: €50", "Loft: on request", "Suite: €90"],
+    ),
+    columns_side_by_side=(
+        "<div><div>Tea<br>Cake</div><div>£2<br>£4</div></div>",
+        ["Tea: £2", "Cake: £4"],
+    ),
     several_items_in_a_row=(
         table("<td>Tea<br>Cake<td>£2<br>£4") + table("<td>Soup<td>£5<td>Pie<td>£7"),
         ["Tea: £2", "Cake: £4", "Soup: £5", "Pie: £7"],
@@ -270,11 +303,15 @@ def test_no_figure_or_rule_is_lost(source, facts):
 @cases(
     leaders_and_a_note=(
         "SERVICING\nE-bike .... £85\n    Allow 3 days\nTandem .... £90",
-        ["SERVICING – E-bike: £85 · (Allow 3 days)", "SERVICING – Tandem: £90"],
+        ["SERVICING – E-bike: £85 (Allow 3 days)", "SERVICING – Tandem: £90"],
     ),
     columns_with_a_gap=(
         "Tea\nItem   Small   Large\n----   -----   -----\nBlack  £2      £3\nGreen          £4",
         ["Tea – Black – Small: £2", "Tea – Black – Large: £3", "Tea – Green – Large: £4"],
+    ),
+    a_description_between_columns=(
+        "Döner      6,50 €\nmit Reis\nLahmacun   3,00 €",
+        ["Döner: 6,50 € (mit Reis)", "Lahmacun: 3,00 €"],
     ),
     bullets_and_gaps=("-  MOT   £45\n-  Tyre  £60", ["MOT: £45", "Tyre: £60"]),
     decimal_commas_are_no_csv=("Bar\nTea 4,50\nCake 6,00", ["Bar: Tea 4,50", "Bar: Cake 6,00"]),
@@ -292,7 +329,7 @@ def test_no_figure_or_rule_is_lost(source, facts):
     ),
     a_footnote=(
         "~ PRIMI ~\nGnocchi* .... 10,50\nsolo il giovedì\nCoperto: incluso\n\n* surgelati",
-        ["PRIMI – Gnocchi: 10,50 · solo il giovedì (surgelati)", "PRIMI – Coperto: incluso"],
+        ["PRIMI – Gnocchi: 10,50 (solo il giovedì) (surgelati)", "PRIMI – Coperto: incluso"],
     ),
     markdown_lists=(
         "# Hive\n## Extras\n- Parking\n  - Cars[^1]: $8 per day\n\n[^1]: For members only.",

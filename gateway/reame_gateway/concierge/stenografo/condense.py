@@ -22,7 +22,7 @@ _MAX_FACT_CHARACTERS = 4000
 _FACT = re.compile(r"[^\t]*?\S(?:: +|：)\S.*")
 _MARKUP = re.compile(r"\s*(?:[-*+>]\s|[#|<]|\*\*)")
 _HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h[1-6]|table|[uod]l|section)[\s>]", re.I)
-_MARKDOWN = re.compile(r"^#{1,6} \S|^\|? *:?-{3,}:? *\||\*\*\w|\w\]\(\S+\)|^={3,}\s*$", re.M)
+_MARKDOWN = re.compile(r"^#{1,6} \S|^\|? *:?-{3,}:? *\||\*\*\w|\w\]\(\S{1,300}\)|^={3,}\s*$", re.M)
 _STRUCK = re.compile(r"(?<!~)~~[^\s~][^~\n]*~~(?!~) ?|<(del|s)>[^<\n]*</\1> ?")
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 
@@ -56,28 +56,35 @@ def read_text(text: str, suffix: str = "", *, is_one_of_many: bool = False) -> l
     if text.startswith("%PDF") or "\0" in text or len(_BINARY.findall(text)) > len(text) / 50:
         raise UserError("the source is not text: give HTML, Markdown, plain text or CSV")
     if suffix in (".html", ".htm") or (text.lstrip().startswith("<") and _HTML.search(text)):
-        return _read_page(text, is_one_of_many)
+        return read_page(text, is_one_of_many=is_one_of_many)
     text = _STRUCK.sub("", text)
+    table = TableFile("the source", text.encode(errors="replace"), encoding="utf-8")
+    if suffix in (".csv", ".tsv"):
+        return facts_of(read_spreadsheet(table))
     if _is_sheet(lines := re.split(r"\r\n|\r|\n", text.strip("\r\n"))):
         return [line for line in lines if line.strip()]
     if suffix in (".md", ".markdown") or _MARKDOWN.search(text):
         markdown = MarkdownIt("gfm-like", {"linkify": False, "breaks": True})
-        return _read_page(markdown.render(text), is_one_of_many)
+        return read_page(markdown.render(text), is_one_of_many=is_one_of_many)
     if _HTML.search(text):
-        return _read_page(text, is_one_of_many)
-    table = TableFile("the source", text.encode(errors="replace"))
+        return read_page(text, is_one_of_many=is_one_of_many)
     blocks = read_spreadsheet(table) if is_delimited(table) else read_plain(text)
     return facts_of(blocks, is_one_of_many=is_one_of_many)
 
 
 def facts_of(blocks: list[Block], name: str = "", *, is_one_of_many: bool = False) -> list[str]:
     # Among several sources, each one's own title may be all that tells their facts apart.
-    facts = write_sheet(outline(blocks), name, keeps_page_title=is_one_of_many)
-    if _is_sheet(facts):
-        return facts
-    # Given back as text, a line without a label must pass for one sentence, and not for a title.
-    parts = ([fact] if _FACT.fullmatch(fact) else shapes.sentences(fact) for fact in facts)
-    return [each if _is_complete(each) else f"{each}." for part in parts for each in part]
+    written = write_sheet(outline(blocks), name, keeps_page_title=is_one_of_many)
+    facts = list(filter(shapes.bare, (_STRUCK.sub("", fact).strip() for fact in written)))
+    return facts if _is_sheet(facts) else [each for fact in facts for each in _completed(fact)]
+
+
+def _completed(fact: str) -> list[str]:
+    """Given back as text, a line without a label must pass for one sentence, not for a title."""
+    if _FACT.fullmatch(fact):
+        return [fact]
+    parts = shapes.sentences(fact if _is_complete(fact) else f"{fact}.")
+    return [each for part in parts for each in _completed(part)] if parts[1:] else parts
 
 
 def _is_sheet(lines: list[str]) -> bool:
@@ -96,7 +103,7 @@ def _is_complete(line: str) -> bool:
     return _FACT.fullmatch(line) is not None or line.rstrip().endswith((".", "!", "。"))
 
 
-def _read_page(html: str, is_one_of_many: bool) -> list[str]:
+def read_page(html: str, *, is_one_of_many: bool) -> list[str]:
     page = LexborHTMLParser(html)
     titles = "|".join(each.text() for each in page.css("head title"))
     data, blocks = read_schema_org(page), read_html(page)

@@ -30,7 +30,6 @@ _UNFILLED = re.compile(r"[-–—]|[^\w\s]? ?0[.,0]* ?[^\w\s]?")
 _INLINE = re.compile("-text|[abiqu]|abbr|bdi|br|em|font|img|ins|mark|small|span|strong|su[bp]|time")
 _RANKS = {f"h{n}": n for n in range(1, 7)} | dict.fromkeys(["dt", "summary", "legend"], TERM)
 _CLOSED = ("li", "dl", "article", "details", "aside", "blockquote", "figure", "form", "footer")
-_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MAX_DEPTH = 100  # Deeper elements are read as plain text, which bounds the recursion.
 _MAX_SPAN = 50
 
@@ -40,10 +39,10 @@ def read_html(page: LexborHTMLParser) -> list[Block]:
         node.remove(recursive=False)
     # A tab's name is the title of its panel.
     panels = {node.id: node for node in page.css("body [id]")}
-    for tab in page.css("[role=tab], [data-toggle=tab], [data-bs-toggle=tab], [data-tab]"):
+    for tab in page.css("[role=tab], [data-toggle=tab], [data-bs-toggle=tab], [data-tab]")[:200]:
         for key in ("aria-controls", "data-bs-target", "data-tab", "href"):
             if (panel := panels.get((tab.attributes.get(key) or "").lstrip("#"))) and panel != tab:
-                panel.attrs["data-tab-name"] = _text(tab)
+                panel.attrs["data-tab-name"] = shapes.tidy(tab.text(separator=" ")[:200])
     return _children(page.body, 0, in_control=False) if page.body else []
 
 
@@ -85,7 +84,8 @@ def _element(node: LexborNode, depth: int, in_control: bool) -> list[Block]:
     if tag == "table" and (table := _table(node)):
         return [Group([*(Line(_text(each), TERM) for each in node.css("caption")), table])]
     is_button = tag in ("button", "label")
-    if tag in _RANKS or (is_button and (_FOLDS.search(style) or shapes.is_question(_text(node)))):
+    unfolds = "aria-expanded" in node.attributes or (is_button and _FOLDS.search(style))
+    if tag in _RANKS or (unfolds and not in_control and len(node.text().strip()) < 200):
         return [Line(_text(node), _RANKS.get(tag, TERM), style)]
     is_form = tag == "form" and not node.css_first("h1, table, footer")  # Some hold a whole page.
     blocks = _children(node, depth, in_control=in_control or is_form or is_button or tag == "nav")
@@ -137,7 +137,8 @@ def _inline_text(nodes: Iterable[LexborNode], depth: int = 0) -> str:
     text, follows_element = "", False
     for node in nodes:
         if node.is_text_node or depth > _MAX_DEPTH:
-            text += re.sub(r"\s+", " ", own := node.text() or "")
+            own = re.sub(r"\s+", " ", node.text() or "")
+            text += f"\t{own}" if follows_element and own.lstrip()[:1].isupper() else own
             follows_element &= own.isspace()
         elif node.is_element_node:
             inner = _inline_text(node.iter(include_text=True), depth + 1)
@@ -154,7 +155,7 @@ def _as_shown(node: LexborNode, inner: str, before: str, follows_element: bool) 
         return f" {inner} ({unquote(target[1])})"
     # Raised cents, or a footnote's number, must not become more digits of a price.
     if inner.isdigit() and before.isdigit() and (node.tag == "sup" or len(inner) == 2):
-        return inner.translate(_RAISED)
+        return inner.translate(shapes.RAISED)
     is_same_word = (before.isalpha() and inner[:1].islower()) or before in (".", "")
     is_apart = before.isalnum() and (inner[:1].isupper() or shapes.has_price(inner))
     return f"\t{inner}" if (follows_element or is_apart) and not is_same_word else inner
@@ -162,9 +163,11 @@ def _as_shown(node: LexborNode, inner: str, before: str, follows_element: bool) 
 
 def _table(node: LexborNode) -> Table | None:
     """None for one that only lays out the page."""
+    if node.css("table")[1:]:
+        return None
     rows = [[each for each in row.iter() if each.tag in ("td", "th")] for row in node.css("tr")]
     holds_page = any(len(c.text()) > 400 and c.css_first("h1, h2, h3") for row in rows for c in row)
-    if holds_page or node.css("table")[1:] or max(map(len, rows), default=0) < 2:
+    if holds_page or max(map(len, rows), default=0) < 2:
         return None
     grid: list[dict[int, Cell]] = [{} for _ in rows]
     for number, row in enumerate(rows):

@@ -1,10 +1,13 @@
 """Finds each title, marked or only implied by the layout, and what stands under it."""
 
 import itertools
+import re
 from dataclasses import dataclass, field
 
 from reame_gateway.concierge.stenografo import shapes
 from reame_gateway.concierge.stenografo.blocks import CARD, TERM, Block, Cell, Group, Line, Table
+
+_PRICE_AND_CENTS = re.compile(r"\W ?\d+ \d\d")
 
 
 @dataclass
@@ -32,9 +35,13 @@ def _items(blocks: list[Block], *, may_be_card: bool) -> list[Item]:
         above = items[-1].rank if items and isinstance(items[-1], Line) else 0
         repeats = list(map(_look, blocks[max(0, at - 1) : at + 2])).count(_look(block)) > 1
         is_body = above and not repeats and len(block.blocks) > 2  # Of the title above it.
-        inner = _items(block.blocks, may_be_card=block.kind != "list" and not is_body)
+        named = _name_first(block.blocks) if repeats else block.blocks
+        inner = _items(named, may_be_card=block.kind != "list" and not is_body)
         ranks = [each.rank for each in inner if isinstance(each, Line)]
-        is_header = 0 < len(ranks) == len(inner) <= 3 and 0 < ranks[0] < (TERM if items else 99)
+        # A title and a subtitle. One that is no heading counts only at the top of its group.
+        is_header = (
+            0 < len(ranks) == len(inner) <= 3 and ranks[0] and (ranks[0] < TERM or not items)
+        )
         if not (is_header and block is not blocks[-1] and block.kind == "open" and not repeats):
             inner = [Section("", 0, _nested(inner))] if block.kind == "apart" else _nested(inner)
         cards = [each for each in inner if isinstance(each, Section) and each.rank]
@@ -47,6 +54,14 @@ def _items(blocks: list[Block], *, may_be_card: bool) -> list[Item]:
 
 def _look(block: Block) -> object:
     return (block.style, *map(type, block.blocks[:1])) if isinstance(block, Group) else None
+
+
+def _name_first(card: list[Block]) -> list[Block]:
+    """A price that floats to the right stands before its name in the markup, or on both sides."""
+    price, name = [*map(_text, card[:2]), "", ""][:2]
+    if shapes.is_price(price) and not price[0].isalpha() and name[:1].isupper():
+        return [card[1], card[0], *(block for block in card[2:] if _text(block) != price)]
+    return card
 
 
 def _nested(items: list[Item]) -> list[Item]:
@@ -64,11 +79,14 @@ def _nested(items: list[Item]) -> list[Item]:
 
 
 def _as_grid(blocks: list[Block]) -> list[Block]:
-    """Groups of as many lines each, with names in the first and prices below, are a table."""
+    """Groups of as many lines each are a table, if the first has names and the others prices."""
     rows = [list(map(_text, block.blocks)) for block in blocks if isinstance(block, Group)]
-    if len(rows) == len(blocks) > 2 and len(set(map(len, rows))) == 1:
-        in_header, *below = (sum(map(shapes.has_price, row)) for row in rows)
-        if not in_header and min(below) > 1:
+    is_regular = len(rows) == len(blocks) > 1 and len(set(map(len, rows))) == 1
+    if is_regular and all(all(row[1:]) for row in rows):
+        in_first, *in_others = (sum(map(shapes.is_price, row)) for row in rows)
+        if not in_first and min(in_others) == len(rows[0]) > 1:  # Then they are its columns.
+            return [Table([list(map(Cell, row)) for row in zip(*rows, strict=True)])]
+        if not in_first and min(in_others) > 1 and rows[2:]:
             return [Table([[Cell(text, row is rows[0]) for text in row] for row in rows])]
     return blocks
 
@@ -77,7 +95,7 @@ def _with_marked_titles(blocks: list[Block]) -> list[Block]:
     """Corrects the markup where it only chose a size of type, and joins the parts of a title."""
     mended: list[Block] = []
     for block in blocks:
-        if isinstance(block, Line) and block.rank and not shapes.is_question(block.text):
+        if isinstance(block, Line) and 0 < block.rank < CARD and not shapes.is_question(block.text):
             is_prose = shapes.width(block.text) > (70 if block.rank > 3 else 120)
             if shapes.is_price(block.text):
                 block = block._replace(rank=TERM if block.text[:2].isalpha() else 0)
@@ -86,6 +104,8 @@ def _with_marked_titles(blocks: list[Block]) -> list[Block]:
         match mended[-1:], block:
             case [Line(term, _, "dt")], Line(text, rank, "dt"):
                 mended[-1] = Line(f"{term}, {text}", rank, "dt")
+            case [Line(price, 0)], Line(cents, 0) if _PRICE_AND_CENTS.fullmatch(f"{price} {cents}"):
+                mended[-1] = Line(price + cents.translate(shapes.RAISED))
             case [Line(badge, 0, _, False)], Line(text, rank) if not mended[1:] and 0 < rank < TERM:
                 if shapes.is_name(badge) and shapes.width(badge) < 40 and badge not in text:
                     mended = [Line(f"{badge} – {text}", rank)]
@@ -105,10 +125,11 @@ def _with_implied_titles(blocks: list[Block], may_be_card: bool) -> list[Block]:
         blocks[0] = Line(_text(blocks[0]), CARD)
     titled: list[Block] = []
     for block in blocks:
-        last = titled[-1] if titled else None
-        above = _text(last) if isinstance(last, Line) and not last.is_control else ""
-        announces = above.endswith((":", "："))
-        if _is_listing(block) and (announces or shapes.is_name(above)):
+        last = titled[-1] if titled and isinstance(titled[-1], Line) else Line("")
+        above, is_control = _text(last), last.is_control
+        announces = above.endswith((":", "：")) and not is_control
+        names = shapes.is_name(above) and not (is_control or above[0].islower())
+        if _is_listing(block) and (announces or names):
             titled[-1] = Group([Line(above, CARD), block])
         elif announces or shapes.is_question(above):
             titled[-1:] = [Line(above, CARD + announces), block]
@@ -131,8 +152,9 @@ def _as_records(run: list[Block], is_card: bool) -> list[Block]:
     starts = [found[0] for found in names if found]
     if len(starts) < (1 if is_card and shapes.has_price(texts[values[0]]) else 2):
         return run
-    # The last takes no more lines after its value than the others have.
-    end = values[-1] + max(map(len, gaps)) if len(gaps) > 1 else len(run)
+    if len(gaps) == 1:
+        return [*run[: starts[0]], Line(texts[starts[0]], CARD), *run[starts[0] + 1 :]]
+    end = values[-1] + len(gaps[-1])  # The last has no more lines than the one before.
     bounds = itertools.pairwise([*starts, end])
     records = [Group([Line(texts[start], CARD), *run[start + 1 : stop]]) for start, stop in bounds]
     return [*run[: starts[0]], *records, *run[end:]]

@@ -9,7 +9,7 @@ from reame_gateway.concierge.stenografo.blocks import TERM, Block, Cell, Group, 
 
 _BULLET = re.compile(r"^ *[-–•·] ")
 _CELL = re.compile(r"\S+(?: \S+)*")
-_LEADER = re.compile(r"(?<![\s.…_]):?\s*+[.…_]{3,}+\s*+(?=\S)")
+_PRICED = re.compile(r"(?:  |\.\. ?|: )[^\s.]{0,5} ?\d.{0,25}$")
 _ORNAMENTED = re.compile(r"([~=*_-])[~=*_ -]*+(.{0,80}?\w)[~=*_ -]*\1")
 
 
@@ -27,21 +27,42 @@ def read_plain(text: str) -> list[Block]:
 
 
 def _stanza(lines: list[str]) -> Iterator[Block]:
-    for has_gaps, group in itertools.groupby(lines, _has_gaps):
+    for has_gaps, group in itertools.groupby(_with_remarks(lines), _has_gaps):
         run = list(group)
         rows = [list(_CELL.finditer(_BULLET.sub(lambda m: " " * m.end(), line))) for line in run]
         # Justified prose has gaps too, but no figures of their own between them.
         cells = (cell[0] for row in rows for cell in row[1:])
         if has_gaps and any(cell[0].isdigit() or shapes.is_value(cell) for cell in cells):
             columns = max(rows, key=len)
-            yield Table([_placed(row, columns) for row in rows])
+            table = [_placed(row, columns) for row in rows]
+            if table[0][0].text.isupper() and table[0][-1].text.istitle() and columns[2:]:
+                yield Line(table[0][0].text, TERM)
+            yield Table(table)
         else:
             yield from _lines(run)
 
 
+def _with_remarks(lines: list[str]) -> list[str]:
+    """A few words under a price, indented or in lower case, are about that item."""
+    joined: list[str] = []
+    for above, line in itertools.pairwise(["", *lines]):
+        is_set_in = len(line) - len(line.lstrip()) > len(above) - len(above.lstrip())
+        is_remark = (is_set_in or line.lstrip()[0].islower()) and shapes.is_name(line.strip())
+        is_priced = _PRICED.search(above.strip()) and shapes.has_price(above.strip())
+        if is_remark and is_priced and not _has_gaps(line):
+            joined[-1] = f"{above.rstrip()} ({line.strip()})"
+        else:
+            joined.append(line)
+    return joined
+
+
 def _has_gaps(line: str) -> bool:
     cells = _CELL.findall(_BULLET.sub("", line))
-    return 1 < len(cells) <= 20 and not _LEADER.search(line) and not shapes.LABELLED.match(cells[0])
+    return (
+        1 < len(cells) <= 20
+        and not shapes.LEADER.search(line)
+        and not shapes.LABELLED.match(cells[0])
+    )
 
 
 def _placed(row: list[re.Match[str]], columns: list[re.Match[str]]) -> list[Cell]:
@@ -55,12 +76,7 @@ def _placed(row: list[re.Match[str]], columns: list[re.Match[str]]) -> list[Cell
 
 
 def _lines(lines: list[str]) -> Iterator[Line]:
-    texts: list[str] = []
-    for above, line in itertools.pairwise(["", *lines]):
-        text = shapes.tidy(_LEADER.sub(": ", line, 1))
-        is_set_in = len(line) - len(line.lstrip()) > len(above) - len(above.lstrip())
-        is_remark = is_set_in and shapes.is_price(shapes.tidy(above)) and shapes.is_name(text)
-        texts.append(f"({text})" if is_remark else text)
+    texts = list(map(shapes.tidy, lines))
     for text in filter(None, (_BULLET.sub("", each) for each in shapes.unwrapped(texts))):
         title = _ORNAMENTED.fullmatch(text)
         is_title = title or (text.isupper() and shapes.is_name(text))

@@ -12,6 +12,8 @@ LABELLED = re.compile(r"(?!\d+：)((?:(?!\w{5}\. | · )[^:：。!?]){1,70}?)\s*(
 # What stands before and after a number, where its currency would be.
 _BESIDE_NUMBER = re.compile(r"(?:([^\s\d(]{1,4})\s?)?\d[\d.,'’\-–]*(?=\s?([^\s\d/)]{0,5}))")
 _ONLY_CENTS = re.compile(r"(?:^|\D\s)\d+[.,](?:\d\d|[-–])\W?$")
+LEADER = re.compile(r"(?<![\s.…_]):?\s*+(?:[.…_]{4,}+|[.…]{2,3}+(?=.{0,6}\d))\s*+(?=\S)")
+RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _END = re.compile(r"[.!?…。！？؟।][\"”»」）)* ]{0,3}$")
 # A source seldom names its language, so a sentence ends only where the rules of all these agree.
 # Each knows every script's full stop, and they differ in their abbreviations.
@@ -75,7 +77,11 @@ def is_price(text: str) -> bool:
 
 
 def is_value(text: str) -> bool:
-    return is_price(text) or (digits(text) > max(3, letters(text)) and width(text) <= 80)
+    """Whether it is a price, a time or a long number, which needs a name."""
+    is_range = letters(text) < 5 and re.match(r"\d.{0,8}[-–~〜～] ?\d", text) is not None
+    return is_price(text) or (
+        width(text) <= 80 and (is_range or digits(text) > max(3, letters(text)))
+    )
 
 
 def are_described(texts: list[str]) -> bool:
@@ -88,11 +94,17 @@ def are_described(texts: list[str]) -> bool:
 
 def is_name(text: str) -> bool:
     is_short = width(text) <= 70 and letters(text) > 0 and digits(text) < 5 and "@" not in text
-    return is_short and not (is_sentence(text) or has_price(text) or LABELLED.match(text))
+    return (
+        is_short
+        and text[-1] != ","
+        and not (is_sentence(text) or has_price(text) or LABELLED.match(text))
+    )
 
 
 def sentences(text: str) -> list[str]:
     """A very short one, such as "Members only.", stays with the one that it qualifies."""
+    if not re.search(r"[.!?…。！？؟।].", text):
+        return [text]
     ends = (itertools.accumulate(map(len, sentencex.segment(each, text))) for each in _LANGUAGES)
     cuts = [0]
     for cut, end in itertools.pairwise(sorted({len(text), *set.intersection(*map(set, ends))})):

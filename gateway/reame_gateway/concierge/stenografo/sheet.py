@@ -57,13 +57,14 @@ def _line(labels: list[str], value: str, name: str) -> str:
     parts = dict.fromkeys(filter(None, (_ORNAMENT.sub("", label) for label in labels)))
     label = re.sub(" ?: ", " – ", shapes.tidy(" – ".join(parts) or name))
     # A line that started like Markdown or HTML would not be read back as it is.
-    return re.sub(r"^(?:[-+]\s|[\s*#|<>])+", "", f"{label}: {value}" if label else value)
+    return re.sub(r"^(?:[-+]\s|[\s*#|<>:])+", "", f"{label}: {value}" if label else value)
 
 
 def _facts(items: list[Item], titles: list[Section]) -> Iterator[Fact]:
     texts = list(map(_text, items))
     together = _as_one_item([text for text in texts if text], titles[-1].title) if titles else []
     yield from (Fact(titles, [], value) for value in _packed(together))
+    corners = {row[0].text for each in items if isinstance(each, Table) for row in each.rows[:1]}
     run: list[str] = []
     for item, text in zip(items, texts, strict=True):
         if text is not None:
@@ -73,8 +74,9 @@ def _facts(items: list[Item], titles: list[Section]) -> Iterator[Fact]:
         run = []
         if isinstance(item, Section):
             yield from _facts(item.items, [*titles, item] if item.rank else [])
-        for labels, values in entries(item) if isinstance(item, Table) else ():
-            yield from (Fact(titles, labels, value) for value in _packed(map(shapes.tidy, values)))
+        elif isinstance(item, Table):
+            for labels, values in entries(item, keeps_corner=len(corners) > 1):
+                yield from (Fact(titles, labels, v) for v in _packed(map(shapes.tidy, values)))
     yield from _statements(run, titles)
 
 
@@ -85,7 +87,7 @@ def _text(item: Item) -> str | None:
         has_figure = shapes.has_figure(
             re.sub(r"©[^\d.]{0,40}\d{4}(?: ?[–-] ?\d{4})?", "", item.text)
         )
-        return item.text if has_figure or not is_aside else ""
+        return shapes.LEADER.sub(": ", item.text, 1) if has_figure or not is_aside else ""
     if isinstance(item, Table) or any(type(each) is not Line or _text(each) for each in item.items):
         return None
     # A title with nothing under it is a statement, such as "Pets welcome", unless it heads links.
@@ -95,13 +97,14 @@ def _text(item: Item) -> str | None:
 
 def _as_one_item(texts: list[str], title: str) -> list[str]:
     """The lines of one answer, or of one product with its price first, which go together."""
-    prices = list(filter(shapes.is_price, texts))
-    if any(map(shapes.LABELLED.match, prices)) or sum(text[0].isalpha() for text in prices) > 1:
+    prices = set(filter(shapes.is_price, texts))
+    named = sum(text[0].isalpha() for text in prices)
+    if len(prices) > 3 or named > 1 or any(map(shapes.LABELLED.match, prices)):
         return []
     is_product = prices and sum(map(shapes.width, texts)) < 2 * _LINE
     if not (is_product or shapes.is_question(title)):
         return []
-    ordered = sorted(texts, key=shapes.is_price, reverse=True)
+    ordered = sorted(dict.fromkeys(texts), key=shapes.is_price, reverse=True)
     return [sentence for text in ordered for sentence in shapes.sentences(text)]
 
 

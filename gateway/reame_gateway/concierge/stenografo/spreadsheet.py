@@ -10,8 +10,9 @@ from reame.text.tables import TableFile
 from reame_gateway.concierge.stenografo import shapes
 from reame_gateway.concierge.stenografo.blocks import MAX_COLUMNS, Block, Cell, Group, Line, Table
 
+_MAX_CELLS = 2_000_000
 # A word or two and a date, as a program stamps on what it exports.
-_STAMP = re.compile(r"\D{0,16}\d{1,4}([-./])\d\d?\1\d{2,4}[\d\s:.TZ]*")
+_STAMP = re.compile(r"(?:\D{0,16}\d{1,4}([-./])\d\d?\1\d{2,4}|\D{1,16}: .{0,14}20\d\d)[\d\s:.,TZ]*")
 
 
 def is_delimited(file: TableFile) -> bool:
@@ -38,7 +39,10 @@ def read_spreadsheet(file: TableFile) -> list[Block]:
 
 def _sheet(numbered_rows: Iterable[tuple[int, list[str]]]) -> list[Block]:
     rows: list[list[str]] = []
+    size = 0
     for line, cells in numbered_rows:
+        if (size := size + len(cells)) > _MAX_CELLS:
+            raise UserError(f"a sheet has over {_MAX_CELLS} cells, counting formatted empty ones")
         if len(cells := trimmed(cells)) > MAX_COLUMNS:
             raise UserError(f"row {line} has over {MAX_COLUMNS} columns")
         rows += [list(map(shapes.tidy, cells))] if cells else []
@@ -46,14 +50,10 @@ def _sheet(numbered_rows: Iterable[tuple[int, list[str]]]) -> list[Block]:
         return []
     start = header_of_sheet(enumerate(rows[:100]), (), "the table").line
     above = [shapes.tidy(" ".join(row)) for row in rows[:start]]
-    # Of what stands above the header, the first name is only the file's title.
-    notes = [
-        Line(text)
-        for text in above[shapes.is_name("".join(above[:1])) :]
-        if not _STAMP.fullmatch(text)
-    ]
-    body = [row for row in rows[start + 1 :] if row[1:] or not _STAMP.fullmatch(row[0])]
-    header = [Cell(text, is_header=True) for text in rows[start]]
-    is_header_alone = not body and not shapes.has_figure(" ".join(rows[start]))
-    table = Table([header, *([Cell(text) for text in row] for row in body)], is_spreadsheet=True)
-    return [Group(list(notes)), *([] if is_header_alone else [table])]
+    if above and shapes.is_name(above[0]):  # It is only the file's title.
+        del above[0]
+    notes = Group([Line(text) for text in above if not _STAMP.fullmatch(text)])
+    body = [list(map(Cell, r)) for r in rows[start + 1 :] if r[1:] or not _STAMP.fullmatch(r[0])]
+    is_header = not any(text.isdigit() or shapes.is_value(text) for text in rows[start])
+    table = Table([[Cell(text, is_header) for text in rows[start]], *body], is_spreadsheet=True)
+    return [notes, table] if body or not is_header else [notes]
