@@ -194,6 +194,7 @@ def wide_workbook():
     [
         ("blank.txt", lambda: b" \n", "empty"),
         ("header.csv", lambda: b"Item,Price\n", "no facts"),
+        ("titled.csv", lambda: b"Prices\nExported: 2 March 2026\nItem,Price\n", "no facts"),
         ("photo.png", lambda: b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
         ("long.txt", lambda: b"a: 1\n" * 900_000, "over 4 MB"),
         ("many.txt", lambda: b"a: 1\n" * 50_001, "over 50000 facts"),

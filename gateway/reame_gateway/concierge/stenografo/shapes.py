@@ -23,6 +23,7 @@ _CLIPPED = re.compile(r"\b\w?[b-df-hj-np-tv-xz]{3}\. $")
 
 
 def tidy(text: str) -> str:
+    text = unicodedata.normalize("NFC", text)
     return " ".join(re.sub(r"[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufeff]", "", text).split())
 
 

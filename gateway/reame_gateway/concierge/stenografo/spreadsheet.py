@@ -1,10 +1,11 @@
 """Reads CSV and the sheets of a workbook into blocks."""
 
+import itertools
 import re
 from collections.abc import Iterable
 
 from reame.errors import UserError
-from reame.text.delimited import split_rows, trimmed
+from reame.text.delimited import SEPARATORS, split_rows, trimmed
 from reame.text.headers import guess_separator, header_of_sheet
 from reame.text.tables import TableFile
 from reame_gateway.concierge.stenografo import shapes
@@ -28,7 +29,9 @@ def is_delimited(file: TableFile) -> bool:
 
 def read_spreadsheet(file: TableFile) -> list[Block]:
     if not file.is_workbook:
-        return _sheet(file.rows())
+        # Titles can outnumber the rows of a short list, so they get no say in the separator.
+        lines = itertools.dropwhile(set(SEPARATORS).isdisjoint, file.first_lines)
+        return _sheet(split_rows(file.lines(), guess_separator(list(lines))))
     with file.workbook() as book:
         sheets = {name: _sheet(book.rows(name, as_shown=True)) for name in book.sheets()}
     filled = {name: blocks for name, blocks in sheets.items() if blocks}
@@ -48,8 +51,9 @@ def _sheet(numbered_rows: Iterable[tuple[int, list[str]]]) -> list[Block]:
         rows += [list(map(shapes.tidy, cells))] if cells else []
     if not rows:
         return []
-    start = header_of_sheet(enumerate(rows[:100]), (), "the table").line
-    above = [shapes.tidy(" ".join(row)) for row in rows[:start]]
+    wide = [(at, row) for at, row in enumerate(rows[:100]) if row[1:]]
+    start = header_of_sheet(wide, (), "the table").line if wide else 0
+    above = [shapes.tidy(" ".join(row)) for row in rows[:start] if not row[0].startswith("sep=")]
     if above and shapes.is_name(above[0]):  # It is only the file's title.
         del above[0]
     notes = Group([Line(text) for text in above if not _STAMP.fullmatch(text)])
