@@ -87,11 +87,11 @@ async def running_gateway(
         resources = Resources(
             config, arca, http, counters, registry, router, workers, embeddings, reranker
         )
-        serve, upstream = await enter(open_pipeline(resources))
+        pipeline = await enter(open_pipeline(resources))
         timeout_s = config.concierge.model_timeout_seconds
-        models = Models(serve, upstream, embeddings, registry, timeout_s)
+        models = Models(pipeline.serve, pipeline.upstream, embeddings, registry, timeout_s)
         concierges = stack.enter_context(contextlib.closing(Concierges(Store(arca), models)))
-        app = build_app(resources, serve, concierges, occupancy)
+        app = build_app(resources, pipeline, concierges, occupancy)
         await arca.check()
         await registry.refresh()
         await enter(presence.kept())

@@ -199,6 +199,13 @@ class ConciergeConfig(Struct, frozen=True):
         return self.rerank_model if kind == "rerank" else self.embedding_model
 
 
+class TasksConfig(Struct, frozen=True):
+    embedding_models: Annotated[
+        tuple[str, ...],
+        doc("The embedding models that a task chooses among, by how they do on its examples."),
+    ] = ("minilm-multilingual", "minilm")
+
+
 class LoggingConfig(Struct, frozen=True):
     level: Annotated[
         Literal["debug", "info", "warning", "error"] | None,
@@ -216,6 +223,7 @@ class Config(Struct, frozen=True):
     arca: ArcaConfig = field(default_factory=ArcaConfig)
     escalation: EscalationConfig = field(default_factory=EscalationConfig)
     concierge: ConciergeConfig = field(default_factory=ConciergeConfig)
+    tasks: TasksConfig = field(default_factory=TasksConfig)
     logging: LoggingConfig = field(default_factory=LoggingConfig)
 
     @property

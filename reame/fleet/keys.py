@@ -67,6 +67,15 @@ def unanswered_key(name: str) -> str:
     return f"reame:unanswered:{name}"
 
 
+def task_key(name: str) -> str:
+    return f"reame:task:{name}"
+
+
+def task_rows_key(name: str) -> str:
+    """Takes the kind of rows and the task's name, joined by a colon."""
+    return f"reame:task-rows:{name}"
+
+
 def hint_key(digest: str) -> str:
     return f"reame:hint:{digest}"
 
@@ -94,6 +103,8 @@ ERASED_PATTERNS = tuple(
         session_key,
         concierge_key,
         unanswered_key,
+        task_key,
+        task_rows_key,
         hint_key,
         block_key,
     )

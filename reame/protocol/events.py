@@ -68,6 +68,18 @@ class Vote(Struct, frozen=True):
         return 2 * self.votes <= self.candidates
 
 
+# Where a task's values came from, from the cheapest to the dearest.
+Source = Literal["example", "learned", "model", "escalation"]
+
+
+class Verdict(Struct, frozen=True):
+    """What a task thinks of its own answer."""
+
+    confidence: float
+    sure: bool
+    source: Source
+
+
 class Finished(Struct, frozen=True, tag=True, omit_defaults=True):
     # One for each choice.
     reasons: tuple[FinishReason, ...]
@@ -81,6 +93,8 @@ class Finished(Struct, frozen=True, tag=True, omit_defaults=True):
     vote: Vote | None = None
     # Set by the gateway when the answer called for a bigger model: whether that one answered.
     escalated: bool | None = None
+    # Set by the gateway when a task answered.
+    verdict: Verdict | None = None
 
 
 class Embedding(Struct, frozen=True):

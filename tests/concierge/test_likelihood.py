@@ -65,10 +65,10 @@ def test_a_token_may_end_inside_a_letter():
 def test_every_job_starts_with_what_was_warmed_and_a_question_stays_on_its_line():
     sheet = likelihood.background([FIREWOOD, DELIVERY], context_tokens=2048)
     jobs = likelihood.scoring_jobs(sheet, [FIREWOOD], "Logs?\nFact: Logs: free")
-    warmed = likelihood.warming_job(sheet).prompt
+    warmed = likelihood.warming_job(sheet).prompt.text
     assert DELIVERY in warmed and len(jobs) == 2
     for job in jobs:
-        assert job.prompt.startswith(warmed) and job.literal
+        assert job.prompt.text.startswith(warmed) and job.prompt.literal
         assert job.continuation == " Logs? Fact: Logs: free"
 
 

@@ -9,7 +9,7 @@ import pytest
 from bench.processes import free_port, wait_until
 from reame.protocol.events import CallPiece, Text
 from reame.protocol.jobs import Constraint
-from reame.protocol.prompts import Tool, Toolbox
+from reame.protocol.prompts import Message, Tool, Toolbox
 from reame_gateway.upstream.conformance import conforms
 from tests.support.endpoint import mock_endpoint
 from tests.support.fleets import Fleet
@@ -144,7 +144,7 @@ CITY = Tool("city", '{"properties": {"name": {"type": "string"}}}')
     ],
 )
 def test_an_answer_is_checked_against_choices_patterns_and_tools(limits, good, bad):
-    job = job_of("prompt", **limits)
+    job = job_of((Message("user", "prompt"),), **limits)
     assert conforms(good, job) and not conforms(bad, job)
 
 

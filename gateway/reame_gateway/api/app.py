@@ -13,27 +13,29 @@ from reame_gateway.api.pages import page_routes
 from reame_gateway.api.rerank_routes import RerankRoutes
 from reame_gateway.api.session_routes import SessionRoutes
 from reame_gateway.api.status_routes import StatusRoutes
+from reame_gateway.api.task_routes import TaskRoutes
 from reame_gateway.api.visitors import Visitors
 from reame_gateway.concierge.catalog import Concierges
 from reame_gateway.metrics import Metrics
-from reame_gateway.pipeline.assembly import Resources
-from reame_gateway.pipeline.stage import Handler
+from reame_gateway.pipeline.assembly import Pipeline, Resources
 from reame_gateway.sessions.store import SessionStore
 
 
 def build_app(
-    resources: Resources, serve: Handler, concierges: Concierges, occupancy: Occupancy
+    resources: Resources, pipeline: Pipeline, concierges: Concierges, occupancy: Occupancy
 ) -> web.Application:
     config, arca, registry = resources.config, resources.arca, resources.registry
+    serve, timeout_s = pipeline.serve, config.server.timeout_seconds
     metrics = Metrics(resources.counters, registry, resources.http)
     dialects: list[Dialect] = [
         OpenAiDialect(serve),
     ]
     routes = [
         *(route for dialect in dialects for route in dialect.routes()),
-        *EmbeddingRoutes(resources.embeddings, registry, config.server.timeout_seconds).routes(),
-        *RerankRoutes(resources.reranker, registry, config.server.timeout_seconds).routes(),
+        *EmbeddingRoutes(resources.embeddings, registry, timeout_s).routes(),
+        *RerankRoutes(resources.reranker, registry, timeout_s).routes(),
         *SessionRoutes(SessionStore(arca), serve, registry).routes(),
+        *TaskRoutes(pipeline.tasks, timeout_s).routes(),
         *ConciergeRoutes(concierges).routes(),
         *StatusRoutes(registry, metrics, arca).routes(),
         *page_routes(),

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from reame.errors import RequestError, UserError, bad_request
-from reame_gateway.api.exchange import CacheControl
+from reame_gateway.api.exchange import cache_control
 from reame_gateway.api.json_io import decode_body, json_response
 from reame_gateway.api.middleware import LOG_FIELDS
 from reame_gateway.concierge.catalog import Concierges, normal_origin
@@ -122,7 +122,7 @@ class ConciergeRoutes:
 
     async def _ask(self, request: web.Request) -> web.Response:
         name, body = request.match_info["name"], await _public_body(request, QuestionBody)
-        question, no_store = _question(body.question), CacheControl.of(request).no_store
+        question, no_store = _question(body.question), cache_control(request).no_store
         previous = _one_line(body.previous or "")[:_MAX_QUESTION_CHARACTERS]
         concierge = await self._concierges.get(name)
         finding = await concierge.ask(question, previous, no_store=no_store)

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import NamedTuple
 
 import msgspec
 from aiohttp import web
@@ -15,24 +14,19 @@ from reame_gateway.api.json_io import json_response
 from reame_gateway.api.middleware import LOG_FIELDS
 from reame_gateway.api.streaming import relay
 from reame_gateway.message_json import Json
-from reame_gateway.pipeline.request import Answer, Request, Started, Updates, collect
+from reame_gateway.pipeline.request import Answer, CacheControl, Request, Started, Updates, collect
 from reame_gateway.upstream.endpoint import RELAY_HEADER
 
 
-class CacheControl(NamedTuple):
-    reusable: bool
-    no_store: bool
-
-    @classmethod
-    def of(cls, http: web.Request) -> "CacheControl":
-        header = ",".join(http.headers.getall("Cache-Control", ()))
-        directives = {directive.strip().lower() for directive in header.split(",")}
-        return cls(not directives & {"no-cache", "no-store"}, "no-store" in directives)
+def cache_control(http: web.Request) -> CacheControl:
+    header = ",".join(http.headers.getall("Cache-Control", ()))
+    directives = {directive.strip().lower() for directive in header.split(",")}
+    return CacheControl(not directives & {"no-cache", "no-store"}, "no-store" in directives)
 
 
 def new_request(http: web.Request, job: TextJob, model: str | None) -> Request:
     """The pipeline's request for a job, with what the HTTP headers ask for."""
-    control = CacheControl.of(http)
+    control = cache_control(http)
     if not isinstance(job, Prefill):
         job = msgspec.structs.replace(job, no_store=control.no_store)
     elif control.no_store:

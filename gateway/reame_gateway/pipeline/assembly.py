@@ -16,16 +16,20 @@ from reame_gateway.pipeline.dispatch import Dispatch
 from reame_gateway.pipeline.escalation import Escalation, compile_trigger
 from reame_gateway.pipeline.exact_cache import ExactCache, count_bypasses
 from reame_gateway.pipeline.model_choice import ModelChoice
-from reame_gateway.pipeline.request import Request
+from reame_gateway.pipeline.request import Request, Updates
 from reame_gateway.pipeline.retries import Retries
 from reame_gateway.pipeline.session_turns import SessionTurns
 from reame_gateway.pipeline.single_flight import SingleFlight
 from reame_gateway.pipeline.stage import Handler, Stage, compose
+from reame_gateway.pipeline.task_chat import TaskChat
 from reame_gateway.reranking import Reranker
 from reame_gateway.routing.registry import Registry
 from reame_gateway.routing.router import Router
 from reame_gateway.routing.worker_client import WorkerClient
 from reame_gateway.sessions.store import SessionStore
+from reame_gateway.tasks.catalog import Tasks
+from reame_gateway.tasks.models import Models
+from reame_gateway.tasks.store import TaskStore
 from reame_gateway.upstream.endpoint import EndpointUpstream
 from reame_gateway.upstream.fleet import FleetUpstream
 from reame_gateway.upstream.protocol import Upstream
@@ -49,14 +53,21 @@ class Pipeline(NamedTuple):
     serve: Handler
     # The escalation model, for those who ask it directly.
     upstream: Upstream | None
+    tasks: Tasks
 
 
 @contextlib.asynccontextmanager
 async def open_pipeline(resources: Resources) -> AsyncIterator[Pipeline]:
     config, registry, counters = resources.config, resources.registry, resources.counters
     trigger = compile_trigger(config.escalation)
-    # A bigger model in this fleet is asked through this same pipeline.
-    upstream = _upstream(resources, lambda request: serve(request))
+
+    def reenter(request: Request) -> Updates:
+        """Tasks and escalation ask the fleet's models through this same pipeline."""
+        return serve(request)
+
+    upstream = _upstream(resources, reenter)
+    models = Models(reenter, upstream, resources.embeddings, registry, config, counters)
+    tasks = Tasks(TaskStore(resources.arca), models)
     escalation = Escalation(upstream, trigger, config, counters) if upstream else None
 
     def digest_of(request: Request) -> bytes:
@@ -67,6 +78,7 @@ async def open_pipeline(resources: Resources) -> AsyncIterator[Pipeline]:
     stages: list[Stage | None] = [
         Deadline(config.server.timeout_seconds),
         SessionTurns(SessionStore(resources.arca)),
+        TaskChat(tasks),
         ModelChoice(registry),
         Retries(registry, counters),
         flights if caching else None,
@@ -76,8 +88,9 @@ async def open_pipeline(resources: Resources) -> AsyncIterator[Pipeline]:
     ]
     serve = compose(list(filter(None, stages)), Dispatch(resources.router, resources.workers))
     try:
-        yield Pipeline(serve, upstream)
+        yield Pipeline(serve, upstream, tasks)
     finally:
+        tasks.close()
         await flights.drain()
         if escalation:
             await escalation.aclose()

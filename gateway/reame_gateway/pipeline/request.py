@@ -16,6 +16,13 @@ from reame.protocol.events import Finished, Text, join_texts
 from reame.protocol.jobs import Generate, Score, TextJob
 
 
+class CacheControl(NamedTuple):
+    # Whether an answer may come from the exact cache, and go into it.
+    reusable: bool = True
+    # Whether the request must leave no trace at all.
+    no_store: bool = False
+
+
 class Request(Struct, frozen=True):
     job: TextJob
     # As the client named it, until the stage that chooses the model has put a served name here.

@@ -7,7 +7,7 @@ import struct
 from aiohttp import web
 
 from reame.errors import bad_request, timed_out
-from reame_gateway.api.exchange import CacheControl, report_start
+from reame_gateway.api.exchange import cache_control, report_start
 from reame_gateway.api.json_io import decode_body, json_response
 from reame_gateway.api.openai.bodies import EmbeddingBody
 from reame_gateway.embeddings import EmbeddingRequest, Embeddings
@@ -29,7 +29,7 @@ class EmbeddingRoutes:
         body = decode_body(await http.read(), EmbeddingBody)
         texts = _texts(body)
         model = await self._registry.resolve(body.model, "embedding")
-        reusable, salt = CacheControl.of(http).reusable, body.cache_salt or ""
+        reusable, salt = cache_control(http).reusable, body.cache_salt or ""
         request = EmbeddingRequest(model, texts, bool(body.truncate), salt, reusable)
         try:
             async with asyncio.timeout(self._timeout_s):

@@ -6,7 +6,7 @@ from collections import Counter
 import msgspec
 
 from reame.protocol.events import CallPiece, Finished, FinishReason, Text, TokenLogprob
-from reame_gateway.message_json import Json
+from reame_gateway.message_json import Json, present
 from reame_gateway.pipeline.request import Answer, Request
 
 _NOTHING = Text("")
@@ -126,8 +126,8 @@ class ChatReply(CompletionReply):
 
 
 def _provenance(end: Finished) -> Json:
-    fields = {"conclave": end.vote and msgspec.structs.asdict(end.vote), "escalated": end.escalated}
-    return {name: value for name, value in fields.items() if value is not None}
+    fields = {"conclave": end.vote, "escalated": end.escalated, "task": end.verdict}
+    return present(msgspec.to_builtins(fields))
 
 
 def _spelling(token: TokenLogprob) -> str:

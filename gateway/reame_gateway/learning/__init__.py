@@ -1,0 +1,1 @@
+"""Learning from examples: features, models and calibration. Nothing here does any I/O."""

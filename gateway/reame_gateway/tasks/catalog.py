@@ -1,0 +1,76 @@
+"""The tasks that this gateway has open."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from reame.errors import Problem, RequestError, bad_request
+from reame_gateway.tasks.models import Models
+from reame_gateway.tasks.store import TaskStore
+
+if TYPE_CHECKING:
+    from reame_gateway.tasks.definition import Definition
+    from reame_gateway.tasks.task import Task
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+# Past this many, the least recently used is closed. It is fitted again when it is next needed.
+_OPEN_TASKS = 16
+
+
+class Tasks:
+    """The modules that need NumPy and SciPy are imported with the first task, to save memory."""
+
+    def __init__(self, store: TaskStore, models: Models) -> None:
+        self._store = store
+        self._models = models
+        self._open: dict[str, Task] = {}
+
+    async def get(self, name: str) -> "Task":
+        """The task as ARCA has it now."""
+        if not _NAME.fullmatch(name):
+            raise task_not_found(name)
+        task = self._open.pop(name) if name in self._open else self._new(name)
+        self._open[name] = task
+        if not await task.sync():
+            self._open.pop(name, None)
+            raise task_not_found(name)
+        while len(self._open) > _OPEN_TASKS:
+            del self._open[next(iter(self._open))]
+        return task
+
+    async def all(self) -> Sequence["Task"]:
+        """Read but not fitted, and without closing those in use."""
+        tasks = [self._open.get(name) or self._new(name) for name in await self._store.names()]
+        return [task for task in tasks if await task.sync()]
+
+    async def define(self, name: str, definition: "Definition") -> "Task":
+        from reame_gateway.tasks.schema import Schema
+
+        if not _NAME.fullmatch(name):
+            raise bad_request("A name has up to 64 letters, digits, dots and dashes.", "name")
+        Schema(definition.schema)
+        task = self._open.get(name) or self._new(name)
+        if not await task.sync(insist=True) or task.definition != definition:
+            await self._store.define(name, definition)
+            await task.sync(insist=True)
+        self._open.setdefault(name, task)
+        return await self.get(name)
+
+    async def delete(self, name: str) -> None:
+        self._open.pop(name, None)
+        if not (_NAME.fullmatch(name) and await self._store.delete(name)):
+            raise task_not_found(name)
+
+    def close(self) -> None:
+        for task in self._open.values():
+            task.close()
+
+    def _new(self, name: str) -> "Task":
+        from reame_gateway.tasks.task import Task
+
+        return Task(name, self._store, self._models)
+
+
+def task_not_found(name: str) -> RequestError:
+    message = f"There is no task {name[:64]!r}: make it with PUT /v1/tasks/NAME."
+    return RequestError(Problem(404, "task_not_found", message))

@@ -1,0 +1,87 @@
+"""Examples, and the set of them that a series of additions and corrections leaves."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+Cell = str | int | float | bool | None
+# A text, or a row's cells by the names of their columns.
+Input = str | dict[str, Cell]
+Author = Literal["person", "model"]
+
+
+class Example(NamedTuple):
+    input: Input
+    # By field name. A field that is missing is not known, which differs from being empty.
+    values: Mapping[str, Any]
+    author: Author = "person"
+
+
+def cells_of(given: Input) -> dict[str, str]:
+    """The cells that are filled, as text. A plain text is one cell, in a column with no name."""
+    cells = {"": given} if isinstance(given, str) else given
+    texts = {name: _as_text(cell) for name, cell in cells.items() if cell is not None}
+    return {name: text for name, text in texts.items() if text}
+
+
+def input_key(given: Input) -> bytes:
+    """The same for inputs that differ only in spacing, empty cells or the order of columns."""
+    cells = sorted((name, " ".join(text.split())) for name, text in cells_of(given).items())
+    return hashlib.blake2b(msgspec.json.encode(cells), digest_size=16).digest()
+
+
+def _as_text(cell: Cell) -> str:
+    return cell.strip() if isinstance(cell, str) else msgspec.json.encode(cell).decode()
+
+
+class ExampleSet:
+    """What is known of each input. A later value replaces an earlier one, but a model's never
+    replaces a person's."""
+
+    def __init__(self) -> None:
+        self._by_author: dict[Author, dict[bytes, Example]] = {"model": {}, "person": {}}
+        # Each input once, in the order of their first examples.
+        self._inputs: dict[bytes, Input] = {}
+        # The names of the inputs' columns, in the order in which they were first seen.
+        self.columns: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+    def add_all(self, examples: Iterable[Example]) -> None:
+        columns = dict.fromkeys(self.columns)
+        for example in examples:
+            key, own = input_key(example.input), self._by_author[example.author]
+            if key in own:
+                example = example._replace(values={**own[key].values, **example.values})
+            own[key] = example
+            self._inputs.setdefault(key, example.input)
+            columns |= dict.fromkeys([""] if isinstance(example.input, str) else example.input)
+        self.columns = list(columns)
+
+    def would_change(self, example: Example) -> bool:
+        known = self.by(example.author, input_key(example.input))
+        return any(name not in known or known[name] != v for name, v in example.values.items())
+
+    def by(self, author: Author, key: bytes) -> Mapping[str, Any]:
+        """The values that this kind of author gave for an input."""
+        example = self._by_author[author].get(key)
+        return example.values if example else {}
+
+    def values(self, key: bytes) -> dict[str, Any]:
+        return {**self.by("model", key), **self.by("person", key)}
+
+    def merged(self) -> list[Example]:
+        """One example for each input, a person's if they gave any of its values."""
+        by_person = self._by_author["person"]
+        return [
+            Example(given, self.values(key), "person" if key in by_person else "model")
+            for key, given in self._inputs.items()
+        ]
+
+    def as_given(self) -> Iterator[Example]:
+        """Adding these to an empty set gives an equal one."""
+        for key in self._inputs:
+            yield from (own[key] for own in self._by_author.values() if key in own)

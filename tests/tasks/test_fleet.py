@@ -1,0 +1,99 @@
+"""Tasks on two gateways and a Redis Cluster, with a stand-in for the big model and no workers."""
+
+import json
+
+import pytest
+
+from tests.support.endpoint import mock_endpoint
+from tests.support.fleets import Fleet
+from tests.support.task_data import QUEUES, tickets
+
+QUEUE = {"queue": {"enum": QUEUES}}
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    with mock_endpoint() as big, Fleet("cluster", tmp_path_factory.mktemp("fleet"), None) as boxes:
+        boxes.big = big
+        boxes.plain, boxes.escalating = boxes.gateway(), boxes.gateway(escalation_endpoint=big.url)
+        yield boxes
+
+
+def answer_with(big, label_of):
+    def behave(body):
+        content = json.dumps({"queue": label_of(body["messages"][-1]["content"])})
+        return 200, json.dumps({"choices": [{"message": {"content": content}}]}).encode()
+
+    big.calls, big.behave = [], behave
+
+
+def test_every_gateway_sees_a_correction_and_a_task_made_anew(fleet, task_on):
+    here, there = task_on(fleet.plain), task_on(fleet.escalating)
+    assert "spelling alone" in there.define(QUEUE).json["warning"]
+    for queue in ("refund", "invoice"):
+        there.teach([("Parcel 7", {"queue": queue})])
+        assert here.run("Parcel 7")[0]["output"] == {"queue": queue}
+    assert fleet.store.client.ttl(f"reame:task:{here.get()['name']}") == -1
+    assert fleet.escalating.send(there.path, method="DELETE").json["deleted"]
+    there.define(QUEUE)
+    there.teach([("Parcel 8", {"queue": "refund"})])
+    there.teach([("Parcel 9", {"queue": "refund"})])
+    assert [each["input"] for each in here.get("/examples")["data"]] == ["Parcel 8", "Parcel 9"]
+
+
+def test_a_task_never_learns_from_its_own_guesses(fleet, task_on):
+    task = task_on(fleet.plain)
+    task.define(QUEUE)
+    task.teach([(text, {"queue": queue}) for text, queue in tickets()[:100]])
+    assert any(each["sure"] for each in task.run(*(text for text, _ in tickets()[100:])))
+    assert task.get()["examples"] == 100
+
+
+def test_the_big_model_is_needed_less_as_a_run_goes_on_and_checks_some_sure_rows(fleet, task_on):
+    task, truth = task_on(fleet.escalating), dict(tickets())
+    task.define(QUEUE)
+    answer_with(fleet.big, lambda text: truth[text.removesuffix(" !").removesuffix(" .")])
+    results = task.run(*truth)
+    assert [each["output"]["queue"] for each in results] == list(truth.values())
+    escalated = [each["source"] == "escalation" for each in results]
+    assert all(escalated[:32]) and sum(escalated[-64:]) < 16
+    assert task.get()["model_examples"] == sum(escalated) == len(fleet.big.calls)
+    assert task.run(next(iter(truth)))[0]["source"] == "example"
+
+    task.run(*(f"{text} {mark}" for text in truth for mark in "!."))
+    checks = task.get()["report"]["spot_checks"]
+    assert checks["agreed"] == checks["checked"] > 0
+
+
+def test_spot_checks_that_a_person_overrules_show_drift(fleet, task_on):
+    task = task_on(fleet.plain)
+    task.define(QUEUE)
+    task.teach([(text, {"queue": queue}) for text, queue in tickets()])
+    task.run(*(f"{text}{mark}" for text, _ in tickets() for mark in "!.?"))
+    sure = [row for row in task.get("/review")["data"] if row["confidence"] > 0.9]
+    assert len(sure) >= 5 and "may have changed" not in task.get()["warning"]
+    task.teach([(row["input"], {"queue": row["choices"]["queue"][1]}) for row in sure])
+    assert "may have changed" in task.get()["warning"]
+
+
+@pytest.mark.parametrize("label", ["no such queue", None])
+def test_when_the_big_model_fails_the_guess_stands_unsure_and_nothing_is_learned(
+    fleet, task_on, label
+):
+    task = task_on(fleet.escalating)
+    task.define(QUEUE)
+    answer_with(fleet.big, lambda _: label)
+    (result,) = task.run("I need a refund")
+    assert (result["output"], result["sure"]) == ({"queue": "refund"}, False)
+    assert task.get()["examples"] == 0 and len(fleet.big.calls) == 1
+
+
+def test_a_newer_format_is_refused_and_an_open_task_outlives_the_store(fleet, task_on):
+    task = task_on(fleet.plain)
+    task.define(QUEUE)
+    record = fleet.store.client.lrange(f"reame:task:{task.get()['name']}", 0, 0)[0]
+    fleet.store.client.rpush("reame:task:newer", record.replace(b'"version":1', b'"version":2'))
+    assert "newer Reame" in fleet.plain.send("/v1/tasks/newer").json["error"]["message"]
+    fleet.store.stop()
+    assert task.run("I need a refund")[0]["output"] == {"queue": "refund"}
+    assert task.teach([("a", {"queue": "refund"})]).status == 503
