@@ -142,9 +142,13 @@ class Ledger:
             digests = [(name, digest_of(value)) for name, value in facts.items()]
             self.database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", digests)
 
-    def clear(self) -> None:
+    def forget_results(self) -> None:
         with self.transaction():
             self.database.execute("DELETE FROM results")
+
+    def clear(self) -> None:
+        with self.transaction():
+            self.forget_results()
             self.database.execute("DELETE FROM facts")
             self.remember("answers discarded", True)
 
@@ -158,7 +162,8 @@ class Ledger:
                 )
         self.note(limit)
 
-    def plan(self, rows: Iterable[Planned]) -> None:
+    def plan(self, rows: Iterable[Planned], *, by_text: bool = True) -> None:
+        """`by_text` orders the requests so that prompts that start alike follow each other."""
         self.database.executescript(_PLAN)
         occurrences = Occurrences()
         with self.transaction():
@@ -184,10 +189,10 @@ class Ledger:
                     )
             # A request that failed gets another try, and so does one whose escalation did.
             self.database.execute(f"DELETE FROM results WHERE status != 200 OR {_UNESCALATED}")
-            # In the order of their text, so that prompts that start alike follow each other.
+            order = "body, line" if by_text else "line"
             self.database.execute(
                 "CREATE TEMP TABLE queue AS SELECT rowid AS request FROM requests "
-                "WHERE digest NOT IN (SELECT request FROM results) ORDER BY body, line"
+                f"WHERE digest NOT IN (SELECT request FROM results) ORDER BY {order}"
             )
 
     def count(self) -> Count:

@@ -26,6 +26,8 @@ class _Line(msgspec.Struct):
 
 
 class OpenAiJob:
+    sorts_requests = True
+
     def __init__(
         self, ledger: Ledger, source: TableFile, weights: Callable[[], str | None]
     ) -> None:

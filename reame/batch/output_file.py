@@ -29,8 +29,8 @@ def replacing_output(ledger: Ledger, source_digest: str, rows: int) -> Iterator[
         with replacing(output, durable=True) as partial, ledger.transaction():
             yield partial
             reason = output.exists() and _reason_to_keep(ledger, source_digest, rows)
-            if reason and not _continues(partial, output):
-                tell(f"{output} {reason}, so it is kept as {_back_up(output)}.")
+            if reason:
+                keep_copy(output, partial, reason)
             last = {"digest": file_digest(partial), "source": source_digest, "rows": rows}
             # A kill may leave either file in place, and neither must then look edited.
             ledger.remember("replaced output", output.exists() and file_digest(output))
@@ -42,6 +42,12 @@ def replacing_output(ledger: Ledger, source_digest: str, rows: int) -> Iterator[
             f"cannot write {output} ({error.strerror}): mend that and run the same "
             "command, which has the answers already"
         ) from None
+
+
+def keep_copy(old: Path, new: Path, reason: str) -> None:
+    """Copies `old` aside and says so, unless `new`, which is to replace it, holds all of it."""
+    if not _continues(new, old):
+        tell(f"{old} {reason}, so it is kept as {_back_up(old)}.")
 
 
 def has_new_edits(ledger: Ledger) -> bool:

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from reame.batch.client import Fleet, Reply
 from reame.batch.ledger import Count
-from reame.text.terminal import format_duration
+from reame.text.terminal import format_duration, printable
 
 # In a log file, each update is a line.
 _LOGGED_INTERVAL_S = 30
@@ -59,4 +59,4 @@ class Progress:
 
 def tell(message: str) -> None:
     """A line of its own, above the bar."""
-    tqdm.write("".join(c if c.isprintable() else "?" for c in message), file=sys.stderr)
+    tqdm.write(printable(message.replace("\n", " ")), file=sys.stderr)

@@ -11,7 +11,7 @@ from reame.batch.chat_calls import send_pending
 from reame.batch.client import Client
 from reame.batch.ledger import Ledger, Planned, digest_of
 from reame.batch.rows import Call, Json, Remark, Result
-from reame.batch.schemas import fields_of, with_its_root_inline
+from reame.batch.schemas import closed_fields, fields_of, with_its_root_inline
 from reame.batch.sheet import Answer, Sheet, SheetOptions, SheetRow
 from reame.batch.template import Template
 from reame.errors import UserError
@@ -34,6 +34,8 @@ class Question:
 
 
 class PromptJob:
+    sorts_requests = True
+
     def __init__(
         self,
         ledger: Ledger,
@@ -53,7 +55,7 @@ class PromptJob:
             ledger,
             table,
             options,
-            self._fields or {_WHOLE_ANSWER: self._schema},
+            list(self._fields) or [_WHOLE_ANSWER],
             self._template.fields,
             in_place=options.fill_blanks or redoes_input,
         )
@@ -94,7 +96,9 @@ class PromptJob:
 
     def write(self, path: Path, remarks: Collection[str]) -> list[str]:
         self._ledger.remember("redo", None)
-        return self._sheet.write(path, self._sheet.filled_cells, self._answer, {}, remarks)
+        whole = {"properties": {_WHOLE_ANSWER: self._schema}}
+        closed = closed_fields(self._schema if self._schema and self._fields else whole)
+        return self._sheet.write(path, self._sheet.filled_cells, self._answer, {}, remarks, closed)
 
     def _begin_redo(self, redo: str) -> None:
         """Unless this very redo was begun and stopped, in which case it goes on."""

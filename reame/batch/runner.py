@@ -17,6 +17,8 @@ from reame.errors import UserError
 class Job(Protocol):
     """One kind of batch: how its rows become requests, and its results a file."""
 
+    sorts_requests: bool
+
     def plan(self) -> Iterator[Planned]: ...
 
     def needs_server(self) -> bool:
@@ -44,7 +46,7 @@ def run_batch(
     with open_ledger(output) as ledger:
         source_digest = file_digest(source)
         job = open_job(ledger)
-        ledger.plan(itertools.islice(job.plan(), limit))
+        ledger.plan(itertools.islice(job.plan(), limit), by_text=job.sorts_requests)
         if not (rows := ledger.count().rows):
             raise UserError(f"{source} has no rows")
         summary = "nothing was left to compute"

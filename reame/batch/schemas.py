@@ -9,11 +9,9 @@ from reame.batch.rows import Json
 
 def with_its_root_inline(schema: Json) -> Json:
     """Generators put even the outermost object among the definitions."""
-    match str(schema.get("$ref")).split("/"):
-        case ["#", section, name] if isinstance(definitions := schema.get(section), dict):
-            if isinstance(root := definitions.get(name), dict):
-                return {key: value for key, value in schema.items() if key != "$ref"} | root
-    return schema
+    if (root := _referred_to(schema, schema)) is None:
+        return schema
+    return {key: value for key, value in schema.items() if key != "$ref"} | root
 
 
 def fields_of(schema: Json) -> Json:
@@ -22,3 +20,28 @@ def fields_of(schema: Json) -> Json:
     parts = msgspec.json.encode([schema.get(key) for key in ("allOf", "anyOf", "oneOf")])
     is_whole = "$ref" not in schema and not re.search(rb'"(?:properties|\$ref)":', parts)
     return properties if isinstance(properties, dict) and is_whole else {}
+
+
+def closed_fields(schema: Json) -> list[str]:
+    """Those that are a label, a boolean or a list of labels."""
+
+    def is_closed(field: object) -> bool:
+        if not isinstance(field, dict):
+            return False
+        field = _referred_to(field, schema) or field
+        return "enum" in field or field.get("type") == "boolean" or _lists_labels(field, schema)
+
+    return [name for name, field in fields_of(schema).items() if is_closed(field)]
+
+
+def _lists_labels(field: Json, root: Json) -> bool:
+    items = field.get("items")
+    return isinstance(items, dict) and "enum" in (_referred_to(items, root) or items)
+
+
+def _referred_to(schema: Json, root: Json) -> Json | None:
+    match str(schema.get("$ref")).split("/"):
+        case ["#", section, name] if isinstance(definitions := root.get(section), dict):
+            if isinstance(found := definitions.get(name), dict):
+                return found
+    return None

@@ -27,6 +27,17 @@ class SheetOptions:
     redo: Sequence[str] = ()
     keep_dialect: bool = False
 
+    def redone_fields(self, fields: Collection[str]) -> list[str]:
+        redone = []
+        for column in self.redo:
+            field = find_column(column, fields) or find_column(
+                column.removesuffix("_answer"), fields
+            )
+            if field is None:
+                raise UserError(f"--redo names {column!r}, but the answers are {', '.join(fields)}")
+            redone.append(field)
+        return redone
+
 
 class SheetRow(NamedTuple):
     record: Record
@@ -58,12 +69,12 @@ class Sheet:
         ledger: Ledger,
         table: Table,
         options: SheetOptions,
-        fields: Mapping[str, object],
+        fields: Sequence[str],
         asked: Sequence[str],
         *,
         in_place: bool,
     ) -> None:
-        """`fields` has each one's schema, and `asked` the columns that the question is made of.
+        """`asked` are the columns that the question is made of.
 
         `in_place`, a field's answers go to the input's column of that name, if it has one.
         """
@@ -73,7 +84,7 @@ class Sheet:
         self.edits.collect()
         self._ledger, self._in_place = ledger, in_place
         self._source_digest = file_digest(Path(table.file.path))
-        self.redone = [self._field_of(column) for column in options.redo]
+        self.redone = options.redone_fields(fields)
         self.edits.forget_blanks(fields if options.fill_blanks else self.redone)
 
     def filled_cells(self, record: Record) -> Json:
@@ -97,15 +108,16 @@ class Sheet:
         answer: Callable[[SheetRow, Result | None], Answer],
         marks: Mapping[str, str | None],
         remarks: Collection[str],
+        closed: Collection[str],
     ) -> list[str]:
-        """Returns lines for the summary.
+        """Returns lines for the summary, which counts the values of the `closed` fields.
 
         `marks` has the input's own column for each mark, where the input is an output itself.
         """
         self._check_source()
         self.edits.collect()  # The output may have been edited while the batch ran.
         columns = self._columns(marks, remarks)
-        tally, keys, edited = Tally(self.fields), self._row_keys(), 0
+        tally, keys, edited = Tally(self.fields, closed), self._row_keys(), 0
         has_edits = bool(self.edits)
 
         def rows() -> Iterator[OutputRow]:
@@ -180,12 +192,6 @@ class Sheet:
 
     def _row_keys(self) -> RowKeys:
         return RowKeys(self._own_columns(), self.asked)
-
-    def _field_of(self, column: str) -> str:
-        for name in (column, column.removesuffix("_answer")):
-            if (field := find_column(name, self.fields)) is not None:
-                return field
-        raise UserError(f"--redo names {column!r}, but the answers are {', '.join(self.fields)}")
 
     def _check_source(self) -> None:
         source = Path(self.table.file.path)

@@ -1,7 +1,7 @@
 """Counts the values of an output's closed fields, so that a model that gives one answer shows."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 
 from reame.batch.rows import Json
 from reame.text.cells import plain_text
@@ -13,9 +13,9 @@ _VALUES_SHOWN = 8
 
 
 class Tally:
-    def __init__(self, fields: Mapping[str, object]) -> None:
-        """Takes the schema of each field."""
-        self._closed = {field for field, schema in fields.items() if _is_closed(schema)}
+    def __init__(self, fields: Iterable[str], closed: Collection[str]) -> None:
+        """A field that is not known to be `closed` is shown if its values repeat."""
+        self._closed = closed
         self._counts: dict[str, Counter[str]] = {field: Counter() for field in fields}
         self._rows: Counter[str] = Counter()
 
@@ -38,9 +38,3 @@ class Tally:
                 if (more := len(counts) - _VALUES_SHOWN) > 0:
                     parts.append(f"and {more} more")
                 yield f"{field}: {', '.join(parts)}"
-
-
-def _is_closed(schema: object) -> bool:
-    if not isinstance(schema, dict):
-        return False
-    return "enum" in schema or schema.get("type") == "boolean" or _is_closed(schema.get("items"))

@@ -7,13 +7,14 @@ the one sheet's XML is edited, as a stream.
 
 import contextlib
 import datetime
+import io
 import re
 import shutil
 import xml.sax
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from xml.sax.saxutils import XMLGenerator
 from xml.sax.xmlreader import AttributesImpl
 
@@ -72,7 +73,8 @@ def copy_workbook(path: Path, table: Table, changes: Iterator[Changes], width: i
             entry.compress_type = zipfile.ZIP_DEFLATED
             with source.open(part) as old, copy.open(entry, "w") as new:
                 if part.filename == sheet_part:
-                    xml.sax.parse(old, _SheetEditor(new, table, changes, width))
+                    with io.TextIOWrapper(new, "utf-8", newline="") as text:
+                        xml.sax.parse(old, _SheetEditor(text, table, changes, width))
                 else:
                     shutil.copyfileobj(old, new)
 
@@ -81,7 +83,7 @@ class _SheetEditor(XMLGenerator):
     """Writes a sheet's XML out again as it is parsed, but for the cells that change."""
 
     def __init__(
-        self, out: IO[bytes], table: Table, changes: Iterator[Changes], width: int
+        self, out: io.TextIOBase, table: Table, changes: Iterator[Changes], width: int
     ) -> None:
         super().__init__(out, "utf-8", short_empty_elements=True)
         self._table, self._changes, self._width = table, changes, width

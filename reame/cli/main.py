@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from reame.cli import admin, batch, condense, models, run, services
+from reame.cli import admin, batch, condense, models, run, services, task
 from reame.errors import UserError, exit_on_sigterm
 
 
@@ -19,6 +19,7 @@ def reame() -> None:
 for _command in (
     run.run,
     batch.batch,
+    task.task,
     condense.condense,
     *models.COMMANDS,
     *services.COMMANDS,

@@ -16,6 +16,13 @@ config_option = click.option(
 )
 engine_option = click.option("--engine", metavar="auto|llama|nucleo", help="What runs the model.")
 arca_option = click.option("--arca", metavar="URL", help="ARCA or Redis: host:port or redis[s]://…")
+server_option = click.option(
+    "--server", metavar="URL", help="A running gateway. Its key is server.api_key."
+)
+sheet_option = click.option("--sheet", metavar="NAME", help="Which sheet of an .xlsx file to read.")
+encoding_option = click.option(
+    "--encoding", metavar="NAME", help="A text file's encoding. Default: detected."
+)
 host_option = click.option("--host", metavar="H", help="The address to listen on.")
 port_option = click.option("--port", metavar="N", help="The port to listen on.")
 best_of_option = click.option(

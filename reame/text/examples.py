@@ -18,6 +18,8 @@ SAMPLE_ROWS = 500
 MAX_EXAMPLES = 100_000
 # With fewer rows, any column's values may all differ by chance.
 _FEWEST_IDENTIFIERS = 5
+# Below 1, since a few rows may have been pasted twice.
+_DISTINCT_SHARE = 0.95
 # A column counts as filled in from the top if this share of its cells is, down to the last.
 _SOLID_SHARE = 0.9
 _FEWEST_SOLID_CELLS = 5
@@ -155,8 +157,12 @@ def evidence_columns(sample: Sequence[Record], but: Iterable[str]) -> list[str]:
 
 def input_of(texts: Mapping[str, str], columns: Sequence[str]) -> str | dict[str, str]:
     """Empty if all its cells are. One column gives a plain text, as a chat message is."""
-    if len(columns) == 1:
-        return texts.get(column_key(columns[0]), "")
+    cells = filled_columns(texts, columns)
+    return "".join(cells.values()) if len(columns) == 1 else cells
+
+
+def filled_columns(texts: Mapping[str, str], columns: Sequence[str]) -> dict[str, str]:
+    """`texts` are by `column_key`."""
     return {name: text for name in columns if (text := texts.get(column_key(name)))}
 
 
@@ -185,7 +191,7 @@ def _is_unfinished(field: str, rows: Sequence[Labelled]) -> bool:
 
 def _is_identifier(name: str, texts: list[str]) -> bool:
     """Whether the column only tells the rows apart, as a row number or an order's code does."""
-    if len(set(texts)) < len(texts):
+    if len(set(texts)) < _DISTINCT_SHARE * len(texts):
         return False
     if _NAMES_AN_ID.search(name):
         return True

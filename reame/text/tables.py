@@ -11,6 +11,7 @@ import io
 import itertools
 import operator
 import re
+import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
@@ -101,10 +102,16 @@ class TableFile:
 
     @contextlib.contextmanager
     def workbook(self) -> Iterator["Workbook"]:
+        yield self._workbook
+
+    @functools.cached_property
+    def _workbook(self) -> "Workbook":
+        """Opening one reads its whole table of texts, so it stays open for every pass."""
         from reame.text.workbook import Workbook
 
-        with self.open() as file:
-            yield Workbook(file, str(self))
+        file = self.open()
+        weakref.finalize(self, file.close)
+        return Workbook(file, str(self))
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, as text, with its line. A workbook gives one sheet's."""

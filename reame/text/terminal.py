@@ -14,3 +14,8 @@ def format_duration(seconds: float) -> str:
     if seconds < 7200:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h" if seconds < 3 * 86_400 else f"{seconds / 86_400:.0f} days"
+
+
+def printable(text: str) -> str:
+    """So that users' text cannot send the terminal commands."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)

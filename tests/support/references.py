@@ -15,11 +15,16 @@ MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def _commands():
-    root = click.Context(reame, info_name="reame", terminal_width=96, help_option_names=["--help"])
-    for name, command in reame.commands.items():
-        text = command.get_help(click.Context(command, root, name))
-        yield f"## reame {name}\n\n```\n{text}\n```\n"
+def _commands(group=None):
+    group = group or click.Context(
+        reame, info_name="reame", terminal_width=96, help_option_names=["--help"]
+    )
+    for name, command in group.command.commands.items():
+        context = click.Context(command, group, name)
+        if isinstance(command, click.Group):
+            yield from _commands(context)
+        else:
+            yield f"## {context.command_path}\n\n```\n{command.get_help(context)}\n```\n"
 
 
 def _settings():
