@@ -42,14 +42,20 @@ class Calibration(NamedTuple):
         return np.asarray(special.expit(self.slope * _logit(probabilities) + self.offset))
 
 
-def sure_threshold(confidences: Floats, right: Flags, precision: float) -> float:
+def sure_threshold(
+    confidences: Floats, right: Flags, precision: float, weights: Floats | None = None
+) -> float:
     """The least confidence above which held-out rows are right at least that often.
 
     It is infinite if they never are, or are too few to tell: 0.95 takes about 50 right ones.
+    A row with a weight above one stands for that many rows. The others of them are taken to be
+    right as often as its confidence says, and add nothing to the evidence.
     """
     order = np.argsort(-confidences, kind="stable")
     ranked, count = confidences[order], np.arange(1, len(order) + 1)
-    supported = lower_bound(np.cumsum(right[order]) / count, count) >= precision
+    others = np.zeros(len(order)) if weights is None else weights[order] - 1
+    share = np.cumsum(right[order] + others * ranked) / (count + np.cumsum(others))
+    supported = lower_bound(share, count) >= precision
     supported[:-1] &= ranked[:-1] > ranked[1:]  # No threshold can part equal confidences.
     return float(ranked[supported][-1]) if supported.any() else math.inf
 

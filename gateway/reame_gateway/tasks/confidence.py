@@ -1,15 +1,18 @@
 """The chance that all of a row's guessed fields are right, and the chance that counts as sure."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from reame_gateway.tasks.examples import SPOT_CHECK_INTERVAL, Example, input_key, is_spot_check
+from reame_gateway.tasks.plan import FieldPlan
 from reame_gateway.learning.arrays import Flags, Floats
 from reame_gateway.learning.calibration import Calibration, sure_threshold
 from reame_gateway.tasks.guesses import Guess, HeldOut
 
-# What the examples show does not hold for a row unlike all of them, so its confidence is cut.
+# What the examples show does not hold for a row unlike all of them, so its confidence is cut by
+# this factor. No threshold is lower.
 _UNFAMILIAR = 0.5
 
 
@@ -20,27 +23,35 @@ class HeldOutRows(NamedTuple):
 
 class Confidence:
     def __init__(
-        self, held_out: Mapping[str, HeldOut], given: Mapping[str, Flags], precision: float
+        self,
+        held_out: Mapping[str, HeldOut],
+        plans: Sequence[FieldPlan],
+        examples: Sequence[Example],
+        precision: float,
     ) -> None:
-        """`given` says, for each field, which of the examples give it."""
         self._fields = {
             name: Calibration.fit(each.probability, each.right) for name, each in held_out.items()
         }
-        count = len(next(iter(given.values())))
-        product, right = np.ones(count), np.ones(count, bool)
-        familiar, complete = np.ones(count, bool), np.any(list(given.values()), axis=0)
-        for name, each in held_out.items():
-            product[each.examples] *= self._fields[name](each.probability)
+        count = len(examples)
+        product, right, familiar = np.ones(count), np.ones(count, bool), np.ones(count, bool)
+        # Whether an example has been tested in every field that it gives.
+        complete = np.ones(count, bool)
+        for plan in plans:
+            each = held_out[plan.field.name]
+            product[each.examples] *= self._fields[plan.field.name](each.probability)
             right[each.examples] &= each.right
             familiar[each.examples] &= each.familiar
-            untested = given[name].copy()
-            untested[each.examples] = False
-            complete &= ~untested
+            complete[np.setdiff1d(np.array(plan.known, int), each.examples)] = False
         # Fields are wrong together more often than their product says.
         self._row = Calibration.fit(product[complete], right[complete])
         confidence = self._row(product) * np.where(familiar, 1, _UNFAMILIAR)
         self.rows = HeldOutRows(confidence[complete], right[complete])
-        self.threshold = max(sure_threshold(*self.rows, precision), min(_UNFAMILIAR, precision))
+        threshold = sure_threshold(*self.rows, precision)
+        # The escalation model sees the unsure rows and only a sample of the sure ones, so its
+        # examples are harder than the inputs are. Each of that sample stands for those left out.
+        sampled = (confidence >= threshold) & np.array(list(map(_is_sampled, examples)), bool)
+        weights = np.where(sampled, SPOT_CHECK_INTERVAL, 1.0)[complete]
+        self.threshold = max(sure_threshold(*self.rows, precision, weights), _UNFAMILIAR)
         # A row's test says nothing of a field that its example does not give, so each field must
         # also have a record that supports the precision by itself.
         self._proven = {
@@ -59,7 +70,12 @@ class Confidence:
 
     def is_sure(self, guesses: Mapping[str, Guess], confidence: float) -> bool:
         # An example's own confidence is the threshold, and rounding must not put its twin below.
-        return confidence >= self.threshold - 1e-9 and self.proves(guesses)
+        is_familiar = all(guess.is_familiar for guess in guesses.values())
+        return confidence >= self.threshold - 1e-9 and is_familiar and self.proves(guesses)
 
     def proves(self, fields: Iterable[str]) -> bool:
         return self._proven.issuperset(fields)
+
+
+def _is_sampled(example: Example) -> bool:
+    return example.author == "model" and is_spot_check(input_key(example.input))

@@ -11,6 +11,9 @@ Cell = str | int | float | bool | None
 Input = str | dict[str, Cell]
 Author = Literal["person", "model"]
 
+# One sure row in this many is checked, so that a change in the inputs shows.
+SPOT_CHECK_INTERVAL = 50
+
 
 class Example(NamedTuple):
     input: Input
@@ -30,6 +33,11 @@ def input_key(given: Input) -> bytes:
     """The same for inputs that differ only in spacing, empty cells or the order of columns."""
     cells = sorted((name, " ".join(text.split())) for name, text in cells_of(given).items())
     return hashlib.blake2b(msgspec.json.encode(cells), digest_size=16).digest()
+
+
+def is_spot_check(key: bytes) -> bool:
+    """By its input's key, so that every gateway picks the same rows."""
+    return int.from_bytes(key) % SPOT_CHECK_INTERVAL == 0
 
 
 def _as_text(cell: Cell) -> str:

@@ -71,7 +71,6 @@ async def fit(
             held_out |= open_fields.held_out({})
             warnings.append(f"The open fields could not be tested, so none is sure. {error}")
     methods = {each.method for each in held_out.values()}
-    given = {plan.field.name: np.isin(np.arange(len(examples)), plan.known) for plan in plans}
     return Predictor(
         definition,
         schema,
@@ -81,7 +80,7 @@ async def fit(
         copied if "span" in methods else None,
         open_fields,
         held_out,
-        await asyncio.to_thread(Confidence, held_out, given, definition.precision),
+        await asyncio.to_thread(Confidence, held_out, plans, examples, definition.precision),
         await asyncio.to_thread(Shots, [it for it in examples if len(it.values) == len(plans)]),
         vectors,
         row_models,

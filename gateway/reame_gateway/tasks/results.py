@@ -10,7 +10,7 @@ from reame.protocol.events import Source, Verdict
 from reame_gateway.message_json import Json
 from reame_gateway.pipeline.request import CacheControl
 from reame_gateway.tasks import escalation, prompts
-from reame_gateway.tasks.examples import Example, Input, input_key
+from reame_gateway.tasks.examples import Example, Input, input_key, is_spot_check
 from reame_gateway.tasks.field import value_key
 from reame_gateway.tasks.guesses import Guess
 from reame_gateway.tasks.intake import input_fault
@@ -19,8 +19,6 @@ from reame_gateway.tasks.predictor import Predictor
 from reame_gateway.tasks.store import AnsweredRow
 from reame_gateway.tasks.task import Task
 
-# One sure row in this many is checked, so that a change in the inputs shows.
-_SPOT_CHECK_INTERVAL = 50
 # Enough to fill a few workers' batches, and far from filling one worker's queue.
 _MODEL_CALLS_AT_ONCE = 16
 # With an escalation model, a long run stops to learn each time that it has gone through this many
@@ -112,10 +110,10 @@ class _Run:
                 raise
             return error.problem
         verdict = self._verdict(row)
-        is_spot_check = verdict.sure and int.from_bytes(row.key) % _SPOT_CHECK_INTERVAL == 0
-        if row.guesses and is_spot_check:
+        is_checked = verdict.sure and is_spot_check(row.key)
+        if row.guesses and is_checked:
             self._spot_checks.append(_answered(row, verdict))
-        if row.guesses and (is_spot_check or not verdict.sure):
+        if row.guesses and (is_checked or not verdict.sure):
             await self._escalate(row)
         return Result(self._output(row), verdict if row.guesses else self._verdict(row))
 
