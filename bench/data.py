@@ -4,6 +4,8 @@ import csv
 import json
 import random
 import re
+import zlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +14,26 @@ from bench import made_up
 SOURCES = """\
 e2e.csv        github.com/tuetschek/e2e-dataset (devset.csv)
 banking77.csv  github.com/PolyAI-LDN/task-specific-datasets (banking_data/train.csv)
+snips-restaurant.jsonl  github.com/sonos/nlu-benchmark (BookRestaurant), as {"text", "slots"} lines
 xquad.en.json  github.com/google-deepmind/xquad
 gsm8k.jsonl    github.com/openai/grade-school-math (train.jsonl)"""
 
 _LITERAL_FACTS = ("name", "eatType", "food", "area", "near")
 # About 900 tokens.
 _ARTICLE_CHARACTERS = 3900
+
+# A text, and its fields.
+Labelled = tuple[str, dict[str, str]]
+
+
+def split(
+    rows: Sequence[Labelled], key: Callable[[Labelled], str] = lambda row: row[0]
+) -> tuple[list[Labelled], list[Labelled]]:
+    """The rows for examples and tuning, and the third that is only ever scored."""
+    sides: tuple[list[Labelled], list[Labelled]] = [], []
+    for row in rows:
+        sides[zlib.crc32(key(row).encode()) % 3 == 0].append(row)
+    return sides
 
 
 class Article(NamedTuple):
@@ -33,8 +49,8 @@ class Data:
         # In place of the long workloads' own count.
         self.rows = rows
 
-    def restaurants(self) -> list[tuple[str, dict[str, str]]]:
-        """Descriptions, each with its facts."""
+    def restaurants(self, *, every_text: bool = False) -> list[Labelled]:
+        """Descriptions, each with its facts: one for each record, or all that the set has."""
         if not self._folder:
             return made_up.restaurants(self._random())
         rows = {}
@@ -42,7 +58,7 @@ class Data:
             facts = dict(re.findall(r"(\w[\w ]*)\[(.*?)\]", row["mr"]))
             # Many of the set's texts leave out facts that their labels have.
             if all(facts.get(key, "").lower() in row["ref"].lower() for key in _LITERAL_FACTS):
-                rows[row["mr"]] = (row["ref"], facts)
+                rows[row["ref" if every_text else "mr"]] = (row["ref"], facts)
         found = list(rows.values())
         return self._random().sample(found, len(found))
 
@@ -51,6 +67,14 @@ class Data:
         if not self._folder:
             return made_up.tickets(self._random())
         found = list({row["text"]: row["category"] for row in self._csv("banking77.csv")}.items())
+        return self._random().sample(found, len(found))
+
+    def bookings(self) -> list[Labelled]:
+        """Requests, each with the slots that it fills."""
+        if not self._folder:
+            return made_up.restaurants(self._random())
+        rows = map(json.loads, self._text("snips-restaurant.jsonl").splitlines())
+        found = list({row["text"]: row["slots"] for row in rows}.items())
         return self._random().sample(found, len(found))
 
     def articles(self) -> list[Article]:

@@ -4,15 +4,15 @@ import contextlib
 import difflib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from bench.client import Json, chat
-from bench.data import Article, Data
+from bench.data import Article, Data, Labelled
 
 _ROWS = 24
-_FIELDS = [
+FIELDS = [
     "name",
     "eatType",
     "food",
@@ -34,18 +34,33 @@ class Task(NamedTuple):
     score: Callable[[str], float]
 
 
-def _schema(properties: Json) -> Json:
+def schema_format(properties: Json) -> Json:
     schema = {"type": "object", "properties": properties, "required": list(properties)}
     named = {"name": "row", "schema": {**schema, "additionalProperties": False}}
     return {"type": "json_schema", "json_schema": named}
 
 
+def json_in(text: str) -> Json:
+    """The object in an answer, or an empty one."""
+    with contextlib.suppress(ValueError):
+        return dict(json.loads(text[text.find("{") : text.rfind("}") + 1]))
+    return {}
+
+
 def _fields_right(expected: dict[str, str], text: str) -> float:
-    with contextlib.suppress(ValueError, AttributeError):
-        found = json.loads(text[text.find("{") : text.rfind("}") + 1])
-        right = [str(found.get(key)).lower() == value.lower() for key, value in expected.items()]
-        return sum(right) / len(right)
-    return 0
+    found = json_in(text)
+    right = [str(found.get(key)).lower() == value.lower() for key, value in expected.items()]
+    return sum(right) / len(right)
+
+
+def fields_prompt(names: Sequence[str], examples: Sequence[Labelled]) -> str:
+    shown = "\n\n".join(
+        f"Text: {text}\nJSON: {json.dumps(facts, ensure_ascii=False)}" for text, facts in examples
+    )
+    return (
+        f"Reply with one JSON object with the keys {', '.join(names)}. "
+        f'Use "" for a fact that the text does not give.\n\n{shown}'
+    )
 
 
 def _mentions(expected: str, text: str) -> float:
@@ -53,18 +68,15 @@ def _mentions(expected: str, text: str) -> float:
 
 
 def extract(data: Data, *, schema: bool = True, rows: int = _ROWS) -> list[Task]:
-    labelled = [
-        (text, {f: facts.get(f, "") for f in _FIELDS}) for text, facts in data.restaurants()
-    ]
-    examples = "\n\n".join(
-        f"Text: {text}\nJSON: {json.dumps(facts, ensure_ascii=False)}"
-        for text, facts in labelled[:4]
-    )
+    labelled = [(text, {f: facts.get(f, "") for f in FIELDS}) for text, facts in data.restaurants()]
     system = (
-        "Extract the facts about the venue from the text. Reply with one JSON object with the keys "
-        f'{", ".join(_FIELDS)}. Use "" for a fact that the text does not give.\n\n{examples}'
+        f"Extract the facts about the venue from the text. {fields_prompt(FIELDS, labelled[:4])}"
     )
-    form = {"response_format": _schema({f: {"type": "string"} for f in _FIELDS})} if schema else {}
+    form = (
+        {"response_format": schema_format({f: {"type": "string"} for f in FIELDS})}
+        if schema
+        else {}
+    )
     return [
         Task(chat(f"Text: {text}", system, max_tokens=160, **form), partial(_fields_right, facts))
         for text, facts in labelled[4 : 4 + rows]
@@ -78,7 +90,7 @@ def triage(data: Data) -> list[Task]:
         'Route the bank customer\'s message to one queue. Reply as {"queue": "..."}.\n'
         f"Queues: {', '.join(queues)}"
     )
-    form = _schema({"queue": {"type": "string", "enum": queues}})
+    form = schema_format({"queue": {"type": "string", "enum": queues}})
     return [
         Task(
             chat(text, system, max_tokens=48, response_format=form),

@@ -1,52 +1,70 @@
-"""Draws time against request number, from a file that `--record` wrote, as an SVG."""
+"""Draws line charts as an SVG. As a command, it plots the times that `--record` wrote."""
 
 import json
 import math
 import statistics
-from typing import TextIO
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TextIO
 
 import click
 
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 760, 330, 46, 610, 44, 286
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 440, 300, 56, 370, 44, 256
 _COLOURS = ("#0b7a53", "#b4451f", "#6a5acd", "#555555")
+_TICKS = 5
+
+
+class Panel(NamedTuple):
+    title: str
+    x_name: str
+    y_unit: str
+    xs: Sequence[float]
+    lines: Mapping[str, Sequence[float]]
+
+
+def draw(*panels: Panel) -> str:
+    """Side by side."""
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH * len(panels)} {_HEIGHT}" '
+        'font-family="sans-serif" font-size="13">',
+        '<rect width="100%" height="100%" fill="white"/>',
+    ]
+    for number, panel in enumerate(panels):
+        parts += [f'<g transform="translate({_WIDTH * number})">', *_shapes(panel), "</g>"]
+    return "\n".join([*parts, "</svg>"])
+
+
+def _shapes(panel: Panel) -> Iterator[str]:
+    x_step, y_step = _step(max(panel.xs)), _step(max(map(max, panel.lines.values())))
+
+    def x(value: float) -> float:
+        return _LEFT + (_RIGHT - _LEFT) * value / (_TICKS * x_step)
+
+    def y(value: float) -> float:
+        return _BOTTOM - (_BOTTOM - _TOP) * value / (_TICKS * y_step)
+
+    yield _text(_LEFT, 22, panel.title, "start")
+    yield _text((_LEFT + _RIGHT) / 2, _HEIGHT - 8, panel.x_name)
+    for tick in range(_TICKS + 1):
+        yield f'<path d="M{_LEFT} {y(tick * y_step):.0f}H{_RIGHT}" stroke="#ddd"/>'
+        yield _text(_LEFT - 6, y(tick * y_step) + 4, f"{tick * y_step:g} {panel.y_unit}", "end")
+        yield _text(x(tick * x_step), _BOTTOM + 18, f"{tick * x_step:,g}")
+    label_y = 0.0
+    coloured = zip(panel.lines.items(), _COLOURS, strict=False)
+    for (name, values), colour in sorted(coloured, key=lambda each: -each[0][1][-1]):
+        points = " ".join(f"{x(a):.0f},{y(b):.0f}" for a, b in zip(panel.xs, values, strict=False))
+        yield f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>'
+        label_y = max(label_y + 15, y(values[-1]) + 4)
+        yield _text(_RIGHT + 6, label_y, name, "start", colour)
+
+
+def _step(highest: float) -> float:
+    """The least round distance between ticks with which the axis reaches `highest`."""
+    power = 10.0 ** math.floor(math.log10(max(highest, 1e-9) / _TICKS))
+    return next(power * each for each in (1, 2, 3, 5, 10) if power * each * _TICKS >= highest)
 
 
 def _text(x: float, y: float, words: object, anchor: str = "middle", colour: str = "#333") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" fill="{colour}">{words}</text>'
-
-
-def draw(title: str, series: dict[str, list[float]]) -> str:
-    count = max(map(len, series.values()))
-    tick_s = max(1, math.ceil(max(map(max, series.values())) / 5))
-
-    def x(number: int) -> float:
-        return _LEFT + (_RIGHT - _LEFT) * (number - 1) / max(1, count - 1)
-
-    def y(seconds: float) -> float:
-        return _BOTTOM - (_BOTTOM - _TOP) * seconds / (5 * tick_s)
-
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}" '
-        'font-family="sans-serif" font-size="13">',
-        '<rect width="100%" height="100%" fill="white"/>',
-        _text(_LEFT, 22, title, "start"),
-        _text((_LEFT + _RIGHT) / 2, _HEIGHT - 8, "request number"),
-        *(_text(x(n), _BOTTOM + 18, n) for n in (1, *range(4, count + 1, 4))),
-    ]
-    for seconds in range(0, 6 * tick_s, tick_s):
-        parts.append(f'<path d="M{_LEFT} {y(seconds):.0f}H{_RIGHT}" stroke="#ddd"/>')
-        parts.append(_text(_LEFT - 6, y(seconds) + 4, f"{seconds} s", "end"))
-    label_y = 0.0
-    for (arm, times), colour in sorted(
-        zip(series.items(), _COLOURS, strict=False), key=lambda each: -each[0][1][-1]
-    ):
-        points = " ".join(f"{x(n):.0f},{y(seconds):.0f}" for n, seconds in enumerate(times, 1))
-        parts.append(
-            f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>'
-        )
-        label_y = max(label_y + 15, y(times[-1]) + 4)
-        parts.append(_text(_RIGHT + 8, label_y, arm, "start", colour))
-    return "\n".join([*parts, "</svg>"])
 
 
 @click.command()
@@ -63,7 +81,9 @@ def main(record: TextIO, workload: str) -> None:
     medians = {
         arm: list(map(statistics.median, zip(*runs, strict=True))) for arm, runs in rounds.items()
     }
-    click.echo(draw(f"{workload}: seconds for each request, from empty caches", medians))
+    numbers = range(1, max(map(len, medians.values())) + 1)
+    title = f"{workload}: each request, from empty caches"
+    click.echo(draw(Panel(title, "request number", "s", numbers, medians)))
 
 
 if __name__ == "__main__":

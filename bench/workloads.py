@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from bench import jobs
+from bench import jobs, learned
 from bench.arms import Server
 from bench.client import Answer, Client, Json
 from bench.data import Data
@@ -212,6 +212,10 @@ WORKLOADS = {
         lambda server, data: _scored(server, jobs.extract(data, schema=False)), _PREFIX
     ),
     "triage": Workload(lambda server, data: _scored(server, jobs.triage(data)), _GRAMMAR),
+    "task-triage-0": Workload(learned.workload(lambda data: learned.triage(data, 0))),
+    "task-triage": Workload(learned.workload(lambda data: learned.triage(data, 2000))),
+    "task-extract": Workload(learned.workload(learned.extract)),
+    "task-slots": Workload(learned.workload(learned.slots)),
     "docqa": Workload(_documents, (*_PREFIX, "disk")),
     "warm": Workload(_warm, _PREFIX, reame_only=True),
     "prose": Workload(_prose, _DRAFTS),

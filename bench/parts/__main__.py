@@ -21,6 +21,7 @@ from bench.parts import (
     quality,
     scale,
     semantic,
+    tasks,
 )
 from bench.parts.setting import Setting
 
@@ -44,6 +45,10 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
     "condensing": (condensing.sheets, ""),
     "concierge-fit": (fitting.selector, "minilm-multilingual"),
     "concierge-fit-model": (fitting.model, "smollm2-1.7b"),
+    "task-batch": (tasks.batch, ""),
+    "task-stream": (tasks.stream, ""),
+    "task-curve": (tasks.curve, ""),
+    "task-scale": (tasks.many_examples, ""),
     "semantic": (semantic.hits, "minilm-multilingual"),
 }
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reame_gateway.tasks.examples import SPOT_CHECK_INTERVAL, Example, input_key, is_spot_check
-from reame_gateway.tasks.plan import FieldPlan
 from reame_gateway.learning.arrays import Flags, Floats
 from reame_gateway.learning.calibration import Calibration, sure_threshold
+from reame_gateway.tasks.examples import SPOT_CHECK_INTERVAL, Example, input_key, is_spot_check
 from reame_gateway.tasks.guesses import Guess, HeldOut
+from reame_gateway.tasks.plan import FieldPlan
 
 # What the examples show does not hold for a row unlike all of them, so its confidence is cut by
 # this factor. No threshold is lower.
