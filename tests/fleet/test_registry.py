@@ -3,6 +3,7 @@
 import math
 from unittest import mock
 
+import msgspec
 import pytest
 
 from reame.config.settings import Config
@@ -35,3 +36,12 @@ async def test_a_worker_started_on_demand_is_found_however_recent_the_last_poll(
     with pytest.raises(RequestError, match="no embedding model 'other'"):
         await registry.resolve("other", "embedding")
     assert read_roster.await_count == reads
+
+
+async def test_a_worker_of_another_protocol_is_not_used_and_clients_are_told_why(monkeypatch):
+    newer = msgspec.structs.replace(beat("chat", "text"), protocol=2)
+    monkeypatch.setattr(
+        "reame_gateway.routing.registry.read_roster", mock.AsyncMock(return_value=[newer])
+    )
+    with pytest.raises(RequestError, match="same release of Reame"):
+        await Registry(mock.MagicMock(), "us", Config()).resolve(None)

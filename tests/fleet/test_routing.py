@@ -10,7 +10,11 @@ import pytest
 from aiohttp import test_utils, web
 
 from reame.fleet.arca_link import ArcaLink
+from reame.protocol.events import Embedded, Embedding
 from reame.protocol.heartbeats import Heartbeat, ModelCard, Pace
+from reame.protocol.stats import GatewayCounters
+from reame_gateway.embeddings import EmbeddingRequest, Embeddings
+from reame_gateway.routing.encoder_jobs import EncoderJobs
 from reame_gateway.routing.hints import Hints
 from reame_gateway.routing.router import Router
 from reame_workers.fleet.peers import Peers
@@ -87,3 +91,20 @@ async def test_a_holder_is_found_among_a_hundred_workers(route):
     route.workers = [worker(f"w{n}") for n in range(100)]
     assert len({await route(f"{DOCUMENT} question {n}") for n in range(50)}) == 1
     assert len({await route(f"job {n}") for n in range(100)}) == 100
+
+
+async def test_each_embedding_worker_takes_its_turn_whatever_else_is_routed():
+    workers, served = [worker("a"), worker("b")], []
+    registry = SimpleNamespace(workers_of=lambda _: workers, suspects=set, among=lambda *_: [])
+    router = Router(registry, None, "us", round_robin=False)
+
+    async def run(chosen, _job):
+        served.append(chosen.id)
+        yield Embedded((Embedding(b"", 1),))
+
+    jobs = EncoderJobs(registry, router, SimpleNamespace(run=run), GatewayCounters())
+    embeddings = Embeddings(registry, jobs, None, GatewayCounters(), None)
+    for _ in range(4):
+        await embeddings.embed(EmbeddingRequest("m", ["text"]))
+        router.next_in_turn("another model", set())
+    assert served == ["a", "b", "a", "b"]

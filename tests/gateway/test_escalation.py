@@ -5,6 +5,7 @@ import time
 import urllib.request
 
 import pytest
+from openai.types.chat.completion_create_params import CompletionCreateParamsBase
 
 from bench.processes import free_port, wait_until
 from reame.protocol.events import CallPiece, Text
@@ -112,6 +113,25 @@ def test_only_an_answer_that_keeps_to_the_schema_replaces_the_first(api, deep, s
         is_taken,
     )
     assert deep.calls[0][2]["response_format"]["json_schema"] == {"name": "answer", **named}
+
+
+@pytest.mark.parametrize(
+    ("form", "rule"),
+    [
+        ({"type": "choice", "choices": ["not known", "Rome"]}, {"enum": ["not known", "Rome"]}),
+        ({"type": "regex", "regex": "not known|R[a-z]+"}, {"pattern": "^(?:not known|R[a-z]+)$"}),
+    ],
+)
+def test_a_foreign_endpoint_gets_only_what_openais_api_has(api, deep, form, rule):
+    deep.says('{"answer": "Rome"}')
+    extras = {"top_k": 5, "min_p": 0.1, "repetition_penalty": 1.1, "temperature": 0.5, "top_p": 0.9}
+    bias = {str(5 + ord("n")): 100}
+    reply = api.chat("extras", max_tokens=30, response_format=form, logit_bias=bias, **extras)
+    assert (reply.text, reply.json["escalated"]) == ("Rome", True)
+    ((_, _, body),) = deep.calls
+    assert body.keys() <= CompletionCreateParamsBase.__annotations__.keys() and body["top_p"] == 0.9
+    schema = body["response_format"]["json_schema"]["schema"]
+    assert schema["properties"] == {"answer": {"type": "string", **rule}}
 
 
 CITY = Tool("city", '{"properties": {"name": {"type": "string"}}}')

@@ -1,11 +1,19 @@
 """Conversations that the server keeps."""
 
+import contextlib
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
 from bench.processes import wait_until
+from reame.fleet.arca_link import ArcaUnavailableError
+from reame.protocol.prompts import Message
+from reame_gateway.sessions import records
+from reame_gateway.sessions.session import Setting
+from reame_gateway.sessions.store import SessionStore
 from tests.support.fleets import Fleet
 from tests.support.servers import DOCUMENT, endless, reame, serving
 
@@ -110,3 +118,42 @@ def test_a_session_keeps_its_salt(api):
     session = create(api, {"cache_salt": "a"})
     assert api.chat("Hi", session_id=session, cache_salt="b").status == 400
     assert api.chat("Hi", session_id=session, cache_salt="a").status == 200
+
+
+def test_turns_that_arrive_together_each_see_the_ones_before(api):
+    session = create(api)
+    with ThreadPoolExecutor(3) as threads:
+        replies = list(threads.map(lambda _: api.chat("Hi", session_id=session).json, range(3)))
+    assert len({reply["usage"]["prompt_tokens"] for reply in replies}) == 3
+
+
+def test_a_turn_that_fails_because_arca_hangs_is_not_stored_when_arca_wakes(tiny, tmp_path):
+    with Fleet("arca", tmp_path, tiny) as fleet:
+        api, (worker,) = fleet.gateway(), fleet.workers("one", model_context_length=512).values()
+        wait_until(api.ready, "the worker")
+        session = create(api)
+        body = endless(session_id=session, stream=True, max_tokens=400)
+        with api.opened("/v1/chat/completions", body) as connection:
+            response = connection.getresponse()
+            worker.child.send_signal(signal.SIGSTOP)
+            with fleet.store.hung():
+                worker.child.send_signal(signal.SIGCONT)
+                streamed = response.read()
+        assert b"arca_unavailable" in streamed and b"[DONE]" not in streamed
+        assert api.chat("Again", session_id=session).status == 200
+        assert contents(api, session)[::2] == ["Again"]
+
+
+async def test_a_write_that_gets_no_reply_is_repeated_and_counts_once():
+    stored = [records.header_record(0)]
+
+    async def rpushx(_key, record):
+        stored.append(record)
+        if len(stored) == 2:
+            raise ArcaUnavailableError("TimeoutError")
+        return len(stored)
+
+    client = mock.AsyncMock(rpushx=rpushx, **{"lrange.return_value": stored})
+    store = SessionStore(mock.Mock(use=lambda **_: contextlib.nullcontext(client)))
+    await store.add_turn(session := "sess_" + "a" * 40, [Message("user", "Hi")], Setting())
+    assert len(stored) == 3 and (await store.read(session)).messages == (Message("user", "Hi"),)

@@ -8,11 +8,13 @@ from reame.protocol.jobs import Constraint, Generate
 from reame.protocol.prompts import ChatPrompt, Prompt, TokenPrompt, Toolbox
 from reame_gateway.message_json import Json, present, write_message
 from reame_gateway.upstream.protocol import Reply
+from reame_gateway.upstream.standard_job import UNUSED_EXTRAS
 
 
 def write_request(job: Generate) -> Json:
     """Only what the caller set, since OpenAI refuses the fields that it does not know."""
-    body: Json = msgspec.to_builtins(job.sampling)
+    sampling = msgspec.to_builtins(job.sampling).items()
+    body: Json = {name: value for name, value in sampling if value != UNUSED_EXTRAS.get(name)}
     body |= {
         "max_tokens": job.max_tokens,
         "stop": job.stop or None,

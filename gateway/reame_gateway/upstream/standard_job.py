@@ -9,6 +9,9 @@ from reame.protocol.events import Text
 from reame.protocol.jobs import Constraint, Generate
 from reame.protocol.prompts import ChatPrompt
 
+# The sampling fields that OpenAI does not have, each with the value that turns it off.
+UNUSED_EXTRAS = {"top_k": None, "min_p": 0.0, "repetition_penalty": 1.0}
+
 _FIELD = "answer"
 # Room for the JSON around the answer.
 _WRAPPER_TOKENS = 16
@@ -16,7 +19,7 @@ _WRAPPER_TOKENS = 16
 
 def standard_job(job: Generate) -> Generate:
     """Equal to `job` if that uses none of the additions."""
-    sampling = replace(job.sampling, top_k=None, min_p=0.0, repetition_penalty=1.0)
+    sampling = replace(job.sampling, **UNUSED_EXTRAS)
     job = replace(job, sampling=sampling, salt="")
     if not isinstance(job.prompt, ChatPrompt):
         # OpenAI's completions take no format. The answer is still checked against it.
