@@ -8,10 +8,10 @@ import structlog
 
 from reame_arca.commands.streams import WouldBlock
 from reame_arca.commands.table import dispatch
+from reame_arca.group_commit import GroupCommit
 from reame_arca.replies import CommandError, Null, Reply, encode
 from reame_arca.requests import ANONYMOUS, TRUSTED, ProtocolError, RequestParser
-from reame_arca.session import Session, Shared
-from reame_arca.turns import Turns
+from reame_arca.session import ServerState, Session
 
 log = structlog.get_logger()
 
@@ -20,26 +20,30 @@ log = structlog.get_logger()
 _MAX_INPUT_BYTES = 64 << 20
 _MAX_ANONYMOUS_INPUT_BYTES = 1 << 20
 _MAX_INPUT_BYTES_OF_ALL = 256 << 20
-# One client's share of a turn.
-_TURN_COMMANDS, _TURN_BYTES = 1024, 256 << 10
+# The most that one client may run in a round, so that the others are not kept waiting.
+_ROUND_COMMANDS, _ROUND_BYTES = 1024, 256 << 10
 # How long a closing connection may take to read its last replies.
 _LINGER_S = 10
 
 
 class Client(asyncio.Protocol):
     def __init__(
-        self, shared: Shared, turns: Turns, password: bytes | None, everyone: set["Client"]
+        self,
+        shared: ServerState,
+        commits: GroupCommit,
+        password: bytes | None,
+        clients: set["Client"],
     ) -> None:
         self._shared = shared
-        self._turns = turns
-        self._everyone = everyone
+        self._commits = commits
+        self._clients = clients
         self._database = shared.store.database
         self._session = Session(shared, password)
         self._parser = RequestParser(TRUSTED)
         self._loop = asyncio.get_running_loop()
-        # This turn's replies, and how many of them came before any uncommitted write.
+        # This round's replies, and how many of them came before any uncommitted write.
         self._replies: list[bytes] = []
-        self._certain = 0
+        self._committed_replies = 0
         self._counted_bytes = 0
         self._congested = False
         self._input_ended = False
@@ -51,25 +55,25 @@ class Client(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
         peer = transport.get_extra_info("peername")
         self._session.peer = f"{peer[0]}:{peer[1]}" if peer else "local"
-        self._everyone.add(self)
+        self._clients.add(self)
         self._shared.sessions.add(self._session)
         self._shared.counts["total_connections_received"] += 1
 
     def connection_lost(self, _error: Exception | None) -> None:
         self._quit()
         self._session.end_transaction()
-        self._everyone.discard(self)
+        self._clients.discard(self)
         self._shared.sessions.discard(self._session)
 
     def data_received(self, data: bytes) -> None:
         if not self._session.quitting:
             self._parser.feed(data)
-            self._turns.join(self)
+            self._commits.join(self)
 
     def eof_received(self) -> bool:
         """A client may close its side and still read: `printf 'PING\\r\\n' | nc` does."""
         self._input_ended = True
-        self._turns.join(self)
+        self._commits.join(self)
         return not self._blocked
 
     def pause_writing(self) -> None:
@@ -83,36 +87,38 @@ class Client(asyncio.Protocol):
         self._quit()
         self.flush()
 
-    def work(self) -> None:
+    def run_commands(self) -> None:
         try:
             if self._blocked:
                 self._retry(self._blocked)
-            self._run_commands()
+            self._run_parsed()
             if self._parser.held_bytes or self._counted_bytes:
                 self._check_input()
         except ProtocolError as error:
             self._answer(CommandError(f"ERR Protocol error: {error}"))
             self._quit()
-        except Exception:  # A fault in one command must not cost the others their turn.
+        except Exception:  # A fault in one command must not end the round for all clients.
             log.exception("a command failed")
             self._answer(CommandError("ERR internal error; ARCA's log has the cause"))
             self._quit()
 
-    def retract(self, error: bytes) -> None:
-        self._replies[self._certain :] = [error] * (len(self._replies) - self._certain)
+    def fail_uncommitted(self, error: bytes) -> None:
+        self._replies[self._committed_replies :] = [error] * (
+            len(self._replies) - self._committed_replies
+        )
 
     def flush(self) -> None:
-        replies, self._replies, self._certain = self._replies, [], 0
+        replies, self._replies, self._committed_replies = self._replies, [], 0
         if not self._transport.is_closing():
             self._transport.write(b"".join(replies))
             if self._session.quitting:
                 self._transport.close()
                 self._loop.call_later(_LINGER_S, self._transport.abort)
 
-    def _run_commands(self) -> None:
+    def _run_parsed(self) -> None:
         session, parser, reply_bytes = self._session, self._parser, 0
         while not (session.quitting or self._congested or self._blocked):
-            if len(self._replies) >= _TURN_COMMANDS or reply_bytes > _TURN_BYTES:
+            if len(self._replies) >= _ROUND_COMMANDS or reply_bytes > _ROUND_BYTES:
                 self._wake()
                 return
             parser.limits = TRUSTED if session.authenticated else ANONYMOUS
@@ -128,12 +134,12 @@ class Client(asyncio.Protocol):
         try:
             return dispatch(self._session, words)
         except sqlite3.Error as error:
-            return self._turns.abandon(error)
+            return self._commits.roll_back(error)
 
     def _answer(self, reply: Reply) -> int:
         self._replies.append(data := encode(reply, self._session.resp3))
         if not self._database.dirty:
-            self._certain = len(self._replies)
+            self._committed_replies = len(self._replies)
         return len(data)
 
     def _quit(self) -> None:
@@ -157,7 +163,7 @@ class Client(asyncio.Protocol):
         self._counted_bytes = size
 
     def _wake(self) -> None:
-        self._turns.join(self)
+        self._commits.join(self)
 
     def _block(self, blocked: WouldBlock) -> None:
         self._blocked = blocked

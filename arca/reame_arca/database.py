@@ -1,4 +1,4 @@
-"""ARCA's SQLite file: its format, its one open transaction, and who may hold it."""
+"""ARCA's SQLite file: its format, its one open transaction, and its lock."""
 
 import contextlib
 import fcntl
@@ -44,7 +44,7 @@ COMMIT;
 """
 
 # A commit reaches the operating system before it is acknowledged, so it outlives a killed
-# process. `sync` bounds what a power cut can take.
+# process. `sync` limits how much a power cut can lose.
 _TUNING = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;

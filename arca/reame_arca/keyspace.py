@@ -13,7 +13,7 @@ _LIVE = "(expires_ms IS NULL OR expires_ms > ?)"
 
 
 class Keyspace:
-    """Expired keys read as missing. They are deleted by a later write, or by housekeeping."""
+    """Expired keys read as missing. They are deleted by a later write, or in the background."""
 
     def __init__(
         self, database: Database, memory: Memory, number: int, clock: Clock, recency: Recency
@@ -37,7 +37,7 @@ class Keyspace:
         return entry
 
     def string(self, key: bytes) -> bytes | None:
-        """As `find`, cut down to what GET needs."""
+        """A faster `find` for GET, which reads only the value."""
         row = self._holder(key)(self._select_string, (key, self.clock.now_ms)).fetchone()
         if row is None:
             return None
@@ -48,7 +48,7 @@ class Keyspace:
         return value
 
     def put_string(self, key: bytes, value: bytes, expires_ms: int | None) -> None:
-        # The common case, which leaves every index alone.
+        # Overwriting a string in place is the common case, and changes no index.
         overwritten = self._holder(key)(
             "UPDATE keys SET value = ?"
             " WHERE db = ? AND key = ? AND type = 'string' AND expires_ms IS ?",
@@ -85,7 +85,7 @@ class Keyspace:
         execute("UPDATE keys SET key = ? WHERE id = ?", (key, entry.id))
 
     def scan(self, after_id: int, count: int) -> list[tuple[int, bytes, Type]]:
-        """A key keeps its id for life, so a scan by id misses none that stays."""
+        """A key's id never changes, so a scan misses no key that exists throughout it."""
         page: list[tuple[int, bytes, Type]] = []
         for execute in (self._disk, self._memory):
             page += execute(
@@ -139,7 +139,7 @@ class Keyspace:
     def _put(
         self, key: bytes, kind: Type, value: bytes = b"", expires_ms: int | None = None
     ) -> Entry:
-        """Makes the key anew, whatever it held."""
+        """Replaces whatever the key held."""
         execute = self._holder(key)
         old = execute("SELECT id FROM keys WHERE db = ? AND key = ?", (self.number, key)).fetchone()
         if old:

@@ -7,7 +7,7 @@ _SLOTS = 1 << 21
 
 
 class Clock:
-    """Stands still between ticks, so that no key expires in the middle of a command."""
+    """Advances only when it is ticked, so that no key expires in the middle of a command."""
 
     def __init__(self) -> None:
         self.now_us = self.now_ms = 0
@@ -22,7 +22,7 @@ class Recency:
     """Writing to disk on every read would halve the rate of GET, so uses are noted in memory.
 
     The table has a fixed size, and a collision only makes a key look more recent than it is.
-    Eviction moves a key's time to disk when that key's turn comes.
+    A key's time is written to disk only when eviction is about to choose that key.
     """
 
     def __init__(self, clock: Clock) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 _ARRAY = re.compile(rb"\*(-?[0-9]{1,10})\r\n").match
 _BULK = re.compile(rb"\$([0-9]{1,10})\r\n").match
-# A name and a key, the commonest shape, in one match instead of three.
+# Most commands start with a name and a key. This reads both in one match instead of three.
 _SHORT_COMMAND = re.compile(rb"\*2\r\n" + 2 * rb"\$([0-9]{1,3})\r\n([^\r]{0,999})\r\n").match
 _HEADER_BYTES = 16
 _INLINE_BYTES = 64 << 10
@@ -27,7 +27,7 @@ class Limits(NamedTuple):
 
 
 TRUSTED = Limits(arguments=1 << 20, argument_bytes=32 << 20)
-# Just enough for AUTH and HELLO.
+# Before it has authenticated, a client may send only enough for AUTH and HELLO.
 ANONYMOUS = Limits(arguments=10, argument_bytes=16 << 10)
 
 
@@ -129,7 +129,7 @@ class RequestParser:
                 raise ProtocolError("too big inline request")
             return None
         line, self._at = self._data[self._at : end].strip(), end + 1
-        # A web page can make a browser post to this port, with commands for a body.
+        # A web page can make a browser post to this port, with commands in the body.
         if _HTTP_REQUEST(line):
             raise ProtocolError("this port speaks the Redis protocol, not HTTP")
         return _split_words(line)

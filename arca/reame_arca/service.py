@@ -1,4 +1,4 @@
-"""ARCA's life: hold the directory, listen, keep house, and close cleanly."""
+"""Runs ARCA: locks its directory, listens, expires keys, and closes cleanly."""
 
 import asyncio
 import contextlib
@@ -15,13 +15,13 @@ from reame.system.lifecycle import Shutdown, background
 from reame.system.network import address_of, local_arca_socket
 from reame_arca.client import Client
 from reame_arca.database import Database
-from reame_arca.session import Shared
+from reame_arca.group_commit import GroupCommit
+from reame_arca.session import ServerState
 from reame_arca.store import Store
-from reame_arca.turns import Turns
 
 log = structlog.get_logger()
 
-_HOUSEKEEPING_INTERVAL_S = 1.0
+_MAINTENANCE_INTERVAL_S = 1.0
 
 
 async def serve_arca(config: Config, listener: socket.socket, shutdown: Shutdown) -> None:
@@ -38,48 +38,48 @@ async def running_arca(config: Config, listener: socket.socket | None) -> AsyncI
     """
     loop, settings = asyncio.get_running_loop(), config.arca
     with contextlib.closing(Database(config.arca_directory)) as database:
-        shared = Shared(Store(database, settings.max_size_mb << 20, settings.eviction))
-        turns = Turns(shared)
+        shared = ServerState(Store(database, settings.max_size_mb << 20, settings.eviction))
+        commits = GroupCommit(shared)
         note_directory("arca", config)
-        with contextlib.suppress(sqlite3.Error):  # Left there, they are only listed twice.
+        with contextlib.suppress(sqlite3.Error):  # If they stay, SCAN only lists them twice.
             shared.store.drop_stored_heartbeats()
         clients: set[Client] = set()
         password = settings.password.encode() if settings.password else None
         path = local_arca_socket(config.arca_directory)
         path.unlink(missing_ok=True)
         servers = [
-            await loop.create_unix_server(lambda: Client(shared, turns, None, clients), path)
+            await loop.create_unix_server(lambda: Client(shared, commits, None, clients), path)
         ]
         path.chmod(0o600)
         if listener:
             shared.port = listener.getsockname()[1]
             servers.append(
                 await loop.create_server(
-                    lambda: Client(shared, turns, password, clients), sock=listener, backlog=1024
+                    lambda: Client(shared, commits, password, clients), sock=listener, backlog=1024
                 )
             )
         try:
-            async with background(_keep_house(shared.store, turns)):
+            async with background(_maintain(shared.store, commits)):
                 yield
         finally:
             for server in servers:
                 server.close()
-            turns.play()
-            turns.stop()
+            commits.run_round()
+            commits.stop()
             for client in list(clients):
                 client.hang_up()
 
 
-async def _keep_house(store: Store, turns: Turns) -> None:
+async def _maintain(store: Store, commits: GroupCommit) -> None:
     while True:
         store.clock.tick()
         more = False
         try:
             more = store.expire_some()
-            turns.play()
+            commits.run_round()
         except sqlite3.Error as error:
-            turns.abandon(error)
-        if turns.unsynced:
-            turns.unsynced = False
+            commits.roll_back(error)
+        if commits.unsynced:
+            commits.unsynced = False
             await asyncio.to_thread(store.database.sync)
-        await asyncio.sleep(0 if more else _HOUSEKEEPING_INTERVAL_S)
+        await asyncio.sleep(0 if more else _MAINTENANCE_INTERVAL_S)

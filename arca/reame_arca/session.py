@@ -1,4 +1,4 @@
-"""The state that commands see: one client's, and what all clients share."""
+"""The state that commands see: the whole server's, and one connection's."""
 
 import itertools
 import time
@@ -14,16 +14,16 @@ Address = tuple[int, bytes]
 
 
 @dataclass
-class Shared:
+class ServerState:
     store: Store
     port: int = 0
     started_s: float = field(default_factory=time.monotonic)
     sessions: set["Session"] = field(default_factory=set)
     session_ids: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
     commands_run: int = 0
-    # By the names that INFO gives them.
+    # Statistics, under the names that INFO gives them.
     counts: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
-    # Called after a write names the key: for WATCH, and for blocked reads.
+    # Each is called after its key is written. WATCH and blocked reads use them.
     observers: dict[Address, set[Callable[[], None]]] = field(default_factory=dict)
     # Why writes are refused for now, after the disk failed one.
     disk_fault: str | None = None
@@ -43,7 +43,7 @@ class Shared:
 
 
 class Session:
-    def __init__(self, shared: Shared, password: bytes | None, peer: str = "") -> None:
+    def __init__(self, shared: ServerState, password: bytes | None, peer: str = "") -> None:
         self.shared = shared
         self.password = password
         self.peer = peer
@@ -69,22 +69,22 @@ class Session:
     def watch(self, key: bytes) -> None:
         address = (self.db.number, key)
         self.watched.setdefault(address, self.db.find(key) is not None)
-        self.shared.observe(address, self._disturb)
+        self.shared.observe(address, self._note_write)
 
     def unwatch(self) -> None:
         for address in self.watched:
-            self.shared.ignore(address, self._disturb)
+            self.shared.ignore(address, self._note_write)
         self.watched = {}
-        self._disturbed = False
+        self._watched_key_written = False
 
     @property
     def watch_broken(self) -> bool:
         """Whether a watched key was written, or has gone by expiry, eviction or a flush."""
         keyspaces = self.shared.store.keyspaces
-        return self._disturbed or any(
+        return self._watched_key_written or any(
             existed and keyspaces[number].find(key) is None
             for (number, key), existed in self.watched.items()
         )
 
-    def _disturb(self) -> None:
-        self._disturbed = True
+    def _note_write(self) -> None:
+        self._watched_key_written = True

@@ -9,8 +9,8 @@ from reame_arca.memory import PREFIXES, Memory
 from reame_arca.recency import Clock, Recency
 
 DATABASES = 16
-# Work per turn of the event loop, so that housekeeping never keeps a client waiting for long.
-_KEYS_PER_TURN = 1000
+# Expiry and eviction do this much at a time, so that no client waits long for them.
+_KEYS_PER_ROUND = 1000
 
 
 class Store:
@@ -25,7 +25,7 @@ class Store:
             Keyspace(database, self.memory, n, self.clock, self._recency) for n in range(DATABASES)
         ]
         self.expired_keys = self.evicted_keys = 0
-        # Over the limit with nothing left to evict.
+        # Whether the data is over the limit, with nothing left to evict.
         self.full = False
 
     @property
@@ -46,17 +46,18 @@ class Store:
 
     def _expire_some(self, execute: Execute) -> bool:
         expired = execute(
-            "SELECT id FROM keys WHERE expires_ms <= ? LIMIT ?", (self.clock.now_ms, _KEYS_PER_TURN)
+            "SELECT id FROM keys WHERE expires_ms <= ? LIMIT ?",
+            (self.clock.now_ms, _KEYS_PER_ROUND),
         ).fetchall()
         for (key_id,) in expired:
             remove_key(execute, key_id)
         self.expired_keys += len(expired)
-        return len(expired) == _KEYS_PER_TURN
+        return len(expired) == _KEYS_PER_ROUND
 
     def evict_some(self) -> bool:
         """Evicts the least recently used keys while over the limit. Returns whether it still is."""
         self.full = False
-        for _ in range(_KEYS_PER_TURN):
+        for _ in range(_KEYS_PER_ROUND):
             if not self.max_bytes or self.database.used_bytes <= self.max_bytes:
                 return False
             oldest = self._oldest()

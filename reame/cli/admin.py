@@ -13,7 +13,7 @@ from reame.errors import UserError
 @arca_option
 @config_option
 def status(arca: str | None, config_file: Path | None) -> None:
-    """Show the workers, their load, and what the memories saved.
+    """Show the workers, their load, and what the caches saved.
 
     Without --arca, it looks at the Reame that runs on this home.
     """
@@ -34,8 +34,8 @@ def status(arca: str | None, config_file: Path | None) -> None:
 def erase(arca: str | None, config_file: Path | None) -> None:
     """Erase all that was kept of prompts and answers, on every worker.
 
-    That is the archive, the KV blocks, the stored answers and embeddings, the sessions, and
-    the concierges with their facts and questions. Models stay.
+    That is the archive, the KV blocks, the stored answers and embeddings, the sessions, the
+    tasks with their examples, and the concierges with their facts and questions. Models stay.
     """
     import uvloop
 

@@ -49,7 +49,7 @@ class Conversation:
             except _TooLongError:
                 if not self.history:
                     raise
-                # Half at once: each cut changes the prefix, and so costs reading the rest again.
+                # Half is dropped at once, since after each cut the rest must be read again.
                 del self.history[: max(2, len(self.history) // 4 * 2)]
                 click.echo("(The context is full: forgetting the oldest turns.)", err=True)
 

@@ -20,7 +20,7 @@ from reame.system.logs import configure_logs
 def _follow_parent() -> None:
     while os.read(0, 4096):
         pass
-    # Two different signals, since two alike may merge into one. Together they mean "do not drain".
+    # A second signal tells the worker not to drain. They differ, since equal ones may be merged.
     os.kill(os.getpid(), signal.SIGTERM)
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(STOP_DEADLINE_S)

@@ -11,9 +11,10 @@ from reame.fleet.directories import directories_of
 from reame.fleet.erasure import erase_files, note_erasure
 from reame.fleet.keys import ERASED_PATTERNS, ERASURE_KEY, WORKERS
 from reame.fleet.presence import read_roster
-from reame.fleet.room import write_despite_limit
+from reame.fleet.room import is_full, write_despite_limit
 from reame.protocol.heartbeats import Heartbeat
 from reame_arca.database import DATABASE_FILE
+from reame_arca.group_commit import FAULT_PAUSE_S
 
 # Long enough for a worker to finish a step, and for a dead one's heartbeat to expire.
 _CONFIRMATION_WAIT_S = 15
@@ -43,8 +44,8 @@ async def erase_everywhere(config: Config) -> str:
     directories = [*local, *directories_of("blocks", config), config.archive_directory]
     places += [str(directory) for directory in directories if directory.exists()]
     return (
-        "Erased the archive, the KV blocks, the stored answers, the sessions and the concierges "
-        f"on {len(workers)} running worker(s), and in:\n"
+        "Erased the archive, the KV blocks, the stored answers, the sessions, the tasks and the "
+        f"concierges on {len(workers)} running worker(s), and in:\n"
         + "".join(f"  {place}\n" for place in places)
         + "A stopped worker erases its own when it next starts."
     )
@@ -61,6 +62,8 @@ async def _erase_through(config: Config, order: bytes) -> list[Heartbeat]:
     """Empties one ARCA, and returns the workers that were told through it."""
     async with reaching_arca(config) as arca:
         try:
+            if await is_full(arca):  # After its disk was full, ARCA refuses writes for a moment.
+                await asyncio.sleep(FAULT_PAUSE_S)
             await _live_workers(arca)
             # Keys are deleted before the order, so that a worker which has obeyed it cannot learn
             # the old corpus again. They are deleted again after it, for writes that were under way.
@@ -69,6 +72,11 @@ async def _erase_through(config: Config, order: bytes) -> list[Heartbeat]:
             workers = await _await_workers(arca, order.hex())
             await _delete_keys(arca)
             await _scrub(arca)
+        except ArcaFullError:
+            raise UserError(
+                f"ARCA at {arca.address} cannot write to its disk, which even deleting needs: "
+                "free some space there, and try again"
+            ) from None
         except ArcaUnavailableError as error:
             raise UserError(
                 f"cannot erase through ARCA at {arca.address} ({error}): check it, and try again"

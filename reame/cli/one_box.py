@@ -115,7 +115,7 @@ class OneBox:
             ready.result()
             yield
         finally:
-            loop.call_soon_threadsafe(shutdown.hurry)
+            loop.call_soon_threadsafe(shutdown.force)
             thread.join()
 
 

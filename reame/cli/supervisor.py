@@ -18,8 +18,8 @@ log = structlog.get_logger()
 READY = b"ready\n"
 # How long a worker that was told to stop may take to finish its step and write its blocks.
 STOP_DEADLINE_S = 20
-# A worker that keeps dying young is restarted ever more slowly.
-_HEALTHY_LIFE_S, _LONGEST_PAUSE_S = 30, 30
+# A worker that keeps dying soon after it starts is restarted after longer and longer pauses.
+_STABLE_AFTER_S, _LONGEST_PAUSE_S = 30, 30
 
 
 class Assignment(msgspec.Struct):
@@ -37,8 +37,8 @@ class Supervisor:
 
     async def start(self) -> None:
         """Returns when the worker is ready, and raises UserError if it ends first."""
-        # Its own session, so that Ctrl-C at the terminal reaches only us. -P keeps the working
-        # directory's files from being imported.
+        # It gets its own session, so that Ctrl-C at the terminal reaches only this process. -P
+        # keeps the working directory's files from being imported.
         child = self._child = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "reame.cli.child"),
             stdin=asyncio.subprocess.PIPE,
@@ -50,14 +50,14 @@ class Supervisor:
         child.stdin.write(msgspec.json.encode(self._assignment) + b"\n")
         if (line := await child.stdout.readline()) != READY:
             status = await child.wait()
-            raise UserError(os.fsdecode(line).strip() or _death(status))
+            raise UserError(os.fsdecode(line).strip() or _describe_exit(status))
 
     async def restart_forever(self) -> None:
         pause_s = 0.0
         while self._child:
-            born = time.monotonic()
+            started_at = time.monotonic()
             status = await self._child.wait()
-            if time.monotonic() - born > _HEALTHY_LIFE_S:
+            if time.monotonic() - started_at > _STABLE_AFTER_S:
                 pause_s = 0.0
             log.warning("the worker died; restarting it", status=status, pause_s=pause_s)
             await asyncio.sleep(pause_s)
@@ -69,7 +69,8 @@ class Supervisor:
 
     async def stop(self) -> None:
         if self._child and self._child.stdin:
-            self._child.stdin.close()  # Which is also all that it notices if we are killed.
+            # This is the child's signal to stop, because it also happens if we are killed.
+            self._child.stdin.close()
             try:
                 await asyncio.wait_for(self._child.wait(), STOP_DEADLINE_S)
             except TimeoutError:
@@ -78,7 +79,7 @@ class Supervisor:
                 await self._child.wait()
 
 
-def _death(status: int) -> str:
+def _describe_exit(status: int) -> str:
     if status == -9:
         return (
             "the worker was killed while loading, most likely for lack of memory: see `reame list`"

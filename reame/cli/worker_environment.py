@@ -1,6 +1,6 @@
 """Settings of the C libraries that a worker needs, and that are read only as each is loaded.
 
-Each is left alone if the user has set it. Other runtimes than GNU's ignore them.
+Each is left alone if the user has set it. Only GNU's runtimes read them.
 """
 
 import os
@@ -10,8 +10,8 @@ from reame.config.settings import ModelConfig
 
 # On a virtual machine, faulting llama.cpp's KV pool in by 4 KB pages is most of its start-up.
 _TUNABLES, _HUGE_PAGES = "GLIBC_TUNABLES", "glibc.malloc.hugetlb"
-# OpenMP's default, 300,000, is no faster on idle cores, and several times slower when another
-# program wants one: a thread then spins through the time that its partner needs.
+# OpenMP's default of 300,000 is no faster on idle cores. It is several times slower when another
+# program uses a core, because a waiting thread then takes CPU time from the one it waits for.
 _SPINS_AT_A_BARRIER = 3000
 
 

@@ -31,7 +31,7 @@ class Roster(NamedTuple):
 
 
 WORKERS, GATEWAYS = Roster("worker"), Roster("gateway")
-# The lengths at which some box holds a checkpoint: where a prompt is worth hashing.
+# The lengths of the fleet's checkpoints. A worker looks for a peer's only at these lengths.
 CHECKPOINT_LENGTHS_KEY = "reame:checkpoint-lengths"
 
 

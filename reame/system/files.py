@@ -34,7 +34,8 @@ def open_private(path: Path) -> int:
 def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
     """Yields a temporary file that takes `path`'s place only if the block completes.
 
-    `durable` syncs it first, for files with no checksum to expose a write torn by a power cut.
+    `durable` syncs it first. Use it for files that have no checksum, where a write torn by a
+    power cut would go unnoticed.
     """
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
     descriptor = open_private(partial)

@@ -10,22 +10,22 @@ import uvloop
 
 
 class Shutdown:
-    """The first request to stop drains the work in hand; a second one abandons it."""
+    """The first request to stop lets running work finish. A second one abandons it."""
 
     def __init__(self) -> None:
         self.requested = asyncio.Event()
-        self.hurried = asyncio.Event()
+        self.forced = asyncio.Event()
 
     def request(self) -> None:
-        (self.hurried if self.requested.is_set() else self.requested).set()
+        (self.forced if self.requested.is_set() else self.requested).set()
 
-    def hurry(self) -> None:
+    def force(self) -> None:
         self.requested.set()
-        self.hurried.set()
+        self.forced.set()
 
 
 class Occupancy:
-    """Counts the requests in hand, so that a shutdown can wait for them."""
+    """Counts the running requests, so that a shutdown can wait for them."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -44,7 +44,7 @@ class Occupancy:
                 self._empty.set()
 
     async def drained(self, shutdown: Shutdown) -> None:
-        await first_of(self._empty.wait(), shutdown.hurried.wait())
+        await first_of(self._empty.wait(), shutdown.forced.wait())
 
 
 def run_service(main: Callable[[Shutdown], Awaitable[None]]) -> None:

@@ -9,8 +9,8 @@ import structlog
 from structlog.typing import Processor
 
 
-class _Lossy:
-    """A log on a full disk, or on a closed pipe, loses its lines and fails no request."""
+class _BestEffortStream:
+    """Drops lines on a full disk or a closed pipe, so that logging never fails a request."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -48,7 +48,7 @@ def configure_logs(role: str, level: str) -> None:
             *renderers,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _Lossy(sys.stderr))),
+        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _BestEffortStream(sys.stderr))),
         cache_logger_on_first_use=True,
     )
     # aiohttp quotes the bytes of a request that it cannot parse, headers and all.

@@ -54,7 +54,7 @@ def local_arca_socket(directory: Path) -> Path:
     path = directory.resolve() / "arca.sock"
     if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
         return path
-    # Not TMPDIR: two runs must agree on the place, whatever their environments.
+    # TMPDIR is not used, because two runs must agree on the place whatever their environments.
     fallback = private_directory(Path(f"/tmp/reame-{os.getuid()}"))
     status = fallback.lstat()
     if status.st_uid != os.getuid() or status.st_mode != stat.S_IFDIR | 0o700:

@@ -33,19 +33,19 @@ def no_replicas(_session: Session) -> Reply:
     return "OK"
 
 
-@command(Effect.GREETS, "quit", keys=NO_KEYS)
+@command(Effect.HANDSHAKE, "quit", keys=NO_KEYS)
 def quit_(session: Session, *_ignored: bytes) -> Reply:
     session.quitting = True
     return "OK"
 
 
-@command(Effect.GREETS, keys=NO_KEYS)
+@command(Effect.HANDSHAKE, keys=NO_KEYS)
 def reset(session: Session) -> Reply:
     session.reset()
     return "RESET"
 
 
-@command(Effect.GREETS, keys=NO_KEYS)
+@command(Effect.HANDSHAKE, keys=NO_KEYS)
 def auth(session: Session, first: bytes, *rest: bytes) -> Reply:
     if len(rest) > 1:
         raise syntax_error()
@@ -61,7 +61,7 @@ def auth(session: Session, first: bytes, *rest: bytes) -> Reply:
     return "OK"
 
 
-@command(Effect.GREETS, keys=NO_KEYS)
+@command(Effect.HANDSHAKE, keys=NO_KEYS)
 def hello(session: Session, version: bytes | None = None, *words: bytes) -> Reply:
     protocol = 3 if session.resp3 else 2
     if version is not None:

@@ -15,7 +15,7 @@ _TOKEN_BYTES = 4
 # A longer match than this says no more about what follows.
 _LONGEST_MATCH = 32
 _LONGEST_DRAFT = 1024
-# The newest places that may vote.
+# Only this many of the newest matches vote on the continuation.
 _VOTERS = 256
 
 
@@ -58,7 +58,7 @@ def draft(session: Session, tail: bytes, k: bytes, corpus: bytes = b"default") -
 def _continuations(stream: Collection, ending: bytes, size: int) -> Iterator[bytes]:
     for _, fields in decode_entries(stream.items(reverse=True, containing=ending, limit=_VOTERS)):
         entry = dict(pairs(fields))
-        # What was written under a cache salt is that tenant's alone.
+        # Text that was written under a cache salt must not reach other tenants.
         text = b"" if CORPUS_TENANT_FIELD in entry else entry.get(CORPUS_FIELD, b"")
         at = text.find(ending)
         while 0 <= at <= len(text) - len(ending) - _TOKEN_BYTES:

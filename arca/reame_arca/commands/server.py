@@ -9,7 +9,7 @@ from reame_arca.commands.table import NO_KEYS, TABLE, Command, Effect, command
 from reame_arca.database import FORMAT_VERSION
 from reame_arca.replies import Reply
 from reame_arca.requests import TRUSTED
-from reame_arca.session import Session, Shared
+from reame_arca.session import ServerState, Session
 from reame_arca.store import DATABASES
 
 # The Redis whose replies ARCA's match. Clients choose their commands by it.
@@ -17,7 +17,7 @@ REDIS_VERSION = "7.0.15"
 
 _COUNTS = ("total_connections_received", "keyspace_hits", "keyspace_misses")
 
-_INFO: dict[str, Callable[[Shared], Mapping[str, object]]] = {
+_INFO: dict[str, Callable[[ServerState], Mapping[str, object]]] = {
     "server": lambda shared: {
         "redis_version": REDIS_VERSION,
         "redis_mode": "standalone",

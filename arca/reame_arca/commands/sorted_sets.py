@@ -45,7 +45,7 @@ def _remove(members: Collection, member: bytes) -> bool:
 def zadd(session: Session, key: bytes, score: bytes, member: bytes, *more: bytes) -> Reply:
     if len(more) % 2:
         raise syntax_error()
-    # Adding zero turns -0.0 into 0.0, which must sort as equals.
+    # Adding zero turns -0.0 into 0.0, so that the two sort as equal.
     scored = [(float(decimal(s)) + 0.0, each) for s, each in pairs((score, member, *more))]
     members, added = session.db.collection(key, "zset"), 0
     for value, each in scored:

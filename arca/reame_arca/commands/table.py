@@ -11,7 +11,7 @@ from reame.fleet.keys import ERASURE_KEY
 from reame_arca.commands.arguments import shown
 from reame_arca.memory import PREFIXES
 from reame_arca.replies import CommandError, Reply
-from reame_arca.session import Session, Shared
+from reame_arca.session import ServerState, Session
 
 Handler = TypeVar("Handler", bound=Callable[..., Reply])
 
@@ -31,16 +31,17 @@ class Effect(Enum):
     SHRINKS = "write"
     GROWS = "write denyoom"
     # Runs at once inside MULTI.
-    STEERS = "fast"
+    CONTROLS_TRANSACTION = "fast"
     # Also runs before AUTH.
-    GREETS = "fast no_auth"
+    HANDSHAKE = "fast no_auth"
 
 
 @dataclass(frozen=True, slots=True)
 class Command:
     name: str
     handler: Callable[..., Reply]
-    # Counts include the name. As in Redis, too many is an error that a transaction finds late.
+    # The least and most arguments, counting the name. As in Redis, a transaction reports too
+    # many optional arguments only when it runs.
     least: int
     most: int
     keys: slice
@@ -65,7 +66,7 @@ def command(effect: Effect, *names: str, keys: slice = FIRST_KEY) -> Callable[[H
         variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
         most = sys.maxsize if variadic else len(positional)
         writes = effect in (Effect.SHRINKS, Effect.GROWS)
-        immediate = effect in (Effect.STEERS, Effect.GREETS)
+        immediate = effect in (Effect.CONTROLS_TRANSACTION, Effect.HANDSHAKE)
         for name in names or (handler.__name__,):
             entry = Command(name, handler, least, most, keys, effect, writes, immediate)
             TABLE[name.upper().encode()] = entry
@@ -117,7 +118,7 @@ def _admit(session: Session, words: list[bytes]) -> Command:
         )
     if len(words) < entry.least or len(words) > entry.most == entry.least:
         raise wrong_arity(entry.name)
-    if not session.authenticated and entry.effect is not Effect.GREETS:
+    if not session.authenticated and entry.effect is not Effect.HANDSHAKE:
         raise CommandError("NOAUTH Authentication required.")
     if entry.writes:
         shared = session.shared
@@ -130,7 +131,7 @@ def _admit(session: Session, words: list[bytes]) -> Command:
     return entry
 
 
-def _check_room(shared: Shared, entry: Command, keys: list[bytes]) -> None:
+def _check_room(shared: ServerState, entry: Command, keys: list[bytes]) -> None:
     in_memory = [key.startswith(PREFIXES) for key in keys]
     on_disk = not (keys and all(in_memory))
     if on_disk and shared.disk_fault:

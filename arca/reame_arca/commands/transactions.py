@@ -6,7 +6,7 @@ from reame_arca.replies import MAX_REPLY_BYTES, CommandError, Null, Reply, encod
 from reame_arca.session import Session
 
 
-@command(Effect.STEERS, keys=NO_KEYS)
+@command(Effect.CONTROLS_TRANSACTION, keys=NO_KEYS)
 def multi(session: Session) -> Reply:
     if session.queued is not None:
         raise CommandError("ERR MULTI calls can not be nested")
@@ -14,7 +14,7 @@ def multi(session: Session) -> Reply:
     return "OK"
 
 
-@command(Effect.STEERS, keys=NO_KEYS)
+@command(Effect.CONTROLS_TRANSACTION, keys=NO_KEYS)
 def discard(session: Session) -> Reply:
     if session.queued is None:
         raise CommandError("ERR DISCARD without MULTI")
@@ -22,7 +22,7 @@ def discard(session: Session) -> Reply:
     return "OK"
 
 
-@command(Effect.STEERS, "exec", keys=NO_KEYS)
+@command(Effect.CONTROLS_TRANSACTION, "exec", keys=NO_KEYS)
 def exec_(session: Session) -> Reply:
     queued, failed, broken = session.queued, session.queue_failed, session.watch_broken
     if queued is None:
@@ -44,7 +44,7 @@ def exec_(session: Session) -> Reply:
     return replies
 
 
-@command(Effect.STEERS, keys=ALL_KEYS)
+@command(Effect.CONTROLS_TRANSACTION, keys=ALL_KEYS)
 def watch(session: Session, key: bytes, *more: bytes) -> Reply:
     if session.queued is not None:
         raise CommandError("ERR WATCH inside MULTI is not allowed")
