@@ -33,10 +33,9 @@ ROUTES = [
 
 @pytest.mark.parametrize("name", NAMES["flags"])
 def test_a_command_has_its_flags(name):
-    root = click.Context(reame, **reame.context_settings)
-    command = reame.get_command(root, name) if name else reame
-    parameters = command.get_params(click.Context(command, root))
-    assert set(NAMES["flags"][name]) <= {flag for each in parameters for flag in each.opts}
+    command = reame.get_command(click.Context(reame), name) if name else reame
+    flags = [flag for parameter in command.params for flag in parameter.opts]
+    assert set(NAMES["flags"][name]) <= {*flags, *reame.context_settings["help_option_names"]}
 
 
 def test_the_settings_and_their_variables():
