@@ -14,7 +14,7 @@ from bench.figures import Comparison
 from bench.workloads import WORKLOADS
 from reame.errors import UserError
 from reame.models.library import obtain
-from reame.models.nuc.source import UnsupportedModelError
+from reame.models.nuc.gguf_tensors import UnsupportedModelError
 from reame_workers.backends.choice import converted
 from reame_workers.machine import usable_cores
 

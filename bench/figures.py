@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bench.client import Answer
 from reame.text.terminal import format_table
 
-_LOWER_IS_BETTER, _HIGHER_IS_BETTER = ("s", "ms"), ("tok/s", "op/s")
+_LOWER_IS_BETTER, _HIGHER_IS_BETTER = ("s", "ms"), ("tok/s", "op/s", "texts/s")
 
 
 class Figure(NamedTuple):

@@ -8,14 +8,14 @@ import numpy as np
 
 from reame.config.settings import Config
 from reame_gateway.concierge.index import Floats
-from reame_workers.backends.llama.encoder import LlamaEncoder
+from reame_workers.backends.choice import load_encoder
 from reame_workers.machine import usable_cores
 
 Embed = Callable[[Sequence[str]], Floats]
 
 
 def embedder(model: Path) -> Embed:
-    encoder = LlamaEncoder(model, Config(), usable_cores())
+    encoder, _ = load_encoder(model, Config(), usable_cores())
 
     @functools.cache
     def embed(text: str) -> Floats:

@@ -25,8 +25,12 @@ TEXTS = [
 def test_vectors_match_the_original_model(embedders, name):
     folder, path = embedders[name]
     encoder = LlamaEncoder(path, Config(), 2)
-    for text, vector in zip(TEXTS, encoder.embed(list(map(encoder.tokenize, TEXTS))), strict=True):
-        assert vector @ numpy_model.embedding(folder, text) / np.linalg.norm(vector) > 0.999, text
+    vectors, originals = (
+        encoder.embed(list(map(encoder.tokenize, TEXTS))),
+        numpy_model.embeddings(folder, TEXTS),
+    )
+    for text, vector, original in zip(TEXTS, vectors, originals, strict=True):
+        assert vector @ original / np.linalg.norm(vector) > 0.999, text
 
 
 def test_the_worker_starts_on_demand_and_each_text_is_embedded_once(api):

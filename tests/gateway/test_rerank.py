@@ -24,12 +24,12 @@ def test_the_worker_starts_on_demand_and_scores_as_the_original_model_does(api):
     reply = rerank(api).json
     assert reply["model"] == "minilm-reranker"
     assert [result["index"] for result in reply["results"][:2]] == [1, 3]
+    logits = numpy_model.relevances(published("minilm-reranker"), QUERY, DOCUMENTS)
     for result in reply["results"]:
         score = result["relevance_score"]
-        logit = numpy_model.relevance(
-            published("minilm-reranker"), QUERY, DOCUMENTS[result["index"]]
-        )
-        assert math.log(score / (1 - score)) == pytest.approx(logit, abs=0.05)
+        logit = logits[result["index"]]
+        # The default engine rounds to 8 bits. tests/nucleo holds llama.cpp to a tighter bound.
+        assert math.log(score / (1 - score)) == pytest.approx(logit, abs=0.2)
 
 
 def test_the_best_of_a_long_list_comes_back_with_its_text(api):

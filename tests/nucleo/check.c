@@ -61,24 +61,38 @@ static void check_steps(const nucleo_model *model, const float *expected) {
     }
 }
 
+static void check_encoder(nucleo_encoder_model model, const float *input, const float *expected) {
+    const float *together = encode_texts(&model, family, 1, input, TEXTS);
+    require(relative_error(together, expected, TEXT_VALUES) < 0.02, "the encoder is wrong");
+    const float *alone = encode_texts(&model, family, 3, input, 1);
+    require(!memcmp(together, alone, TEXT_VALUES * sizeof *alone), "the other texts changed a bit");
+    model.first_rows_only = true;
+    const float *firsts = encode_texts(&model, family, 2, input, TEXTS);
+    for (int text = 0, row = 0; text < TEXTS; row += text_lengths[text++])
+        require(!memcmp(firsts + text * ENCODER_WIDTH, together + row * ENCODER_WIDTH, ENCODER_WIDTH * sizeof *firsts),
+                "a first row is wrong");
+}
+
 static void check_floats(void) {
     const kernel_family *both[] = {find_kernels(family), &reference_kernels};
     float *scores = random_floats(64, 0, 9), *gates = random_floats(BAND_ROWS, 0, 9);
     const float extremes[16] = {0, 1e-8f, 3e-6f, -6.1e-5f, 1.00048828125f, 2047.7f, 65519, -1e30f, INFINITY};
     scores[5] = -INFINITY;
     gates[0] = -200, gates[1] = 200;
-    float weights[2][64], gated[2][BAND_ROWS], totals[2];
+    float weights[2][64], gated[2][BAND_ROWS], activated[2][BAND_ROWS], totals[2];
     uint16_t halves[2][16];
     for (int i = 0; i < 2; i++) {
         memcpy(weights[i], scores, sizeof weights[i]);
         memcpy(gated[i], gates, sizeof gated[i]);
         totals[i] = both[i]->exponentiate(weights[i], 32, 2);
         both[i]->swiglu(gated[i], scores + 16);
+        both[i]->gelu(memcpy(activated[i], gates, sizeof activated[i]));
         both[i]->to_halves(extremes, halves[i], 16);
     }
     require(relative_error(weights[0], weights[1], 64) < 1e-6 && weights[0][5] == 0, "a weight is wrong");
     require(relative_error(totals, totals + 1, 1) < 1e-6, "the sum of the weights is wrong");
     require(relative_error(gated[0], gated[1], BAND_ROWS) < 1e-6, "a gate is wrong");
+    require(relative_error(activated[0], activated[1], BAND_ROWS) < 1e-6, "a GELU is wrong");
     require(!memcmp(halves[0], halves[1], sizeof halves[0]), "an f16 is wrong");
 }
 
@@ -96,5 +110,12 @@ int main(void) {
         }
         free_all();
     }
+    /* The formats differ only in the matrix kernels, which are checked above. */
+    const nucleo_encoder_model encoder = random_encoder(format = NUCLEO_Q8_0);
+    const float *input = random_floats(TEXT_VALUES, 0, 1);
+    const float *expected = encode_texts(&encoder, "reference", 2, input, 2);
+    for (int index = 0; strcmp(family = nucleo_kernels(index), "reference"); index++)
+        check_encoder(encoder, input, expected);
+    free_all();
     return 0;
 }

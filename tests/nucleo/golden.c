@@ -1,4 +1,4 @@
-/* Prints a hash of each kernel family's results on fixed random models of every weight format. */
+/* Prints a hash of each kernel family's results on fixed random models. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -14,6 +14,8 @@ float expf(float x) {
 }
 
 /* FNV-1a. */
+#define EMPTY_HASH 0xcbf29ce484222325
+
 static uint64_t add_to_hash(uint64_t hash, const float *values, size_t count) {
     const uint8_t *bytes = (const uint8_t *)values;
     for (size_t i = 0; i < count * sizeof *values; i++) hash = (hash ^ bytes[i]) * 0x100000001b3;
@@ -23,7 +25,7 @@ static uint64_t add_to_hash(uint64_t hash, const float *values, size_t count) {
 int main(void) {
     const char *family;
     for (int index = 0; (family = nucleo_kernels(index)); index++) {
-        uint64_t decoder = 0xcbf29ce484222325;
+        uint64_t decoder = EMPTY_HASH;
         for (int format = 0; format < FORMATS; format++) {
             random_state = 1;
             const nucleo_model model = random_model(format);
@@ -31,6 +33,12 @@ int main(void) {
             free_all();
         }
         printf("decoder %s %016" PRIx64 "\n", family, decoder);
+
+        random_state = 1;
+        const nucleo_encoder_model model = random_encoder(NUCLEO_Q8_0);
+        const float *states = encode_texts(&model, family, 1, random_floats(TEXT_VALUES, 0, 1), TEXTS);
+        printf("encoder %s %016" PRIx64 "\n", family, add_to_hash(EMPTY_HASH, states, TEXT_VALUES));
+        free_all();
     }
     return 0;
 }

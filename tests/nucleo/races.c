@@ -49,6 +49,8 @@ int main(void) {
     if (!run_jobs()) return 1;
     const nucleo_model model = random_model(NUCLEO_Q8_0);
     read_text(&model, "reference", THREADS, 11);
+    const nucleo_encoder_model encoder = random_encoder(NUCLEO_Q8_0);
+    encode_texts(&encoder, "reference", THREADS, random_floats(TEXT_VALUES, 0, 1), TEXTS);
     free_all();
     return 0;
 }

@@ -98,3 +98,38 @@ static inline float *read_text(const nucleo_model *model, const char *kernels, i
     nucleo_close(engine);
     return logits;
 }
+
+enum { ENCODER_WIDTH = 96, ENCODER_HIDDEN = 160 };
+/* One text crosses the boundary between two chunks of rows, and one fills its page exactly. */
+enum { TEXTS = 5, TEXT_ROWS = 141, TEXT_VALUES = TEXT_ROWS * ENCODER_WIDTH };
+static const int32_t text_lengths[TEXTS] = {1, 32, 70, 33, 5};
+
+static inline nucleo_layer_norm random_layer_norm(void) {
+    const float *weights = random_floats(ENCODER_WIDTH, 1, 0.3f);
+    return (nucleo_layer_norm){weights, random_floats(ENCODER_WIDTH, 0, 0.3f)};
+}
+
+static inline nucleo_encoder_model random_encoder(int format) {
+    nucleo_encoder_layer *layers = allocate(LAYERS * sizeof *layers);
+    for (nucleo_encoder_layer *layer = layers; layer < layers + LAYERS; layer++) {
+        layer->attention_norm = layer->ffn_norm = random_layer_norm();
+        layer->query = layer->output = random_matrix(format, ENCODER_WIDTH, ENCODER_WIDTH, 0);
+        layer->key = layer->value = random_matrix(format, ENCODER_WIDTH, ENCODER_WIDTH, 0);
+        layer->up = random_matrix(format, ENCODER_HIDDEN, ENCODER_WIDTH, 0);
+        layer->down = random_matrix(format, ENCODER_WIDTH, ENCODER_HIDDEN, 0);
+        layer->value.bias = layer->up.bias = random_floats(ENCODER_HIDDEN, 0, 0.5f);
+    }
+    return (nucleo_encoder_model){layers, random_layer_norm(), LAYERS, ENCODER_WIDTH / 32, 32, TEXT_ROWS, TEXTS, 0, 1e-5f};
+}
+
+/* The output for the texts whose embeddings are `input`, encoded `at_once` texts in each call. */
+static inline float *encode_texts(const nucleo_encoder_model *model, const char *kernels, int threads,
+                                  const float *input, int at_once) {
+    float *states = memcpy(allocate(TEXT_VALUES * sizeof *states), input, TEXT_VALUES * sizeof *states);
+    nucleo_encoder *encoder = nucleo_encoder_open(model, kernels, threads);
+    for (int text = 0, row = 0; text < TEXTS; row += text_lengths[text++])
+        if (text % at_once == 0)
+            nucleo_encode(encoder, states + row * ENCODER_WIDTH, text_lengths + text, TEXTS - text < at_once ? TEXTS - text : at_once);
+    nucleo_encoder_close(encoder);
+    return states;
+}

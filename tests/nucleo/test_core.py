@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 
 from reame_workers.backends.nucleo.binding import kernel_families
+from reame_workers.backends.nucleo.encoder import ENCODER_VERSION
 from reame_workers.backends.nucleo.loading import DECODER_VERSION
 from tests.support.servers import need
 
 ROOT = Path(__file__).parents[2]
 CORE = ROOT / "workers/reame_workers/backends/nucleo/core"
 ON_X86 = platform.machine() == "x86_64"
-VERSIONS = {"decoder": DECODER_VERSION}
+VERSIONS = {"decoder": DECODER_VERSION, "encoder": ENCODER_VERSION}
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
 # From the bottom up. A file may include and call only its own module and those of lower layers.
 LAYERS = [
@@ -28,7 +29,7 @@ LAYERS = [
     "compute",
     "norm projection",
     "attention",
-    "decoder",
+    "decoder encoder",
 ]
 
 

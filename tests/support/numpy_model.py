@@ -88,18 +88,19 @@ def logits(folder, tokens):
     return norm(x, "norm") @ w.get("lm_head.weight", w["embed_tokens.weight"]).T
 
 
-def embedding(folder, text):
+def embeddings(folder, texts):
     """What sentence-transformers computes for a BERT model with mean pooling, at unit length."""
-    x = _encoded(folder, _load(folder), text, first_position=0)
-    return x.mean(0) / np.linalg.norm(x.mean(0))
+    w = _load(folder)
+    means = np.array([_encoded(folder, w, text, first_position=0).mean(0) for text in texts])
+    return means / np.linalg.norm(means, axis=1, keepdims=True)
 
 
-def relevance(folder, query, document):
-    """The logit of transformers' XLMRobertaForSequenceClassification."""
+def relevances(folder, query, documents):
+    """The logits of transformers' XLMRobertaForSequenceClassification."""
     w = {name.removeprefix("roberta."): values for name, values in _load(folder).items()}
-    first = _encoded(folder, w, (query, document), first_position=2)[0]
-    hidden = np.tanh(w["classifier.dense.weight"] @ first + w["classifier.dense.bias"])
-    return (w["classifier.out_proj.weight"] @ hidden + w["classifier.out_proj.bias"]).item()
+    firsts = np.array([_encoded(folder, w, (query, d), first_position=2)[0] for d in documents])
+    hidden = np.tanh(firsts @ w["classifier.dense.weight"].T + w["classifier.dense.bias"])
+    return hidden @ w["classifier.out_proj.weight"][0] + w["classifier.out_proj.bias"]
 
 
 def _encoded(folder, w, text, first_position):

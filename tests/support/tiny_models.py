@@ -200,8 +200,47 @@ def write_gguf_model(path, architecture, template=CHATML):
     for name, shape in shapes.items():
         values = _random(random, shape)
         writer.add_tensor(name, -np.abs(values) / 50 if name.endswith("ssm_a") else values)
+    return _finish(writer, path)
+
+
+def _finish(writer, path):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def write_gguf_encoder(path, pooling="MEAN", heads=4):
+    """A BERT in F32 with a WordPiece vocabulary. K types need its width of 256."""
+    width, hidden, context = 256, 512, 300
+    writer = gguf.GGUFWriter(path, "bert")
+    writer.add_context_length(context)
+    writer.add_embedding_length(width)
+    writer.add_feed_forward_length(hidden)
+    writer.add_block_count(LAYERS)
+    writer.add_head_count(heads)
+    writer.add_layer_norm_eps(1e-12)
+    writer.add_causal_attention(False)
+    writer.add_pooling_type(gguf.PoolingType[pooling])
+    writer.add_token_type_count(2)
+    vocabulary = ["[UNK]", "[CLS]", "[SEP]"]
+    vocabulary += [start + letter for letter in "abcdefghijklmnopqrstuvwxyz" for start in ("▁", "")]
+    writer.add_tokenizer_model("bert")
+    writer.add_token_list(vocabulary)
+    writer.add_unk_token_id(0)
+    writer.add_bos_token_id(1)
+    writer.add_sep_token_id(2)
+    layer = {f"attn_{name}": [width, width] for name in ("q", "k", "v", "output")}
+    layer |= {"ffn_up": [hidden, width], "ffn_down": [width, hidden]}
+    layer |= {"attn_output_norm": [width], "layer_output_norm": [width]}
+    stems = {f"blk.{n}.{name}": shape for n in range(LAYERS) for name, shape in layer.items()}
+    stems["token_embd_norm"] = [width]
+    tables = {"token_embd": len(vocabulary), "position_embd": context, "token_types": 2}
+    shapes = _weights(**stems, **{name: [rows, width] for name, rows in tables.items()})
+    random = np.random.default_rng(2)
+    for name, shape in shapes.items():
+        writer.add_tensor(name, _random(random, shape))
+    for stem, shape in stems.items():
+        writer.add_tensor(f"{stem}.bias", _random(random, shape[:1]) - 1)
+    return _finish(writer, path)

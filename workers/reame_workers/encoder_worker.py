@@ -20,9 +20,7 @@ from reame.protocol.wire import decode_embed_job, decode_rerank_job
 from reame_workers.backends.protocol import Encoder
 
 # No real token is this long, so cutting a text by characters drops nothing that fits the context.
-_MOST_CHARACTERS_PER_TOKEN = 64
-# llama.cpp computes attention between all the rows of a batch, so larger batches are slower.
-_EFFICIENT_ROWS = 128
+_MAX_CHARACTERS_PER_TOKEN = 64
 _SMOOTHING = 0.1
 
 
@@ -106,7 +104,7 @@ class EncoderWorker:
 
     def _tokens(self, text: str, truncate: bool) -> list[int]:
         context = self._encoder.context_tokens
-        kept = text[: _MOST_CHARACTERS_PER_TOKEN * context]
+        kept = text[: _MAX_CHARACTERS_PER_TOKEN * context]
         tokens = self._encoder.tokenize(kept)
         if not truncate and (len(tokens) > context or kept != text):
             size = f"{len(tokens)} tokens" if kept == text else f"{len(text)} characters"
@@ -115,11 +113,12 @@ class EncoderWorker:
         return _cut(tokens, context)
 
     def _batches(self, texts: Sequence[list[int]]) -> Iterator[list[list[int]]]:
-        most_rows = min(_EFFICIENT_ROWS, self._encoder.context_tokens)
         batch: list[list[int]] = []
         for tokens in texts:
             rows = sum(map(len, batch)) + len(tokens)
-            if batch and (rows > most_rows or len(batch) == self._encoder.max_texts):
+            if batch and (
+                rows > self._encoder.batch_tokens or len(batch) == self._encoder.max_texts
+            ):
                 yield batch
                 batch = []
             batch.append(tokens)

@@ -16,8 +16,7 @@ from reame.models.gguf_header import read_header
 from reame.models.library import LocalModel, obtain
 from reame.models.nuc.file import is_nuc
 from reame.system.lifecycle import run_service
-from reame_workers.backends.choice import load_model
-from reame_workers.backends.llama.encoder import LlamaEncoder
+from reame_workers.backends.choice import load_encoder, load_model
 from reame_workers.drafting.draft_model import DraftModel, check_vocabulary
 from reame_workers.encoder_worker import EncoderWorker
 from reame_workers.fleet.address import bind_worker
@@ -70,8 +69,14 @@ def load_worker(reference: str, config: Config) -> TextWorker | EncoderWorker:
 
 def _load_encoder(model: LocalModel, config: Config) -> EncoderWorker:
     threads, name = config.model.threads or usable_cores(), config.server.model_id or model.name
-    encoder = LlamaEncoder(model.path, config, threads)
-    log.info("encoder loaded", model=name, context_tokens=encoder.context_tokens)
+    encoder, reason = load_encoder(model.path, config, threads)
+    log.info(
+        "encoder loaded",
+        model=name,
+        engine=encoder.engine,
+        why=reason,
+        context_tokens=encoder.context_tokens,
+    )
     return EncoderWorker(encoder, name, content_digest(model.path), config)
 
 

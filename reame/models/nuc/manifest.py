@@ -40,8 +40,9 @@ LAYOUTS: dict[WeightType, Layout] = {
 }
 
 # The bounds keep every index that the C core computes within 32 bits.
-_Width = Annotated[int, Meta(ge=32, le=2**17, multiple_of=32)]
-_Count = Annotated[int, Meta(ge=1, le=512)]
+Width = Annotated[int, Meta(ge=32, le=2**17, multiple_of=32)]
+Count = Annotated[int, Meta(ge=1, le=512)]
+HeadSize = Annotated[int, Meta(ge=32, le=256, multiple_of=32)]
 _Size = Annotated[int, Meta(ge=0, le=2**48)]
 
 
@@ -59,12 +60,12 @@ class TensorSpec(NamedTuple):
 class Shape(Struct, frozen=True):
     vocabulary: Annotated[int, Meta(ge=1, le=2**21)]
     context: Annotated[int, Meta(ge=1, le=2**24)]
-    width: _Width
-    hidden: _Width
-    layers: _Count
-    heads: _Count
-    kv_heads: _Count
-    head_size: Annotated[int, Meta(ge=32, le=256, multiple_of=32)]
+    width: Width
+    hidden: Width
+    layers: Count
+    heads: Count
+    kv_heads: Count
+    head_size: HeadSize
     norm_epsilon: Annotated[float, Meta(gt=0, lt=1)]
     rope_magnitude: Annotated[float, Meta(gt=0, lt=100)]
 

@@ -8,10 +8,13 @@ from reame.errors import UserError
 from reame.models.gguf_file import content_digest
 from reame.models.library import LocalModel
 from reame.models.nuc.file import FORMAT_VERSION, NucFile, is_nuc, open_nuc
+from reame.models.nuc.gguf_tensors import UnsupportedModelError
 from reame.system.files import PARTIAL_SUFFIX, locked, private_directory
+from reame_workers.backends.llama.encoder import LlamaEncoder
 from reame_workers.backends.llama.loading import load_llama
+from reame_workers.backends.nucleo.encoder import NucleoEncoder
 from reame_workers.backends.nucleo.loading import chosen_kernels, load_nucleo
-from reame_workers.backends.protocol import Backend, Tokenizer
+from reame_workers.backends.protocol import Backend, Encoder, Tokenizer
 
 # Why `auto` stays on llama.cpp with these kernels.
 _NOT_KNOWN_TO_BE_FASTER = {
@@ -33,6 +36,25 @@ def load_model(model: LocalModel, config: Config, threads: int) -> Loaded:
     if file:
         return Loaded(*load_nucleo(file, config, threads), file.digest, reason)
     return Loaded(*load_llama(model.path, config, threads), content_digest(model.path), reason)
+
+
+def load_encoder(path: Path, config: Config, threads: int) -> tuple[Encoder, str]:
+    """Also returns why that engine was chosen.
+
+    An encoder that nucleo cannot run goes to llama.cpp even if `model.engine` names nucleo, because
+    the encoders that start beside a language model get that model's settings.
+    """
+    engine, reason = config.model.engine, "model.engine says so"
+    if engine == "auto":
+        kernels = chosen_kernels(config)
+        engine = "llama" if kernels == "reference" else "nucleo"
+        reason = _NOT_KNOWN_TO_BE_FASTER[kernels] if engine == "llama" else "it supports this model"
+    if engine == "nucleo":
+        try:
+            return NucleoEncoder(path, config, threads), reason
+        except UnsupportedModelError as error:
+            reason = f"nucleo cannot run this model, since {error.reason}"
+    return LlamaEncoder(path, config, threads), reason
 
 
 def _choose(model: LocalModel, config: Config) -> tuple[NucFile | None, str]:

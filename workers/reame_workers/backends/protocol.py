@@ -119,7 +119,9 @@ class Encoder(Protocol):
 
     engine: str
     context_tokens: int
+    # The limits of one batch. A single text may exceed `batch_tokens`, up to `context_tokens`.
     max_texts: int
+    batch_tokens: int
     # A reranker's vector has one value: the log-odds that a pair of texts belong together.
     reranks: bool
 
@@ -127,4 +129,4 @@ class Encoder(Protocol):
         """Includes the tokens that mark the text's start and end."""
 
     def embed(self, texts: Sequence[Sequence[int]]) -> NDArray[np.float32]:
-        """A vector for each text. Together they must fit `context_tokens` and `max_texts`."""
+        """A vector for each text of one batch."""

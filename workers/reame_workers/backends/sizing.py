@@ -12,6 +12,8 @@ _OVERHEAD_BYTES = 400 << 20
 # The rest is left to the page cache and to whatever else the box does.
 _POOL_SHARE = 0.7
 _LONGEST_DEFAULT_CONTEXT = 32768
+# A text must fit in one batch, and on llama.cpp memory grows with the square of a batch's rows.
+_LONGEST_DEFAULT_ENCODER_CONTEXT = 2048
 # q8_0 reads prompts up to half as fast, so it is chosen only to reach this context.
 _USEFUL_CONTEXT = 4096
 # The pool stops growing at this size or at two contexts, since the disk holds older prefixes.
@@ -33,6 +35,10 @@ class PoolPlan(NamedTuple):
     token_bytes: int
     context_tokens: int
     cells: int
+
+
+def encoder_context(trained_context: int, config: Config) -> int:
+    return min(trained_context, config.model.context_length or _LONGEST_DEFAULT_ENCODER_CONTEXT)
 
 
 def plan_pool(model: Footprint, available_bytes: int, config: Config) -> PoolPlan:

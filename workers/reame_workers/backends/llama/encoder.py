@@ -1,7 +1,6 @@
 """Runs an embedding model or a reranker on llama.cpp."""
 
 import ctypes
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,11 +13,12 @@ from reame.errors import UserError
 from reame.models.gguf_header import read_header
 from reame.models.llama_log import first_error
 from reame_workers.backends.llama.loading import ENGINE, keep_threads, load_weights
-from reame_workers.backends.llama.tokenizer import tokenize
+from reame_workers.backends.llama.tokenizer import EncoderTokenizer
+from reame_workers.backends.sizing import encoder_context
 
-# A text must fit in one batch, and attention's memory grows with the square of the batch's rows.
-_LONGEST_DEFAULT_CONTEXT = 2048
 _MAX_TEXTS = 64
+# llama.cpp computes attention between all the rows of a batch, so larger batches are slower.
+_EFFICIENT_ROWS = 128
 
 
 class LlamaEncoder:
@@ -29,10 +29,13 @@ class LlamaEncoder:
         model = load_weights(path, config.memory)
         self.reranks = read_header(path).reranks
         trained = llama_cpp.llama_model_n_ctx_train(model)
-        self.context_tokens = min(trained, config.model.context_length or _LONGEST_DEFAULT_CONTEXT)
+        self.context_tokens = encoder_context(trained, config)
+        self.batch_tokens = min(_EFFICIENT_ROWS, self.context_tokens)
         params = llama_cpp.llama_context_default_params()
-        params.n_ctx = params.n_batch = params.n_ubatch = self.context_tokens
-        params.n_seq_max = min(_MAX_TEXTS, self.context_tokens)
+        # llama.cpp aborts unless the batch's size is a multiple of the number of sequences.
+        rows = self.context_tokens + -self.context_tokens % _MAX_TEXTS
+        params.n_ctx = params.n_batch = params.n_ubatch = rows
+        params.n_seq_max = _MAX_TEXTS
         params.n_threads = params.n_threads_batch = threads
         params.embeddings = params.kv_unified = True
         params.offload_kqv = params.op_offload = False
@@ -42,20 +45,13 @@ class LlamaEncoder:
         if not context:
             raise UserError(f"llama.cpp cannot run this encoder ({first_error()})")
         keep_threads(context, threads)
-        vocab, batch = (
-            llama_cpp.llama_model_get_vocab(model),
-            llama_cpp.llama_batch_ext_init(context),
-        )
-        assert vocab and batch
-        self._context, self._vocab, self._batch = context, vocab, batch
+        batch = llama_cpp.llama_batch_ext_init(context)
+        assert batch
+        self._context, self._batch, self._tokenizer = context, batch, EncoderTokenizer(model)
         self._size = 1 if self.reranks else llama_cpp.llama_model_n_embd_out(model)
-        self._word_pieces = llama_cpp.llama_vocab_type(vocab) == llama_cpp.LLAMA_VOCAB_TYPE_WPM
 
     def tokenize(self, text: str) -> list[int]:
-        # llama.cpp's own Unicode decomposition keeps only the first part of a letter.
-        if self._word_pieces:
-            text = unicodedata.normalize("NFD", text)
-        return tokenize(self._vocab, text, add_ends=True, parse_control=False)
+        return self._tokenizer.encode(text)
 
     def embed(self, texts: Sequence[Sequence[int]]) -> NDArray[np.float32]:
         llama_cpp.llama_batch_ext_clear(self._batch)

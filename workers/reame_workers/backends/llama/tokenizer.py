@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import tempfile
+import unicodedata
 from collections.abc import Iterator, Mapping
 
 import llama_cpp
@@ -114,7 +115,26 @@ class LlamaTokenizer:
         return llama_cpp.llama_vocab_get_text(self._vocab, token).decode(errors="replace")
 
 
+class EncoderTokenizer:
+    def __init__(self, model: llama_cpp.llama_model_p) -> None:
+        vocab = llama_cpp.llama_model_get_vocab(model)
+        assert vocab is not None
+        self._vocab = vocab
+        self._word_pieces = llama_cpp.llama_vocab_type(vocab) == llama_cpp.LLAMA_VOCAB_TYPE_WPM
+        self.size = llama_cpp.llama_vocab_n_tokens(vocab)
+
+    def encode(self, text: str) -> list[int]:
+        # llama.cpp's own Unicode decomposition keeps only the first part of a letter.
+        if self._word_pieces:
+            text = unicodedata.normalize("NFD", text)
+        return tokenize(self._vocab, text, add_ends=True, parse_control=False)
+
+
 def load_tokenizer(gguf: memoryview) -> LlamaTokenizer:
+    return LlamaTokenizer(load_vocabulary(gguf))
+
+
+def load_vocabulary(gguf: memoryview) -> llama_cpp.llama_model_p:
     """Loads only the vocabulary of a GGUF that is in memory."""
     start_llama()
     params = llama_cpp.llama_model_default_params()
@@ -131,4 +151,4 @@ def load_tokenizer(gguf: memoryview) -> LlamaTokenizer:
         model = llama_cpp.llama_model_load_from_file(b"/dev/fd/%d" % file.fileno(), params)
     if not model:
         raise UserError(f"cannot read this model's tokenizer ({first_error()}): convert it again")
-    return LlamaTokenizer(model)
+    return model

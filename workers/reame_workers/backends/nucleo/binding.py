@@ -22,14 +22,14 @@ def _fields(kind: type, names: str) -> list[tuple[str, type]]:
     return [(name, kind) for name in names.split()]
 
 
-class _Matrix(ctypes.Structure):
+class Matrix(ctypes.Structure):
     _fields_ = (*_fields(c_void_p, "tiles bias"), *_fields(c_int32, "format rows columns"))
 
 
 class _Layer(ctypes.Structure):
     _fields_ = (
         *((name, c_void_p) for name in _LAYER_NORMS),
-        *((name, _Matrix) for name in _LAYER_MATRICES),
+        *((name, Matrix) for name in _LAYER_MATRICES),
     )
 
 
@@ -37,7 +37,7 @@ class Model(ctypes.Structure):
     _fields_ = (
         ("layers", POINTER(_Layer)),
         *_fields(c_void_p, "final_norm rope_frequencies"),
-        *_fields(_Matrix, "embedding head"),
+        *_fields(Matrix, "embedding head"),
         *_fields(c_int32, "layer_count heads kv_heads head_size"),
         *_fields(c_float, "norm_epsilon rope_magnitude"),
     )
@@ -54,20 +54,49 @@ class Batch(ctypes.Structure):
     )
 
 
+class LayerNorm(ctypes.Structure):
+    _fields_ = _fields(c_void_p, "weights bias")
+
+
+class EncoderLayer(ctypes.Structure):
+    _fields_ = (
+        *_fields(LayerNorm, "attention_norm ffn_norm"),
+        *_fields(Matrix, "query key value output up down"),
+    )
+
+
+class EncoderModel(ctypes.Structure):
+    _fields_ = (
+        ("layers", POINTER(EncoderLayer)),
+        ("embedding_norm", LayerNorm),
+        *_fields(c_int32, "layer_count heads head_size max_rows max_texts first_rows_only"),
+        ("norm_epsilon", c_float),
+    )
+
+
 @functools.cache
 def core() -> ctypes.CDLL:
     try:
         library = ctypes.CDLL(str(resources.files(__package__) / "libnucleo.so"))
-    except OSError as error:
-        raise UserError(f"nucleo's core is missing ({error}): install Reame again") from None
+        _declare_functions(library)
+    except (OSError, AttributeError) as error:
+        raise UserError(
+            f"nucleo's C core is missing or out of date ({error}): install Reame again"
+        ) from None
+    return library
+
+
+def _declare_functions(library: ctypes.CDLL) -> None:
     for function, result, arguments in [
         (library.nucleo_kernels, c_char_p, [c_int32]),
         (library.nucleo_open, c_void_p, [POINTER(Model), POINTER(Kv), c_char_p, c_int32]),
         (library.nucleo_step, None, [c_void_p, POINTER(Batch)]),
         (library.nucleo_close, None, [c_void_p]),
+        (library.nucleo_encoder_open, c_void_p, [POINTER(EncoderModel), c_char_p, c_int32]),
+        (library.nucleo_encode, None, [c_void_p, c_void_p, c_void_p, c_int32]),
+        (library.nucleo_encoder_close, None, [c_void_p]),
     ]:
         function.restype, function.argtypes = result, arguments  # type: ignore[assignment]
-    return library
 
 
 def kernel_families() -> list[str]:
@@ -88,12 +117,12 @@ def describe(file: NucFile) -> Model:
     def address(name: str) -> int | None:
         return body + tensors[name].offset if name in tensors else None
 
-    def matrix(stem: str) -> _Matrix:
+    def matrix(stem: str) -> Matrix:
         name = f"{stem}.weight"
         kind, (rows, columns) = tensors[name].type, tensor_specs[name].shape
         assert kind != "F32"
         code = LAYOUTS[kind].code
-        return _Matrix(address(name), address(f"{stem}.bias"), code, padded_rows(rows), columns)
+        return Matrix(address(name), address(f"{stem}.bias"), code, padded_rows(rows), columns)
 
     layers = [
         _Layer(

@@ -69,11 +69,13 @@ def load_nucleo(
         max_sparse_logits=int(shape.vocabulary * _SPARSE_LOGITS_SHARE),
     )
     if config.memory.use_mlock:
-        _lock_in_memory(file.body)
+        lock_in_memory(file.body)
     return NucleoBackend(file, traits, kernels, threads), tokenizer
 
 
-def _lock_in_memory(body: memoryview) -> None:
-    address = ctypes.c_void_p(np.frombuffer(body, np.uint8).ctypes.data)
-    if ctypes.CDLL(None).mlock(address, ctypes.c_size_t(len(body))) != 0:
-        log.warning("cannot lock the model in memory: raise the memlock limit")
+def lock_in_memory(*buffers: memoryview) -> None:
+    for buffer in buffers:
+        address = ctypes.c_void_p(np.frombuffer(buffer, np.uint8).ctypes.data)
+        if ctypes.CDLL(None).mlock(address, ctypes.c_size_t(len(buffer))) != 0:
+            log.warning("cannot lock the model in memory: raise the memlock limit")
+            return

@@ -21,6 +21,8 @@ typedef struct {
 typedef struct {
     activation_block *blocks;
     int rows, columns;
+    /* Whether each block is transformed first. `nucleo_encoder_layer` says why. */
+    bool hadamard;
 } activations;
 
 compute compute_open(const char *kernels, int threads);
@@ -38,7 +40,7 @@ void compute_close(compute *cpu);
 INLINE void quantize_into(const compute *cpu, activations out, int row, int column, const float *values) {
     size_t index = activation_index(cpu->kernels->group_rows, out.rows, out.columns / BLOCK_COLUMNS, row,
                                     column / BLOCK_COLUMNS);
-    cpu->kernels->quantize(values, out.blocks + index);
+    (out.hadamard ? cpu->kernels->quantize_hadamard : cpu->kernels->quantize)(values, out.blocks + index);
 }
 
 #endif

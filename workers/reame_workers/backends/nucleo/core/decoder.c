@@ -83,7 +83,7 @@ static void keep_outputs(nucleo_engine *engine, const nucleo_batch *batch) {
 }
 
 static activations normalized_residual(const nucleo_engine *engine, const float *weights) {
-    const activations input = {engine->input, engine->row_count, engine->model.embedding.columns};
+    const activations input = {engine->input, engine->row_count, engine->model.embedding.columns, false};
     rms_norm(&engine->cpu, engine->residual, weights, engine->model.norm_epsilon, input);
     return input;
 }
@@ -127,11 +127,11 @@ static void finish_layer(const nucleo_engine *engine, int index) {
     const compute *cpu = &engine->cpu;
     const nucleo_layer *layer = &engine->model.layers[index];
     const attention heads = attention_of(engine, index);
-    const activations attended = {engine->input, engine->row_count, layer->output.columns};
+    const activations attended = {engine->input, engine->row_count, layer->output.columns, false};
     attend(cpu, &heads, engine->queries, attended);
     project(cpu, attended, &(projection){&layer->output, engine->residual, true}, 1);
 
-    const activations hidden = {engine->hidden, engine->row_count, layer->up.rows};
+    const activations hidden = {engine->hidden, engine->row_count, layer->up.rows, false};
     project_swiglu(cpu, normalized_residual(engine, layer->ffn_norm), &layer->gate, &layer->up, hidden);
     project(cpu, hidden, &(projection){&layer->down, engine->residual, true}, 1);
 }

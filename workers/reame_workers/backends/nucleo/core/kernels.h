@@ -38,18 +38,30 @@ typedef struct {
     bool from_zero;
 } accumulation;
 
+/* GELU in its tanh form, x / (1 + exp(x * (GELU_LINEAR + GELU_CUBIC * x * x))). It is within 0.0005
+ * of the exact function, which is far less than the error of quantizing the result. */
+#define GELU_LINEAR -1.59576912f
+#define GELU_CUBIC -0.0713548163f
+
 typedef struct {
     const char *name;
     int group_rows;
     void (*quantize)(const float *values, activation_block *block);
+    /* Quantizes the values' Walsh-Hadamard transform, without normalizing it. */
+    void (*quantize_hadamard)(const float *values, activation_block *block);
     /* products[r * BAND_ROWS + i] = row r of the activations times row i of the band. */
     void (*multiply)(const nucleo_matrix *matrix, int band, const activation_block *activations,
                      int rows, float *products);
+    /* out[r * stride + i] = products[r * BAND_ROWS + i] + bias[i], plus its old value if `adds`.
+     * `bias` may be NULL, and `out` may be `products`. */
+    void (*store_band)(const float *products, int rows, const float *bias, bool adds, float *out, size_t stride);
     void (*accumulate)(const accumulation *work);
     /* Replaces each score s, in `runs` runs of 32, by exp(s - the largest); returns their sum. */
     float (*exponentiate)(float *scores, size_t run_stride, int runs);
     /* gates[i] = silu(gates[i]) * values[i], for BAND_ROWS of them. */
     void (*swiglu)(float *gates, const float *values);
+    /* values[i] = gelu(values[i]), for BAND_ROWS of them. */
+    void (*gelu)(float *values);
     void (*to_halves)(const float *values, uint16_t *halves, int count);
 } kernel_family;
 

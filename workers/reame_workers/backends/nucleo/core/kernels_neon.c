@@ -50,5 +50,6 @@ INLINE void store_low_bytes(void *to, ints x) {
 #include "vector_multiply.h"
 
 const kernel_family neon_kernels = {
-    "neon", GROUP_ROWS, quantize, multiply, accumulate, exponentiate, swiglu, to_halves,
+    "neon", GROUP_ROWS, quantize, quantize_hadamard, multiply, store_band,
+    accumulate, exponentiate, swiglu, gelu, to_halves,
 };

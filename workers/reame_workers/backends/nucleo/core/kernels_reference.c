@@ -12,6 +12,20 @@ static void quantize(const float *values, activation_block *block) {
     for (int i = 0; i < BLOCK_COLUMNS; i++) block->integers[i] = (int8_t)lrintf(values[i] * inverse);
 }
 
+static void quantize_hadamard(const float *values, activation_block *block) {
+    float x[BLOCK_COLUMNS];
+    for (int i = 0; i < BLOCK_COLUMNS; i++) x[i] = values[i];
+    for (int distance = 1; distance < BLOCK_COLUMNS; distance *= 2) {
+        for (int i = 0; i < BLOCK_COLUMNS; i++) {
+            if (i & distance) continue;
+            const float low = x[i], high = x[i + distance];
+            x[i] = low + high;
+            x[i + distance] = low - high;
+        }
+    }
+    quantize(x, block);
+}
+
 static void multiply(const nucleo_matrix *matrix, int band, const activation_block *activations,
                      int rows, float *products) {
     int blocks = matrix->columns / BLOCK_COLUMNS;
@@ -26,6 +40,15 @@ static void multiply(const nucleo_matrix *matrix, int band, const activation_blo
                 for (int i = 0; i < BLOCK_COLUMNS; i++) sum += weights[i] * x->integers[i];
                 products[row * BAND_ROWS + lane] += sum * x->scale;
             }
+        }
+    }
+}
+
+static void store_band(const float *products, int rows, const float *bias, bool adds, float *out, size_t stride) {
+    for (int row = 0; row < rows; row++, products += BAND_ROWS, out += stride) {
+        for (int i = 0; i < BAND_ROWS; i++) {
+            const float value = bias ? products[i] + bias[i] : products[i];
+            out[i] = adds ? value + out[i] : value;
         }
     }
 }
@@ -60,10 +83,18 @@ static void swiglu(float *gates, const float *values) {
     for (int i = 0; i < BAND_ROWS; i++) gates[i] *= values[i] / (1 + expf(-gates[i]));
 }
 
+static void gelu(float *values) {
+    for (int i = 0; i < BAND_ROWS; i++) {
+        float x = values[i];
+        values[i] = x / (1 + expf(x * (GELU_LINEAR + GELU_CUBIC * x * x)));
+    }
+}
+
 static void to_halves(const float *values, uint16_t *halves, int count) {
     for (int i = 0; i < count; i++) halves[i] = float_to_half(values[i]);
 }
 
 const kernel_family reference_kernels = {
-    "reference", 1, quantize, multiply, accumulate, exponentiate, swiglu, to_halves,
+    "reference", 1, quantize, quantize_hadamard, multiply, store_band,
+    accumulate, exponentiate, swiglu, gelu, to_halves,
 };

@@ -41,3 +41,37 @@ static void rms_group(const void *argument, int group, int thread) {
 void rms_norm(const compute *cpu, const float *values, const float *weights, float epsilon, activations out) {
     pool_run(cpu->pool, rms_group, &(rms_job){cpu, values, weights, epsilon, out}, group_count(cpu, out));
 }
+
+static float mean_of(const float *values, int count) {
+    float sums[BLOCK_COLUMNS] = {0}, total = 0;
+    for (int at = 0; at < count; at += BLOCK_COLUMNS)
+        for (int i = 0; i < BLOCK_COLUMNS; i++) sums[i] += values[at + i];
+    for (int i = 0; i < BLOCK_COLUMNS; i++) total += sums[i];
+    return total / (float)count;
+}
+
+typedef struct {
+    const compute *cpu;
+    float *values;
+    nucleo_layer_norm norm;
+    float epsilon;
+    activations out;
+} layer_norm_job;
+
+static void layer_norm_group(const void *argument, int group, int thread) {
+    (void)thread;
+    const layer_norm_job *job = argument;
+    const int width = job->out.columns, size = job->cpu->kernels->group_rows;
+    for (int row = group * size; row < (group + 1) * size && row < job->out.rows; row++) {
+        float *line = job->values + row * width;
+        const float mean = mean_of(line, width);
+        for (int i = 0; i < width; i++) line[i] -= mean;
+        const float factor = rms_factor(line, width, job->epsilon);
+        for (int i = 0; i < width; i++) line[i] = line[i] * factor * job->norm.weights[i] + job->norm.bias[i];
+        for (int at = 0; at < width; at += BLOCK_COLUMNS) quantize_into(job->cpu, job->out, row, at, line + at);
+    }
+}
+
+void layer_norm(const compute *cpu, float *values, nucleo_layer_norm norm, float epsilon, activations out) {
+    pool_run(cpu->pool, layer_norm_group, &(layer_norm_job){cpu, values, norm, epsilon, out}, group_count(cpu, out));
+}

@@ -10,4 +10,7 @@ float rms_factor(const float *values, int count, float epsilon);
 /* Normalizes each row of `values`, which has the shape of `out`, and quantizes the result. */
 void rms_norm(const compute *cpu, const float *values, const float *weights, float epsilon, activations out);
 
+/* Normalizes each row of `values` in place, and also quantizes the result. */
+void layer_norm(const compute *cpu, float *values, nucleo_layer_norm norm, float epsilon, activations out);
+
 #endif

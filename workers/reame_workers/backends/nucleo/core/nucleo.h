@@ -1,11 +1,10 @@
-/* nucleo: one step of a llama-family model on a CPU.
+/* nucleo: the forward passes of llama-family decoders and BERT-family encoders on a CPU.
  *
  * The caller owns the weights, the KV pages and every buffer named here, keeps them alive while the
- * engine is open, and has checked every size and index: nothing is checked again.
+ * model is open, and has checked every size and index: nothing is checked again.
  *
- * A row's results depend only on its token and on the KV before it. They are the same to the bit
- * whatever else is in the batch, and on any number of threads.
- */
+ * A row's results depend only on its own sequence. They are the same to the bit whatever else is in
+ * the batch, and on any number of threads. */
 #ifndef NUCLEO_H
 #define NUCLEO_H
 
@@ -87,5 +86,44 @@ NUCLEO_API nucleo_engine *nucleo_open(const nucleo_model *model, const nucleo_kv
 NUCLEO_API void nucleo_step(nucleo_engine *engine, const nucleo_batch *batch);
 
 NUCLEO_API void nucleo_close(nucleo_engine *engine);
+
+typedef struct {
+    const float *weights, *bias;
+} nucleo_layer_norm;
+
+/* BERT's activations have outliers, which would take all the precision of their 8-bit blocks. The
+ * core therefore multiplies each block by the 32 x 32 Hadamard matrix H, which spreads them out.
+ * The caller must have multiplied each block of these weights by H / 32, so that the products are
+ * the same. */
+typedef struct {
+    nucleo_layer_norm attention_norm, ffn_norm; /* Each follows its part of the layer. */
+    nucleo_matrix query, key, value, output, up, down;
+} nucleo_encoder_layer;
+
+typedef struct {
+    const nucleo_encoder_layer *layers;
+    nucleo_layer_norm embedding_norm;
+    int32_t layer_count, heads;
+    int32_t head_size; /* A multiple of 32. A row has heads * head_size values. */
+    /* The limits of one call: the rows of all its texts together, and the number of texts. */
+    int32_t max_rows, max_texts;
+    /* Nonzero if only the first row of each text is wanted, which saves most of the last layer. */
+    int32_t first_rows_only;
+    float norm_epsilon;
+} nucleo_encoder_model;
+
+typedef struct nucleo_encoder nucleo_encoder;
+
+/* NULL in the same cases as `nucleo_open`. */
+NUCLEO_API nucleo_encoder *nucleo_encoder_open(const nucleo_encoder_model *model, const char *kernels,
+                                               int32_t threads);
+
+/* `states` has a row for each token of each text: the sum of its embeddings. The rows are replaced
+ * by the last layer's output; with `first_rows_only`, row i receives that of text i's first token.
+ * No text may be empty. One thread at a time may call it. */
+NUCLEO_API void nucleo_encode(nucleo_encoder *encoder, float *states, const int32_t *lengths,
+                              int32_t text_count);
+
+NUCLEO_API void nucleo_encoder_close(nucleo_encoder *encoder);
 
 #endif

@@ -1,15 +1,16 @@
 #include "projection.h"
 
-#include <string.h>
-
 typedef float band_products[NUCLEO_MAX_ROWS][BAND_ROWS];
+
+static const float *bias_of(const nucleo_matrix *matrix, int band) {
+    return matrix->bias ? matrix->bias + band * BAND_ROWS : NULL;
+}
 
 static void multiply_band(const compute *cpu, const nucleo_matrix *matrix, int band, activations input,
                           band_products products) {
-    cpu->kernels->multiply(matrix, band, input.blocks, input.rows, (float *)products);
-    if (matrix->bias)
-        for (int row = 0; row < input.rows; row++)
-            for (int i = 0; i < BAND_ROWS; i++) products[row][i] += matrix->bias[band * BAND_ROWS + i];
+    float *values = (float *)products;
+    cpu->kernels->multiply(matrix, band, input.blocks, input.rows, values);
+    if (matrix->bias) cpu->kernels->store_band(values, input.rows, bias_of(matrix, band), false, values, BAND_ROWS);
 }
 
 typedef struct {
@@ -26,14 +27,11 @@ static void project_band(const void *argument, int task, int thread) {
     int band = job->bands ? job->bands[task] : task;
     for (; band >= target->matrix->rows / BAND_ROWS; target++) band -= target->matrix->rows / BAND_ROWS;
 
-    band_products products;
-    multiply_band(job->cpu, target->matrix, band, job->input, products);
-    for (int row = 0; row < job->input.rows; row++) {
-        float *out = target->out + (size_t)row * (size_t)target->matrix->rows + band * BAND_ROWS;
-        if (target->adds)
-            for (int i = 0; i < BAND_ROWS; i++) products[row][i] += out[i];
-        memcpy(out, products[row], sizeof products[row]);
-    }
+    const kernel_family *kernels = job->cpu->kernels;
+    float products[NUCLEO_MAX_ROWS * BAND_ROWS];
+    kernels->multiply(target->matrix, band, job->input.blocks, job->input.rows, products);
+    kernels->store_band(products, job->input.rows, bias_of(target->matrix, band), target->adds,
+                        target->out + band * BAND_ROWS, (size_t)target->matrix->rows);
 }
 
 void project(const compute *cpu, activations input, const projection *projections, int count) {
@@ -69,4 +67,19 @@ static void swiglu_band(const void *argument, int band, int thread) {
 void project_swiglu(const compute *cpu, activations input, const nucleo_matrix *gate,
                     const nucleo_matrix *up, activations hidden) {
     pool_run(cpu->pool, swiglu_band, &(hidden_job){cpu, input, hidden, gate, up}, up->rows / BAND_ROWS);
+}
+
+static void gelu_band(const void *argument, int band, int thread) {
+    (void)thread;
+    const hidden_job *job = argument;
+    band_products values;
+    multiply_band(job->cpu, job->up, band, job->input, values);
+    /* Two loops, so that the CPU can overlap the long dependency chains of neighbouring rows. */
+    for (int row = 0; row < job->input.rows; row++) job->cpu->kernels->gelu(values[row]);
+    for (int row = 0; row < job->input.rows; row++)
+        quantize_into(job->cpu, job->hidden, row, band * BAND_ROWS, values[row]);
+}
+
+void project_gelu(const compute *cpu, activations input, const nucleo_matrix *up, activations hidden) {
+    pool_run(cpu->pool, gelu_band, &(hidden_job){cpu, input, hidden, NULL, up}, up->rows / BAND_ROWS);
 }

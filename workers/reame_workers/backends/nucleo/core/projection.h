@@ -20,4 +20,7 @@ void project_bands(const compute *cpu, activations input, projection only, const
 void project_swiglu(const compute *cpu, activations input, const nucleo_matrix *gate,
                     const nucleo_matrix *up, activations hidden);
 
+/* hidden = gelu(up * input). */
+void project_gelu(const compute *cpu, activations input, const nucleo_matrix *up, activations hidden);
+
 #endif

@@ -10,12 +10,10 @@ INLINE floats clamp(floats x, float limit) {
     return -maximum(-maximum(x, splat(-limit)), splat(-limit));
 }
 
-static void quantize(const float *values, activation_block *block) {
-    floats x[BLOCK_PARTS], magnitudes = {0}, half_sums[2] = {0};
-    UNROLLED for (int part = 0; part < BLOCK_PARTS; part++) {
-        x[part] = load_floats(values + part * LANES);
+INLINE void quantize_parts(const floats x[BLOCK_PARTS], activation_block *block) {
+    floats magnitudes = {0}, half_sums[2] = {0};
+    UNROLLED for (int part = 0; part < BLOCK_PARTS; part++)
         magnitudes = maximum(magnitudes, (floats)((ints)x[part] & INT32_MAX));
-    }
     float largest = largest_lane(magnitudes), inverse = largest > 1e-30f ? 127 / largest : 0;
     UNROLLED for (int part = 0; part < BLOCK_PARTS; part++) {
         floats shifted = x[part] * inverse + ROUNDER;
@@ -27,6 +25,49 @@ static void quantize(const float *values, activation_block *block) {
     block->correction = -8 * scale * (first + last);
     block->half_corrections[0] = -8 * scale * first;
     block->half_corrections[1] = -8 * scale * last;
+}
+
+static void quantize(const float *values, activation_block *block) {
+    floats x[BLOCK_PARTS];
+    UNROLLED for (int part = 0; part < BLOCK_PARTS; part++) x[part] = load_floats(values + part * LANES);
+    quantize_parts(x, block);
+}
+
+/* Replaces each two lanes that are `distance` apart by their sum and their difference. */
+INLINE floats butterfly(floats x, int distance) {
+    floats partners = x, signs = x;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) {
+        partners[lane] = x[lane ^ distance];
+        signs[lane] = lane & distance ? -1.0f : 1.0f;
+    }
+    return fused(x, signs, partners);
+}
+
+static void quantize_hadamard(const float *values, activation_block *block) {
+    floats x[BLOCK_PARTS];
+    UNROLLED for (int part = 0; part < BLOCK_PARTS; part++) {
+        x[part] = load_floats(values + part * LANES);
+        UNROLLED for (int level = 0; level < __builtin_ctz(LANES); level++) x[part] = butterfly(x[part], 1 << level);
+    }
+    UNROLLED for (int level = 0; level < __builtin_ctz(BLOCK_PARTS); level++) {
+        UNROLLED for (int part = 0; part < BLOCK_PARTS; part++) {
+            if (part & 1 << level) continue;
+            const floats low = x[part], high = x[part | 1 << level];
+            x[part] = low + high;
+            x[part | 1 << level] = low - high;
+        }
+    }
+    quantize_parts(x, block);
+}
+
+static void store_band(const float *products, int rows, const float *bias, bool adds, float *out, size_t stride) {
+    for (int row = 0; row < rows; row++, products += BAND_ROWS, out += stride) {
+        UNROLLED for (int at = 0; at < BAND_ROWS; at += LANES) {
+            floats x = load_floats(products + at);
+            if (bias) x += load_floats(bias + at);
+            store_floats(out + at, adds ? x + load_floats(out + at) : x);
+        }
+    }
 }
 
 INLINE void accumulate_group(const accumulation *work, int first, int rows) {
@@ -95,6 +136,13 @@ static void swiglu(float *gates, const float *values) {
     UNROLLED for (int at = 0; at < BAND_ROWS; at += LANES) {
         floats x = load_floats(gates + at);
         store_floats(gates + at, x * load_floats(values + at) / (1 + exponential(-x)));
+    }
+}
+
+static void gelu(float *values) {
+    UNROLLED for (int at = 0; at < BAND_ROWS; at += LANES) {
+        floats x = load_floats(values + at);
+        store_floats(values + at, x / (1 + exponential(x * fused(x * x, splat(GELU_CUBIC), splat(GELU_LINEAR)))));
     }
 }
 

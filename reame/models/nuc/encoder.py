@@ -1,0 +1,175 @@
+"""Reads a BERT or XLM-RoBERTa GGUF for nucleo, or says why nucleo cannot run it.
+
+An encoder has no `.nuc` file. Most of it is the vocabulary's table, which stays mapped, and its
+layers are small enough to tile at each start.
+"""
+
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+from reame.models.nuc.gguf_tensors import GgufTensors, UnsupportedModelError
+from reame.models.nuc.manifest import BLOCK_COLUMNS, Count, HeadSize, WeightType, Width
+from reame.models.nuc.tiling import quantize_q8_0, tile
+
+Floats = NDArray[np.float32]
+Pooling = Literal["mean", "cls", "rank"]
+
+LAYER_NORMS = ("attn_output_norm", "layer_output_norm")
+LAYER_MATRICES = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down")
+
+# By their numbers in a GGUF.
+_POOLINGS: dict[float, Pooling] = {1: "mean", 2: "cls"}
+_TOKENS, _POSITIONS, _TOKEN_TYPES = (
+    "token_embd.weight",
+    "position_embd.weight",
+    "token_types.weight",
+)
+_HEAD_STEMS = ("cls", "cls.output")
+# Entry (i, j) is negative if i and j have an odd number of set bits in common.
+_INVERSE_HADAMARD = np.array(
+    [
+        [(-1) ** (i & j).bit_count() / BLOCK_COLUMNS for j in range(BLOCK_COLUMNS)]
+        for i in range(BLOCK_COLUMNS)
+    ]
+)
+
+
+class EncoderShape(Struct, frozen=True):
+    vocabulary: Annotated[int, Meta(ge=1)]
+    context: Annotated[int, Meta(ge=2, le=2**16)]
+    width: Width
+    hidden: Width
+    layers: Count
+    heads: Count
+    head_size: HeadSize
+    norm_epsilon: Annotated[float, Meta(gt=0, lt=1)]
+
+    def __post_init__(self) -> None:
+        if self.heads * self.head_size != self.width or self.hidden < self.width:
+            raise ValueError("its sizes do not fit each other")
+
+
+class TiledMatrix(NamedTuple):
+    tiles: bytes
+    type: WeightType
+    rows: int
+    columns: int
+
+
+class Linear(NamedTuple):
+    weights: Floats
+    bias: Floats
+
+    def __call__(self, vector: Floats) -> Floats:
+        # Not a BLAS product, whose order of additions may depend on its threads.
+        return np.asarray((self.weights * vector).sum(axis=1) + self.bias)
+
+
+class EncoderSource(GgufTensors):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        if self.architecture != "bert":
+            raise UnsupportedModelError(f"it is a {self.architecture[:40]} encoder, and not bert")
+        if self._header.settings.get("bert.attention.causal"):
+            raise UnsupportedModelError("its attention is causal")
+        self.shape, self.pooling = self._read_shape(), self._read_pooling()
+        self._check_tensors()
+        self._token_rows = self.mapped_rows(_TOKENS)
+        # Every token has type 0, as on llama.cpp.
+        self._positions = self._matrix(_POSITIONS) + self._matrix(_TOKEN_TYPES)[0]
+        self._head = [self._linear(stem) for stem in _HEAD_STEMS if self.pooling == "rank"]
+
+    def embeddings(self, tokens: NDArray[np.intp], positions: NDArray[np.intp]) -> Floats:
+        """The first layer's input, before its normalization."""
+        rows = self._token_rows(tokens)
+        rows += self._positions[positions]
+        return rows
+
+    def relevance(self, first_row: Floats) -> Floats:
+        """Applies a reranker's head to the output for a text's first token."""
+        dense, output = self._head
+        return output(np.tanh(dense(first_row)))
+
+    def tiled(self, name: str) -> TiledMatrix:
+        """Transforms a matrix as `nucleo_encoder_layer` in the C core requires, and tiles it."""
+        weights = self._matrix(name)
+        # Sums of f16 values are exact in doubles, so the result is the same with any BLAS.
+        transformed = weights.reshape(-1, BLOCK_COLUMNS).astype(np.float64) @ _INVERSE_HADAMARD
+        blocks = quantize_q8_0(transformed.astype(np.float32).reshape(weights.shape))
+        return TiledMatrix(tile("Q8_0", blocks), "Q8_0", *weights.shape)
+
+    def _matrix(self, name: str) -> Floats:
+        if self.is_float(name):
+            return self.floats(name).reshape(-1, self._tensors[name].info.shape[-1])
+        return self.mapped_rows(name)(np.arange(self._tensors[name].info.shape[0]))
+
+    def _linear(self, stem: str) -> Linear:
+        return Linear(self._matrix(f"{stem}.weight"), self.floats(f"{stem}.bias"))
+
+    def _rows_of(self, name: str) -> int:
+        shape = self._tensors[name].info.shape if name in self._tensors else ()
+        return shape[0] if shape else 0
+
+    def _read_shape(self) -> EncoderShape:
+        width, heads = self._number("embedding_length", 0), self._number("attention.head_count", 1)
+        fields = {
+            "vocabulary": self._rows_of(_TOKENS),
+            "context": self._number("context_length", 0),
+            "width": width,
+            "hidden": self._number("feed_forward_length", 0),
+            "layers": self._number("block_count", 0),
+            "heads": heads,
+            "head_size": width // heads,
+            "norm_epsilon": self._number("attention.layer_norm_epsilon", 0),
+        }
+        try:
+            return msgspec.convert(fields, EncoderShape)
+        except msgspec.ValidationError as error:
+            raise UnsupportedModelError(f"of its shape ({error})") from None
+
+    def _read_pooling(self) -> Pooling:
+        pooling = "rank" if self._header.reranks else _POOLINGS.get(self._number("pooling_type", 0))
+        if pooling is None:
+            raise UnsupportedModelError("it pools neither the mean nor the first token")
+        return pooling
+
+    def _check_tensors(self) -> None:
+        """The C core trusts these shapes."""
+        expected = self._expected_shapes()
+        if unknown := self._tensors.keys() - expected.keys():
+            raise UnsupportedModelError(f"it has no use for the tensor {min(unknown)[:80]!r}")
+        for name, shape in expected.items():
+            self.require(name, shape)
+            if len(shape) == 1 and not self.is_float(name):
+                raise UnsupportedModelError(f"its tensor {name} is not F32 or F16")
+
+    def _expected_shapes(self) -> dict[str, tuple[int, ...]]:
+        width, hidden = self.shape.width, self.shape.hidden
+        layer: dict[str, tuple[int, ...]] = dict.fromkeys(LAYER_NORMS, (width,))
+        layer |= dict.fromkeys(LAYER_MATRICES, (width, width))
+        layer |= {"ffn_up": (hidden, width), "ffn_down": (width, hidden)}
+        stems = {
+            f"blk.{n}.{stem}": s for n in range(self.shape.layers) for stem, s in layer.items()
+        }
+        stems["token_embd_norm"] = (width,)
+        if self.pooling == "rank":
+            stems["cls"] = (width, width)
+        shapes = {f"{stem}.weight": shape for stem, shape in stems.items()}
+        shapes |= {f"{stem}.bias": shape[:1] for stem, shape in stems.items()}
+        shapes |= {_TOKENS: (self.shape.vocabulary, width), _POSITIONS: (self.shape.context, width)}
+        shapes[_TOKEN_TYPES] = self._with_rows(_TOKEN_TYPES, max(1, self._rows_of(_TOKEN_TYPES)))
+        if self.pooling == "rank":
+            shapes |= {"cls.output.weight": self._with_rows("cls.output.weight", 1)}
+            shapes |= {"cls.output.bias": (1,)}
+        return shapes
+
+    def _with_rows(self, name: str, rows: int) -> tuple[int, ...]:
+        """llama.cpp's tools store a matrix of one row as a vector."""
+        vector = (self.shape.width,)
+        is_vector = name in self._tensors and self._tensors[name].info.shape == vector
+        return vector if is_vector else (rows, *vector)

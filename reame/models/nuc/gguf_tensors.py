@@ -1,0 +1,120 @@
+"""Reads the settings and the tensors of a GGUF, which may be split into several files."""
+
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reame.errors import UserError
+from reame.models.gguf_file import check_gguf
+from reame.models.gguf_header import TensorInfo, read_header
+from reame.models.nuc.manifest import LAYOUTS, WeightType
+from reame.models.nuc.tiling import Bytes, row_bytes
+
+# By their numbers in a GGUF.
+_WEIGHT_TYPES: dict[int, WeightType] = {
+    2: "Q4_0",
+    6: "Q5_0",
+    8: "Q8_0",
+    12: "Q4_K",
+    13: "Q5_K",
+    14: "Q6_K",
+}
+_FLOAT_TYPES = {0: "<f4", 1: "<f2"}
+
+
+class UnsupportedModelError(UserError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"nucleo cannot run this model, since {reason}: use --engine llama")
+        self.reason = reason
+
+
+class _Stored(NamedTuple):
+    path: Path
+    info: TensorInfo
+
+    def read(self, start: int, size: int) -> Bytes:
+        with self.path.open("rb") as file:
+            file.seek(min(self.info.offset + start, self.path.stat().st_size))
+            data = file.read(size)
+        if len(data) < size:
+            raise UserError(f"{self.path} is truncated: delete it and get it again")
+        return np.frombuffer(data, np.uint8)
+
+    def map(self, rows: int, row_size: int) -> Bytes:
+        self.read(rows * row_size - 1, 1)  # Fails with a clear message if the file is truncated.
+        return np.asarray(np.memmap(self.path, np.uint8, "r", self.info.offset, (rows, row_size)))
+
+
+class GgufTensors:
+    def __init__(self, path: Path) -> None:
+        files = check_gguf(path)
+        headers = [read_header(file) for file in files]
+        self._first, self._header = files[0], headers[0]
+        self._tensors = {
+            name: _Stored(file, info)
+            for file, header in zip(files, headers, strict=True)
+            for name, info in header.tensors.items()
+        }
+        self.architecture = self._header.architecture
+
+    def _number(self, key: str, default: float) -> float:
+        value = self._header.settings.get(f"{self.architecture}.{key}")
+        return value if isinstance(value, int | float) and value > 0 else default
+
+    def require(self, name: str, shape: tuple[int, ...]) -> None:
+        if name not in self._tensors or self._tensors[name].info.shape != shape:
+            raise UnsupportedModelError(f"its tensor {name} is missing or has another shape")
+
+    def is_float(self, name: str) -> bool:
+        return self._tensors[name].info.ggml_type in _FLOAT_TYPES
+
+    def can_tile(self, name: str) -> bool:
+        """Whether a matrix has a type that nucleo's kernels read."""
+        info = self._tensors[name].info
+        kind = _WEIGHT_TYPES.get(info.ggml_type)
+        return kind is not None and info.shape[1] % LAYOUTS[kind].column_multiple == 0
+
+    def tokenizer(self) -> bytes:
+        """A GGUF with the model's settings, its vocabulary among them, and no tensors."""
+        entries = [at for key, at in self._header.entries.items() if not key.startswith("split.")]
+        with self._first.open("rb") as file:
+            start = file.read(max(entry.stop for entry in entries))
+        header = b"GGUF" + struct.pack("<IQQ", 3, 0, len(entries))
+        return header + b"".join(start[entry] for entry in entries)
+
+    def weight_type(self, name: str) -> WeightType:
+        return _WEIGHT_TYPES[self._tensors[name].info.ggml_type]
+
+    def rows(self, name: str, first: int, count: int) -> Bytes:
+        stored = self._tensors[name]
+        rows, columns = stored.info.shape
+        size = row_bytes(self.weight_type(name), columns)
+        return stored.read(first * size, min(count, rows - first) * size).reshape(-1, size)
+
+    def floats(self, name: str) -> NDArray[np.float32]:
+        stored = self._tensors[name]
+        kind = np.dtype(_FLOAT_TYPES[stored.info.ggml_type])
+        return stored.read(0, stored.info.values * kind.itemsize).view(kind).astype("<f4")
+
+    def mapped_rows(self, name: str) -> Callable[[NDArray[np.intp]], NDArray[np.float32]]:
+        """Maps a matrix of any type, and returns a function that reads the given rows as floats."""
+        stored = self._tensors[name]
+        (rows, columns), kind = stored.info.shape, stored.info.ggml_type
+        if kind in _FLOAT_TYPES:
+            dtype = np.dtype(_FLOAT_TYPES[kind])
+            table = stored.map(rows, columns * dtype.itemsize).view(dtype)
+            return lambda indices: table[indices].astype(np.float32, copy=False)
+
+        import gguf
+
+        try:
+            quantized = gguf.GGMLQuantizationType(kind)
+            blocks = stored.map(*gguf.quant_shape_to_byte_shape((rows, columns), quantized))
+            gguf.dequantize(blocks[:1], quantized)
+        except (ValueError, NotImplementedError):
+            raise UnsupportedModelError(f"its tensor {name} has the unknown type {kind}") from None
+        return lambda indices: gguf.dequantize(blocks[indices], quantized)
