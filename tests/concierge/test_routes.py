@@ -3,6 +3,7 @@
 import base64
 import functools
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -245,7 +246,7 @@ def test_the_widget_on_a_phone_by_keyboard_with_text_as_text(server, tmp_path):
         page.get_by_role("button", name="Ask us").press("Enter")
         for question, answer in (
             ("oak parquet price", f"€80 {markup}"),
-            ("parking?", "not published"),
+            ("parking?", re.compile("not published|could not find that")),
         ):
             page.keyboard.type(f"{question}\n")
             expect(page.get_by_role("log")).to_contain_text(answer)

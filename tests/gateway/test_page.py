@@ -4,9 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.support.browser import browsing
-
-MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
+from tests.support.browser import MARKUP, browsing
 
 
 def test_the_page_asks_for_the_key_chats_in_plain_text_and_shows_live_figures(api):

@@ -6,6 +6,7 @@ rebinding, and such a request gives itself away by its Origin or its Host.
 
 from urllib.parse import urlsplit
 
+import structlog
 from aiohttp import web
 
 from reame.config.settings import ServerConfig
@@ -13,7 +14,9 @@ from reame.errors import Problem, RequestError
 from reame.system.http import carries_bearer
 from reame.system.network import is_loopback
 from reame_gateway.api.pages import PAGE_PATHS
-from reame_gateway.api.visitors import Visitors
+from reame_gateway.api.visitors import Visit, Visitors
+
+log = structlog.get_logger()
 
 _ALLOWED_ORIGIN = web.RequestKey("allowed_origin", str)
 
@@ -35,23 +38,25 @@ class Guard:
             raise RequestError(Problem(403, "host_not_allowed", message))
         if request.path in PAGE_PATHS:
             return None
-        is_visitor = origin is not None and await self._visitors.admits(request, origin)
-        if origin and (is_visitor or self._lists(origin)):
+        visit = Visit.of(request) if origin else None
+        is_visitor = bool(origin and visit and await self._visitors.admits(visit, origin))
+        if origin and (visit or self._lists(origin)):
+            # The widget may read a refusal too, so that it can say what is wrong.
             request[_ALLOWED_ORIGIN] = origin
-        elif origin and origin.partition("://")[2] != host:
+        if origin and not (is_visitor or self._lists(origin) or origin.partition("://")[2] == host):
             message = (
                 f"The origin {origin[:100]!r} is not allowed: add it to server.allowed_origins, "
                 "or to a concierge's origins."
             )
-            raise RequestError(Problem(403, "origin_not_allowed", message))
+            raise _refusal(request, Problem(403, "origin_not_allowed", message))
         if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
             return _preflight(request)
         has_key = self._api_key is not None and carries_bearer(request, self._api_key)
-        if is_visitor and not has_key:
-            self._visitors.count(request)
+        if visit and is_visitor and not has_key:
+            self._visitors.count(request, visit)
         elif self._api_key and not has_key and request.path != "/health":
             message = "The API key is missing or wrong: send it as `Authorization: Bearer KEY`."
-            raise RequestError(Problem(401, "invalid_api_key", message))
+            raise _refusal(request, Problem(401, "invalid_api_key", message))
         return None
 
     async def add_cors_headers(self, request: web.Request, response: web.StreamResponse) -> None:
@@ -62,6 +67,17 @@ class Guard:
 
     def _lists(self, origin: str) -> bool:
         return "*" in self._origins or origin.lower() in self._origins
+
+
+def _refusal(request: web.Request, problem: Problem) -> RequestError:
+    """Names in the log a site whose widget is turned away, since only the owner can let it in."""
+    if (origin := request.headers.get("Origin")) and (visit := Visit.of(request)):
+        log.warning(
+            "this site is not among the concierge's origins",
+            origin=origin[:100],
+            concierge=visit.concierge[:64],
+        )
+    return RequestError(problem)
 
 
 def _host_name(authority: str) -> str:

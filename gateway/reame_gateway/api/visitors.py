@@ -4,6 +4,7 @@ import ipaddress
 import math
 import re
 import time
+from typing import NamedTuple
 
 from aiohttp import web
 
@@ -11,12 +12,24 @@ from reame.config.settings import Config
 from reame.errors import Problem, RequestError, UserError
 from reame_gateway.concierge.catalog import Concierges
 
-_PUBLIC_PATH = re.compile(r"/v1/concierge/([^/]+)/(?:ask|warm)")
-_REMEMBERED_VISITORS = 50_000
+_PUBLIC_PATH = re.compile(r"/v1/concierge/([^/]+)/(ask|suggest|warm)")
+_REMEMBERED_ALLOWANCES = 100_000
 # One household or phone has all of such a network.
 _IPV6_PREFIX = 64
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+class Visit(NamedTuple):
+    """A request of the kind that the widget makes."""
+
+    concierge: str
+    action: str
+
+    @classmethod
+    def of(cls, request: web.Request) -> "Visit | None":
+        path = _PUBLIC_PATH.fullmatch(request.rel_url.raw_path)
+        return cls(*path.groups()) if path and request.method in ("POST", "OPTIONS") else None
 
 
 class Visitors:
@@ -28,27 +41,27 @@ class Visitors:
             self._proxies = [ipaddress.ip_network(each, strict=False) for each in proxies]
         except ValueError as error:
             raise UserError(f"server.trusted_proxies: {error}") from None
-        # When each visitor will have its whole allowance back.
-        self._refilled_at: dict[str, float] = {}
+        # When each visitor will have its whole allowance for an action back.
+        self._refilled_at: dict[tuple[str, str], float] = {}
 
-    async def admits(self, request: web.Request, origin: str) -> bool:
-        public = request.method in ("POST", "OPTIONS") and _PUBLIC_PATH.fullmatch(
-            request.rel_url.raw_path
-        )
-        return bool(public and origin.lower() in await self._concierges.origins(public[1]))
+    async def admits(self, visit: Visit, origin: str) -> bool:
+        return origin.lower() in await self._concierges.origins(visit.concierge)
 
-    def count(self, request: web.Request) -> None:
-        """A minute's allowance may be spent at once, and comes back evenly."""
-        visitor, now = self._identify(request), time.monotonic()
-        refilled_at = max(now, self._refilled_at.get(visitor, now)) + self._interval_s
+    def count(self, request: web.Request, visit: Visit) -> None:
+        """A minute's allowance may be spent at once, and comes back evenly.
+
+        Each action has its own, so that page views, which warm, leave that for questions whole.
+        """
+        allowance, now = (self._identify(request), visit.action), time.monotonic()
+        refilled_at = max(now, self._refilled_at.get(allowance, now)) + self._interval_s
         if (wait_s := refilled_at - now - 60) > 1e-6:
-            message = f"Too many questions: try again in {math.ceil(wait_s)} s."
+            message = f"Too many requests: try again in {math.ceil(wait_s)} s."
             raise RequestError(
                 Problem(429, "rate_limit_exceeded", message, retry_after_s=math.ceil(wait_s))
             )
-        self._refilled_at.pop(visitor, None)
-        self._refilled_at[visitor] = refilled_at
-        if len(self._refilled_at) > _REMEMBERED_VISITORS:
+        self._refilled_at.pop(allowance, None)
+        self._refilled_at[allowance] = refilled_at
+        if len(self._refilled_at) > _REMEMBERED_ALLOWANCES:
             del self._refilled_at[next(iter(self._refilled_at))]
 
     def _identify(self, request: web.Request) -> str:
