@@ -13,6 +13,7 @@ from reame_gateway.api.pages import page_routes
 from reame_gateway.api.rerank_routes import RerankRoutes
 from reame_gateway.api.session_routes import SessionRoutes
 from reame_gateway.api.status_routes import StatusRoutes
+from reame_gateway.api.table_routes import table_routes
 from reame_gateway.api.task_routes import TaskRoutes
 from reame_gateway.api.visitors import Visitors
 from reame_gateway.concierge.catalog import Concierges
@@ -39,6 +40,7 @@ def build_app(
         *ConciergeRoutes(concierges).routes(),
         *StatusRoutes(registry, metrics, arca).routes(),
         *page_routes(),
+        *table_routes(),
     ]
     guard = Guard(config.server, Visitors(concierges, config))
     app = web.Application(

@@ -1,42 +1,18 @@
-// A chat and the server's live figures. Text reaches the page only as text nodes, never as markup.
+// A chat and the server's live figures.
+
+import { call, get } from "./shared/api.js";
+import { $, element, tableRow } from "./shared/dom.js";
+import { count, percent } from "./shared/format.js";
+import { isLocked } from "./shared/key.js";
 
 const REFRESH_MS = 1500;
 
-const $ = (id) => document.getElementById(id);
-// For this tab only: it is gone when the tab closes.
-let key = sessionStorage.getItem("reame-key");
 let history = [];
 let answering = null;
 
-function element(tag, ...children) {
-  const node = document.createElement(tag);
-  node.append(...children);
-  return node;
-}
-
-class Refusal extends Error {
-  constructor(status, message) {
-    super(message);
-    this.status = status;
-  }
-}
-
-async function call(path, options = {}) {
-  const headers = { Accept: "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
-  const response = await fetch(path, { ...options, headers });
-  if (!response.ok) {
-    const body = await response.json().catch(() => null);
-    throw new Refusal(response.status, body?.error?.message ?? `HTTP ${response.status}`);
-  }
-  return response;
-}
-
 // The figures
 
-const count = (number) => Math.round(number).toLocaleString("en");
-const percent = (part, whole) => (whole ? `${Math.round((100 * part) / whole)}%` : "–");
 const duration = (seconds) => (seconds < 1 ? `${count(1000 * seconds)} ms` : `${seconds.toFixed(1)} s`);
-const row = (...cells) => element("tr", ...cells.map((cell) => element("td", cell)));
 
 function memories({ gateway, workers }) {
   const stats = workers.filter((worker) => worker.kind === "text" && worker.stats).map((worker) => worker.stats);
@@ -58,16 +34,16 @@ function memories({ gateway, workers }) {
 }
 
 function memoryRow([name, hits, whole, unit]) {
-  const bar = Object.assign(element("progress"), { value: whole ? hits / whole : 0, ariaLabel: name });
-  return row(name, percent(hits, whole), bar, `${count(whole)} ${unit}`);
+  const bar = element("progress", { value: whole ? hits / whole : 0, ariaLabel: name });
+  return tableRow(name, percent(hits, whole), bar, `${count(whole)} ${unit}`);
 }
 
 function workerRow({ id, model, kind, pace, stats }) {
-  if (!stats) return row(id, model, "unreachable", "–", "–");
+  if (!stats) return tableRow(id, model, "unreachable", "–", "–");
   const { running_requests, waiting_requests, kv_used_tokens, kv_pool_tokens } = stats.gauges;
   const writes = kind === "text" ? count(1 / pace.answer_token_s) : "–";
   const speed = `${count(1 / pace.prompt_token_s)}, ${writes}`;
-  return row(id, model, `${running_requests}, ${waiting_requests}`, speed, percent(kv_used_tokens, kv_pool_tokens));
+  return tableRow(id, model, `${running_requests}, ${waiting_requests}`, speed, percent(kv_used_tokens, kv_pool_tokens));
 }
 
 function show(report) {
@@ -89,33 +65,11 @@ function show(report) {
 
 async function refresh() {
   try {
-    show(await (await call("metrics")).json());
-    lock(false);
+    show(await get("metrics"));
   } catch (error) {
-    if (error.status === 401) lock(true);
-    else $("state").textContent = `Cannot reach the server: ${error.message}`;
+    $("state").textContent = error.message;
   }
 }
-
-// The key
-
-function lock(locked) {
-  $("unlock").hidden = !locked;
-  $("app").hidden = locked;
-  if (locked) {
-    $("state").textContent = "Locked";
-    $("refusal").textContent = key ? "That key is wrong." : "";
-    $("key").focus();
-  }
-}
-
-$("unlock").addEventListener("submit", (event) => {
-  event.preventDefault();
-  // A header cannot hold other characters, and fetch would throw instead of asking the server.
-  key = $("key").value.trim().replace(/[^ -~]/g, "?");
-  sessionStorage.setItem("reame-key", key);
-  refresh();
-});
 
 // The chat
 
@@ -136,7 +90,7 @@ async function* chunks(response) {
 }
 
 function say(role, ...children) {
-  $("log").append(Object.assign(element("div", ...children), { className: role }));
+  $("log").append(element("div", { className: role }, ...children));
   $("log").scrollTop = $("log").scrollHeight;
 }
 
@@ -148,7 +102,7 @@ function savings(response, { usage, escalated }, seconds) {
 
 async function ask(content, signal) {
   const [thought, text, note] = [element("p"), element("p"), element("small")];
-  const thinking = Object.assign(element("details", element("summary", "Thinking"), thought), { hidden: true });
+  const thinking = element("details", { hidden: true }, element("summary", {}, "Thinking"), thought);
   say("user", content);
   say("assistant", thinking, text, note);
   const [turns, question, started] = [history, { role: "user", content }, performance.now()];
@@ -197,4 +151,4 @@ $("clear").addEventListener("click", () => {
 });
 
 await refresh();
-setInterval(() => !document.hidden && $("unlock").hidden && refresh(), REFRESH_MS);
+setInterval(() => !document.hidden && !isLocked() && refresh(), REFRESH_MS);
