@@ -64,6 +64,8 @@ class ConciergeRoutes:
             web.post("/v1/concierge/{name}/links", self._link),
             web.post("/v1/concierge/{name}/suggest", self._suggest),
             web.post("/v1/concierge/{name}/warm", self._warm),
+            # For the owner's page alone, and no part of the API.
+            web.post("/page/lines", self._lines),
         ]
 
     async def _list(self, _request: web.Request) -> web.Response:
@@ -82,6 +84,12 @@ class ConciergeRoutes:
             return sheet if origins is None else replace(sheet, origins=origins)
 
         return await _describe(name, await self._concierges.change(name, edit))
+
+    async def _lines(self, request: web.Request) -> web.Response:
+        """What PUT would make of a source, for the owner to read before anything is stored."""
+        body = decode_body(await request.read(), ConciergeBody)
+        facts = await asyncio.to_thread(_facts_of, body)
+        return json_response({"facts": facts or []})
 
     async def _get(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]
