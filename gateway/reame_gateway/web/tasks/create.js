@@ -92,6 +92,7 @@ async function create(names, onCreated) {
   const unread = columns.filter(({ read }) => !read.checked && !read.disabled).map(({ name }) => ["ignore", name]);
   const [name, path] = [$("name").value, taskPath($("name").value)];
   if (!fields.length && !names.includes(name)) throw new Error("Tick at least one column to fill in.");
+  if (unread.length && !columns.some(({ read }) => read.checked)) throw new Error("Tick at least one column to read.");
   const draft = await readFile("draft", [...fields, ...unread]);
   // A task that exists keeps its schema, since another could drop its examples.
   if (!names.includes(name)) await send("PUT", path, { schema: draft.schema });
