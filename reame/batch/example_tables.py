@@ -33,6 +33,8 @@ class ExampleTable:
     def __init__(self, table: Table, ledger: Ledger | None) -> None:
         self.table = table
         self.sample = list(itertools.islice(table.records(), SAMPLE_ROWS))
+        if not self.sample:
+            raise UserError(f"{table.file} has no rows")
         self.marks = find_review_columns(self.sample)
         self._history = None
         if marks := self.marks:
@@ -79,10 +81,8 @@ class ExampleTable:
 def table_with_any(file: TableFile, names: Sequence[str]) -> Table:
     """The table that has all these columns, or else some, or else the file's likeliest."""
     likeliest = file.table()
-    if not names or all(find_column(name, likeliest.columns) for name in names):
-        return likeliest
-    has_some = any(find_column(name, likeliest.columns) for name in names)
-    for wanted in [names, *([name] for name in names if not has_some)]:
+    some = [name for name in names if find_column(name, likeliest.columns) is not None]
+    for wanted in [names, some] if some else [names, *([name] for name in names)]:
         with contextlib.suppress(UserError):
             return file.table(wanted)
     return likeliest
@@ -137,7 +137,8 @@ def shared_form(
     used = {key for r in unanswered for key, text in texts_by_key(r.cells).items() if text}
     unused = [name for name in shared if unanswered and column_key(name) not in used]
     columns = evidence_columns(sample, [*fields, *unused]) or evidence_columns(sample, fields)
-    if not columns:
+    # Two files may share no more than an identifier.
+    if not set(columns) & set(evidence_columns(source.sample, [*fields, *(source.marks or ())])):
         raise UserError(
             f"{source.table.file} has no column to decide from that the examples have too. "
             f"It has {_listed(source.columns)}: give the columns the same names in both"

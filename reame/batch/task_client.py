@@ -41,7 +41,9 @@ class TaskClient:
         return StoredTask(definition, self._body(await self._send("GET", "/examples"))["data"])
 
     async def get(self) -> Json:
-        return self._body(await self._send("GET"))
+        if (result := await self._send("GET")).status == 404:
+            raise no_such_task(self.name)
+        return self._body(result)
 
     async def define(self, definition: Json) -> None:
         self._body(await self._send("PUT", "", definition))
@@ -92,6 +94,10 @@ class TaskClient:
         if result.fault:
             raise UserError(result.fault)
         return result.body
+
+
+def no_such_task(name: str) -> UserError:
+    return UserError(f"there is no task {name!r}: `reame task list` shows them")
 
 
 async def list_tasks(client: Client) -> list[Json]:

@@ -77,5 +77,7 @@ def _share(value: float | None) -> str:
 
 
 def _short(value: object) -> str:
+    if isinstance(value, dict):
+        value = " | ".join(map(as_text, value.values()))
     text = " ".join(as_text(value).split()) or "(empty)"
     return text if len(text) <= _LONGEST_INPUT else f"{text[: _LONGEST_INPUT - 1]}…"

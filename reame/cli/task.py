@@ -60,12 +60,13 @@ def show(name: str, server: str | None, config_file: Path | None) -> None:
 @config_option
 def export(name: str, output: Path, server: str | None, config_file: Path | None) -> None:
     """Write a task's definition and all its examples to a file."""
+    from reame.batch.task_client import no_such_task
     from reame.batch.task_files import write_export
 
     if output.exists() and not output.is_file():
         raise UserError(f"{output} is not a plain file: name another output")
     if (found := _on_task(name, server, config_file, lambda task: task.find())) is None:
-        raise _no_such_task(name)
+        raise no_such_task(name)
     write_export(output, name, found)
     click.echo(f"{output}: the task {name}, with {len(found.examples)} examples.")
 
@@ -105,13 +106,11 @@ def import_(
 @config_option
 def delete(name: str, server: str | None, config_file: Path | None) -> None:
     """Delete a task and its examples."""
+    from reame.batch.task_client import no_such_task
+
     if not _on_task(name, server, config_file, lambda task: task.delete()):
-        raise _no_such_task(name)
+        raise no_such_task(name)
     click.echo(f"Deleted the task {name}.")
-
-
-def _no_such_task(name: str) -> UserError:
-    return UserError(f"there is no task {name!r}: `reame task list` shows them")
 
 
 def _on_task(

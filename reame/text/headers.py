@@ -44,7 +44,7 @@ def guess_separator(lines: list[str]) -> str:
         table = list(itertools.dropwhile(lambda width: width == 1, widths))
         if not table:
             continue
-        width, count = Counter(table).most_common(1)[0]
+        width, count = Counter(each for each in table if each > 1).most_common(1)[0]
         # A header may have any rows below it. Below titles, commas may just be a text's own.
         follows_titles = len(table) < len(widths)
         is_regular = count > max(1, _TABLE_SHARE * len(table))

@@ -62,7 +62,9 @@ def test_the_header_and_the_dialect_are_found_with_no_column_to_look_for():
     assert [row["商品说明"] for row in cells(wallet)] == ["豆浆和油条", "石油"]
     assert next(wallet.rows()) == (1, ["交易记录明细"])
     assert (wallet.table().dialect, bank.table().dialect) == (Dialect(), Dialect(";", ",", True))
-    assert cells(TableFile("t", b"text\nred, round\nblue\n"))[0] == {"text": "red, round"}
+    lone = cells(TableFile("t", b"text\nred, round\nblue;soft\nflat\ngreen\nsmall\n"))
+    assert lone[:2] == [{"text": "red, round"}, {"text": "blue;soft"}]
+    assert cells(TableFile("t", b"Stock; March\na,b\n1,2\n3,4\n"))[0] == {"a": "1", "b": "2"}
 
 
 def test_without_a_header_columns_are_named_by_position():

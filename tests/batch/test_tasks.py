@@ -11,6 +11,7 @@ import pytest
 from reame.cli.one_box import OneBox
 from reame.config.sources import load_config
 from reame.errors import UserError
+from tests.support.servers import reame
 
 OPENINGS = ("please", "hello,", "urgent:", "I think", "once more,", "sorry but")
 TOPICS = {
@@ -144,7 +145,7 @@ def test_bad_examples_are_named_by_their_rows(batch, task, folder):
     [
         ([("text", "queue"), ("a", "b")], "team", r"has no column 'team'.*'queue'"),
         ([("text", "queue"), ("a", "")], "queue", "no row with queue filled in"),
-        ([("message", "queue"), ("a", "b")], "queue", "give the columns the same names"),
+        ([("id", "message", "queue"), (1, "a", "b")], "queue", "give the columns the same names"),
         ([("text", "reply"), ("a b", "One"), ("c d", "Two")], "reply", "add --model"),
     ],
 )
@@ -181,9 +182,17 @@ def test_a_named_task_is_used_again_shown_exported_imported_and_deleted(batch, t
     task("delete", "copy")
     (folder / "newer.json").write_text('{"format": "reame-task", "version": 2}')
     for arguments, words in (
+        (("show", "copy"), "there is no task 'copy'"),
         (("delete", "copy"), "there is no task 'copy'"),
         (("import", "copy", "more.csv"), "there is no task 'copy'"),
         (("import", "copy", "newer.json"), "newer Reame"),
     ):
         with pytest.raises(UserError, match=words):
             task(*arguments)
+
+
+def test_with_no_server_and_no_model_a_task_is_kept_in_the_home(batch):
+    flags = ("--examples", "tagged.csv", "--fields", "queue", "--task", "local")
+    done = reame("batch", "in.csv", "-o", "out.csv", *flags)
+    assert done.returncode == 0 and read()[0]["queue"] == "shipping", done.stderr
+    assert reame("task", "list").stdout.split()[3:] == ["local", str(len(TAGGED))]
