@@ -40,7 +40,7 @@ CREATE TABLE IF NOT EXISTS guesses (
 ) WITHOUT ROWID;
 COMMIT;
 """
-# The input is read again at every start, so none of it is stored for longer than the run.
+# The input is read again at every start, so its rows are stored only for the run.
 _PLAN = """
 CREATE TEMP TABLE rows (line INTEGER PRIMARY KEY, cells BLOB, fault TEXT, request BLOB);
 CREATE TEMP TABLE requests (digest BLOB PRIMARY KEY, body BLOB, line INTEGER, uses INTEGER);

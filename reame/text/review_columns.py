@@ -14,8 +14,6 @@ CONFIDENCE, REVIEW = "confidence", "review"
 UNSURE = "yes"
 # Only a row with no guess in it has a confidence of 1.
 HIGHEST_GUESS = 0.99
-# A column named `review` with longer cells holds someone's reviews of products.
-_LONGEST_MARK = 40
 
 
 class Guess(NamedTuple):
@@ -61,11 +59,11 @@ def find_review_columns(sample: Sequence[Record]) -> ReviewColumns | None:
         return None
     filled = [cell for record in sample if (cell := plain_text(record.cells.get(confidence)))]
     numbers = [number for cell in filled if (number := parse_number(cell)) is not None]
-    long = [row for row in sample if len(plain_text(row.cells.get(review))) > _LONGEST_MARK]
+    marks = [plain_text(record.cells.get(review)) for record in sample]
+    # A column of that name may instead hold people's reviews of a product.
+    is_prose = UNSURE not in marks and 2 * sum(" " in mark for mark in marks) >= len(marks)
     is_confidence = 2 * len(numbers) >= len(filled) and all(0 <= n <= 1 for n in numbers)
-    return (
-        ReviewColumns(confidence, review) if is_confidence and 2 * len(long) < len(sample) else None
-    )
+    return ReviewColumns(confidence, review) if is_confidence and not is_prose else None
 
 
 def _last_named(name: str, columns: list[str]) -> str | None:

@@ -74,3 +74,7 @@ def test_a_table_that_gives_no_examples_says_why():
         draft_task(records("text,tag\na,b\n"), ["queue"])
     with pytest.raises(UserError, match="row 3 cannot be an example: it has 3 cells"):
         draft_task(records("text,tag\na,b\nc,d,e\nf,g\n"), ["tag"])
+
+
+def test_a_sheets_own_confidence_and_reviews_are_not_taken_for_an_outputs():
+    assert find_review_columns(records("confidence,review\n0.8,great mug\n0.2,it broke\n")) is None

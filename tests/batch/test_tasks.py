@@ -44,7 +44,9 @@ def correct(rows, path):
 def box(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REAME_HOME", str(tmp_path_factory.mktemp("home")))
+        # With no embedding model to be had, a task compares rows by their spelling.
         patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("REAME_TASKS_EMBEDDING_MODELS", "none")
         box = OneBox.private(load_config(None), model_on_demand=True)
         patch.setenv("REAME_SERVER_API_KEY", box.api_key)
         with box.in_background():
