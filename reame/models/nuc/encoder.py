@@ -24,11 +24,9 @@ LAYER_MATRICES = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_do
 
 # By their numbers in a GGUF.
 _POOLINGS: dict[float, Pooling] = {1: "mean", 2: "cls"}
-_TOKENS, _POSITIONS, _TOKEN_TYPES = (
-    "token_embd.weight",
-    "position_embd.weight",
-    "token_types.weight",
-)
+_TOKENS = "token_embd.weight"
+_POSITIONS = "position_embd.weight"
+_TOKEN_TYPES = "token_types.weight"
 _HEAD_STEMS = ("cls", "cls.output")
 # Entry (i, j) is negative if i and j have an odd number of set bits in common.
 _INVERSE_HADAMARD = np.array(
@@ -50,8 +48,8 @@ class EncoderShape(Struct, frozen=True):
     norm_epsilon: Annotated[float, Meta(gt=0, lt=1)]
 
     def __post_init__(self) -> None:
-        if self.heads * self.head_size != self.width or self.hidden < self.width:
-            raise ValueError("its sizes do not fit each other")
+        if self.heads * self.head_size != self.width:
+            raise ValueError("its width is not a multiple of its heads")
 
 
 class TiledMatrix(NamedTuple):

@@ -57,4 +57,5 @@ def _reserved(path: Path) -> int:
 
 
 def _folder() -> Path:
+    # Workers of every release must see each other's reservations, so the name cannot change.
     return home() / "claims"

@@ -113,15 +113,15 @@ class Drafter:
         """
         if position >= len(draft.tokens):
             return draft.known[position : position + 1]
-        token = draft.tokens[position]
-        self.proposer.score(token, actual)
-        right, counters = token.best.token == actual, self.counters[token.best.source]
+        drafted = draft.tokens[position]
+        self.proposer.score(drafted, actual)
+        right, counters = drafted.best.token == actual, self.counters[drafted.best.source]
         if position >= draft.sent:
             counters.withheld += 1
             counters.withheld_right += right
             return []
         counters.accepted += right
-        return token.rows if right else []
+        return drafted.rows if right else []
 
     def _propose(self, sequence: Draftable) -> list[DraftToken]:
         context = sequence.draft_context()

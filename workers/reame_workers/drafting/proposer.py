@@ -157,6 +157,7 @@ class Proposer:
                     "backed" if support[token] > 1 else "alone" if len(allowed) == 1 else "opposed"
                 )
                 relation, prior = _relation_to_input(prior, in_input[token], any_in_input)
+                # Workers share their counts in ARCA under this key, so its words must not change.
                 key = f"{name} {kind} {agreement} {relation} {'sampled' if sampled else 'greedy'}"
                 candidates.append(
                     RatedProposal(token, name, key, self.acceptance.probability(key, prior))
