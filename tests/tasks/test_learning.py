@@ -35,18 +35,18 @@ def accuracy(examples, tests):
 def test_an_examples_held_out_score_is_that_of_a_model_fitted_without_it():
     texts, queues = zip(*tickets()[:30], strict=True)
     targets = sparse.csr_array(np.eye(4, dtype=np.float32)[list(map(QUEUES.index, queues))])
-    encoder, encoded = RowEncoder.fit(rows_of(texts), rows_of([]), targets)
-    first, rest = np.arange(1), np.arange(1, 30)
-    held_out = KernelRidge(encoded, targets, encoder.columns).fit(encoded, first)
+    encoder = RowEncoder(rows_of(texts), rows_of([]), targets)
+    encoded, first, rest = encoder(rows_of(texts)), np.arange(1), np.arange(1, 30)
+    held_out = KernelRidge(encoded, targets, encoder.columns).fit(encoded, 1)
     without = KernelRidge(encoded[rest], targets[rest], encoder.columns)
-    without.fit(encoded[rest], first)
+    without.fit(encoded[rest], 1)
     unseen = without.predict(encoded[first])
-    assert np.allclose(held_out.views, unseen.views, atol=1e-3) and np.ptp(unseen.views.joint) > 0.1
-    assert np.allclose(held_out.nearest, unseen.nearest, atol=1e-5)
+    assert np.allclose(held_out.views, unseen.views, atol=5e-3) and np.ptp(unseen.views.joint) > 0.1
+    assert np.allclose(held_out.nearest, unseen.nearest, atol=5e-3)
 
 
 def test_many_examples_are_learned_in_clusters_even_if_most_are_alike(monkeypatch):
-    for name, size in {"_MOST_UNCLUSTERED": 100, "_OWN": 40, "_LEARNED": 80}.items():
+    for name, size in {"_MOST_UNCLUSTERED": 100, "_OWN": 40, "_MOST_OWN": 80, "_BEYOND": 40}.items():
         monkeypatch.setattr(clusters, name, size)
     assert accuracy(tickets()[:150], tickets()[150:]) >= 0.95
     assert accuracy([("same", "a")] * 300 + [("other", "b")] * 5, [("same", "a")]) == 1

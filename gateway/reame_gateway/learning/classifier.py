@@ -21,6 +21,8 @@ _CANDIDATES, _TAG_CANDIDATES = 10, 24
 _OUTLIER_SHARE = 0.01
 # How firmly the weights stay at their prior.
 _PRIOR_STRENGTH = 0.3
+# Plenty for ten weights.
+_ROWS_TO_WEIGH = 5000
 
 
 class _Evidence(NamedTuple):
@@ -84,16 +86,18 @@ class Classifier:
             [cells for target in targets for cells in target.names.cells],
             np.concatenate([target.names.vectors for target in targets]),
         )
-        self._encoder, encoded = RowEncoder.fit(examples, names, matrix)
+        self._encoder = RowEncoder(examples, names, matrix)
         self._fields = [_Field(target, self._encoder(target.names)) for target in targets]
-        self._clusters, self._models = Clusters(encoded), []
+        self._clusters, self._models = Clusters(examples), []
         parts = []
+        # A cluster at a time, since the n-grams of all examples would take too much memory.
         for members, own in self._clusters.members:
-            rows = encoded[members]
+            rows = self._encoder(examples.subset(members))
             self._models.append(model := KernelRidge(rows, matrix[members], self._encoder.columns))
-            parts.append((members[own], *self._shortlist(rows[own], model.fit(rows, own))))
+            parts.append((members[:own], *self._shortlist(rows[np.arange(own)], model.fit(rows, own))))
         similarity, shortlists = _in_row_order(parts)
-        self._least_similarity = np.quantile(similarity, _OUTLIER_SHARE) if len(encoded) else 1
+        parts.clear()
+        self._least_similarity = np.quantile(similarity, _OUTLIER_SHARE) if examples.cells else 1
         for field, target, shortlist in zip(self._fields, targets, shortlists, strict=True):
             field.fit(shortlist, target.labels)
         # For each example, as if it had not been among them.
@@ -101,7 +105,7 @@ class Classifier:
 
     def predict(self, rows: Rows) -> Predictions:
         encoded, parts = self._encoder(rows), []
-        cluster_of = self._clusters.assign(encoded)
+        cluster_of = self._clusters.assign(rows)
         for cluster in np.unique(cluster_of):
             places = np.flatnonzero(cluster_of == cluster)
             own = encoded[places]
@@ -155,8 +159,9 @@ class _Field:
         return _Shortlists(candidates, np.stack(evidence, axis=2, dtype=np.float32))
 
     def fit(self, shortlists: _Shortlists, labels: Sequence[Sequence[int]]) -> None:
-        candidates, evidence = shortlists
-        rows = zip(candidates.tolist(), labels, strict=True)
+        sample = slice(None, None, len(labels) // _ROWS_TO_WEIGH + 1)
+        candidates, evidence = shortlists.candidates[sample], shortlists.evidence[sample]
+        rows = zip(candidates.tolist(), labels[sample], strict=True)
         is_right = np.array([[each in own for each in row] for row, own in rows], bool)
         if not is_right.any():
             return
@@ -168,7 +173,7 @@ class _Field:
             self._weights = _fit_softmax(evidence[listed], is_right[listed], self._weights)
 
     def choose(self, shortlists: _Shortlists) -> Choices:
-        logits = shortlists.evidence @ self._weights
+        logits = shortlists.evidence @ self._weights.astype(np.float32)
         order = top_columns(logits, logits.shape[1])
         candidates = np.take_along_axis(shortlists.candidates, order, axis=1)
         logits = np.take_along_axis(logits, order, axis=1)

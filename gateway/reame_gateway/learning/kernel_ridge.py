@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from reame_gateway.learning.arrays import Floats, Ints
+from reame_gateway.learning.arrays import Floats
 from reame_gateway.learning.columns import ColumnEncoder
-from reame_gateway.learning.rows import EncodedRows, ngram_cosines
+from reame_gateway.learning.rows import EncodedRows
+from reame_gateway.learning.neighbours import Neighbours, exact_cosines
 
 # How fast the joint kernel falls with the distance in meaning and in spelling.
 _MEANING_RATE, _SPELLING_RATE = 1.5, 0.6
@@ -44,40 +45,42 @@ class KernelRidge:
         self, examples: EncodedRows, targets: sparse.csr_array, columns: ColumnEncoder
     ) -> None:
         """`targets` has a row for each example, with a 1 for each of its labels."""
-        self._vectors, self._cells, self._columns = examples.vectors, examples.columns, columns
-        self._ngrams = np.unique(examples.ngrams.indices)
-        self._by_ngram = examples.ngrams[:, self._ngrams].T.tocsr()
+        self._examples, self._columns = Neighbours(examples), columns
         self._label_count = targets.shape[1]
         self._labels = np.unique(targets.indices)
         self._members = targets[:, self._labels].T.tocsr()
         self._weights: list[Floats] = []
 
-    def fit(self, examples: EncodedRows, scored: Ints) -> Scores:
-        """Takes the same examples, and returns the leave-one-out scores of those at `scored`."""
+    def fit(self, examples: EncodedRows, scored: int) -> Scores:
+        """Takes the same examples, and returns the leave-one-out scores of the first `scored`."""
         targets = self._members.T.toarray()
         views: list[Floats] = []
-        for kernel, ridge in zip(self._kernels(examples), _RIDGE, strict=False):
+        # From the examples themselves: after rounding, a kernel need not be positive definite.
+        kernels = self._kernels(examples, *exact_cosines(examples))
+        for kernel, ridge in zip(kernels, _RIDGE, strict=False):
             if not views:
                 np.fill_diagonal(kernel, 0)
-                nearest = self._nearest(kernel[scored])
+                nearest = self._nearest(kernel[:scored])
             np.fill_diagonal(kernel, 1 + ridge)
             weights, inverse_diagonal = _solve(kernel, targets)
             self._weights.append(weights)
-            views.append((targets - weights / inverse_diagonal[:, None])[scored])
+            views.append((targets - weights / inverse_diagonal[:, None])[:scored])
         return self._scores(views, nearest)
 
     def predict(self, rows: EncodedRows) -> Scores:
-        kernels = list(self._kernels(rows))
+        kernels = list(self._kernels(rows, *self._examples.cosines(rows)))
         views = [kernel @ weights for kernel, weights in zip(kernels, self._weights, strict=True)]
         return self._scores(views, self._nearest(kernels[0]))
 
-    def _kernels(self, rows: EncodedRows) -> Iterator[Floats]:
-        spelling = ngram_cosines(rows.ngrams[:, self._ngrams], self._by_ngram)
-        joint = rows.vectors @ self._vectors.T if self._vectors.shape[1] else spelling.copy()
-        joint *= _MEANING_RATE
-        joint += _SPELLING_RATE * spelling - (_MEANING_RATE + _SPELLING_RATE)
-        if has_columns := self._cells.shape[1] > 0:
-            distances = self._columns.distances(rows.columns, self._cells)
+    def _kernels(self, rows: EncodedRows, meaning: Floats, spelling: Floats) -> Iterator[Floats]:
+        joint = meaning if rows.vectors.shape[1] else spelling.copy()
+        # In place, since each of these matrices takes tens of megabytes.
+        joint *= _MEANING_RATE / _SPELLING_RATE
+        joint += spelling
+        joint *= _SPELLING_RATE
+        joint -= _MEANING_RATE + _SPELLING_RATE
+        if has_columns := rows.columns.shape[1] > 0:
+            distances = self._columns.distances(rows.columns, self._examples.columns)
             joint -= distances / 2
         yield np.exp(joint, out=joint)
         yield spelling
@@ -87,7 +90,7 @@ class KernelRidge:
     def _nearest(self, kernel: Floats) -> Floats:
         if not len(self._labels):
             return kernel[:, :0]
-        by_label = kernel[:, self._members.indices]
+        by_label = kernel.take(self._members.indices, axis=1)
         return np.maximum.reduceat(by_label, self._members.indptr[:-1], axis=1)
 
     def _scores(self, views: Sequence[Floats], nearest: Floats) -> Scores:

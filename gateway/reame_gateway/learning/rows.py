@@ -13,9 +13,8 @@ from reame_gateway.learning.ngrams import NgramVectorizer, count_ngrams
 
 # What a row is about is clear by then, and n-grams take memory for every character.
 _READ_CHARACTERS = 2000
-# An n-gram that this share of the rows has is faster to multiply in a dense matrix.
-_DENSE_FREQUENCY = 0.02
-_DENSE_FROM_ROWS = 256
+# Enough examples to tell which n-grams are common, and what the columns hold.
+_SAMPLE = 5000
 
 
 def row_text(cells: Cells) -> str:
@@ -29,9 +28,8 @@ class Rows(NamedTuple):
     # The embedding of each `row_text`. Without an embedding model they have no dimensions.
     vectors: Floats
 
-    def subset(self, indexes: Sequence[int]) -> "Rows":
-        """Takes distinct indexes in order, so that all of them need no copy."""
-        if len(indexes) == len(self.cells):
+    def subset(self, indexes: Sequence[int] | Ints) -> "Rows":
+        if np.array_equal(indexes, range(len(self.cells))):
             return self
         return Rows([self.cells[index] for index in indexes], self.vectors[list(indexes)])
 
@@ -50,37 +48,18 @@ class EncodedRows:
 
 
 class RowEncoder:
-    def __init__(self, centre: Floats, ngrams: NgramVectorizer, columns: ColumnEncoder) -> None:
+    def __init__(self, examples: Rows, names: Rows, targets: sparse.csr_array) -> None:
+        """`names` are the labels', which may be all the text that there is yet."""
+        indexes = range(0, len(examples.cells), len(examples.cells) // _SAMPLE + 1)
+        sample = examples.subset(indexes)
+        texts = [row_text(cells) for cells in (*sample.cells, *names.cells)]
+        self._ngrams = NgramVectorizer(count_ngrams(texts))
         # A task's texts are all alike to an embedding model. Taking out their mean leaves what
         # tells them apart.
-        self._centre = centre
-        self._ngrams = ngrams
-        self.columns = columns
-
-    @classmethod
-    def fit(
-        cls, examples: Rows, names: Rows, targets: sparse.csr_array
-    ) -> tuple["RowEncoder", EncodedRows]:
-        """Returns the examples encoded too. `names` are the labels', which may be all there is."""
-        counts = count_ngrams([row_text(cells) for cells in (*examples.cells, *names.cells)])
-        centre = (examples.vectors.sum(axis=0) + names.vectors.sum(axis=0)) / (counts.shape[0] + 1)
-        encoder = cls(centre, NgramVectorizer(counts), ColumnEncoder(examples.cells, targets))
-        counts.resize(len(examples.cells), counts.shape[1])
-        return encoder, encoder._encode(examples, counts)
+        total = np.concatenate([sample.vectors, names.vectors]).sum(axis=0, dtype=np.float32)
+        self._centre = total / (len(texts) + 1)
+        self.columns = ColumnEncoder(sample.cells, targets[np.array(indexes, int)])
 
     def __call__(self, rows: Rows) -> EncodedRows:
-        return self._encode(rows, count_ngrams(list(map(row_text, rows.cells))))
-
-    def _encode(self, rows: Rows, counts: sparse.csr_array) -> EncodedRows:
-        vectors = unit_rows(rows.vectors - self._centre)
-        return EncodedRows(vectors, self._ngrams.weigh(counts), self.columns(rows.cells))
-
-
-def ngram_cosines(queries: sparse.csr_array, by_ngram: sparse.csr_array) -> Floats:
-    """`by_ngram` holds the other rows transposed, which makes it an inverted index."""
-    if queries.shape[0] < _DENSE_FROM_ROWS:
-        return np.asarray((queries @ by_ngram).toarray())
-    is_common = np.diff(by_ngram.indptr) > _DENSE_FREQUENCY * by_ngram.shape[1]
-    cosines = (queries[:, ~is_common] @ by_ngram[~is_common]).toarray()
-    cosines += queries[:, is_common].toarray() @ by_ngram[is_common].toarray()
-    return np.asarray(cosines)
+        ngrams = self._ngrams(list(map(row_text, rows.cells)))
+        return EncodedRows(unit_rows(rows.vectors - self._centre), ngrams, self.columns(rows.cells))

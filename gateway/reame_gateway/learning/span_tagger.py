@@ -49,7 +49,7 @@ class SpanTagger:
         tokens = list(map(tokenize, rows))
         counts = Counter(name for row in tokens for own in _features(row) for name in own)
         self._columns = {name: n for n, (name, _) in enumerate(counts.most_common(_MAX_FEATURES))}
-        known = np.array([vectors[word] for word in words_of(rows)])
+        known = np.array([vectors[word] for word in words_of(rows)], np.float32)
         self._centre = known.mean(axis=0)
         centred = known - self._centre
         self._directions = np.linalg.eigh(centred.T @ centred)[1][:, -_DIMENSIONS:]

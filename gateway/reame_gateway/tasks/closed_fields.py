@@ -33,7 +33,7 @@ class ClosedFields:
             targets = [_target(plan, examples, names[plan.field.name]) for plan in group]
             classifier = Classifier(rows.subset(known), targets)
             self._classifiers.append((group, classifier))
-            for plan, guesses in _guesses(group, classifier.held_out):
+            for plan, guesses in _guesses(group, classifier.held_out, most_candidates=0):
                 by_example, name = dict(zip(known, guesses, strict=True)), plan.field.name
                 method: Method = "tags" if plan.field.is_list else "label"
                 self.held_out[name] = HeldOut.of(method, name, by_example, examples)
@@ -64,12 +64,12 @@ def _target(plan: FieldPlan, examples: Sequence[Example], name_vectors: Floats) 
 
 
 def _guesses(
-    plans: Sequence[FieldPlan], predictions: Predictions
+    plans: Sequence[FieldPlan], predictions: Predictions, most_candidates: int | None = None
 ) -> Iterator[tuple[FieldPlan, list[Guess]]]:
     for plan, choices in zip(plans, predictions.fields, strict=True):
         values = [label.value for label in plan.labels]
         rows = zip(
-            choices.candidates.tolist(),
+            map(np.ndarray.tolist, choices.candidates),
             _counts(plan, choices),
             choices.probability.tolist(),
             predictions.familiar.tolist(),
@@ -81,7 +81,7 @@ def _guesses(
             value = (
                 [values[i] for i in sorted(candidates[:count])] if plan.field.is_list else ranked[0]
             )
-            guesses.append(Guess(value, probability, is_familiar, ranked))
+            guesses.append(Guess(value, probability, is_familiar, tuple(ranked[:most_candidates])))
         yield plan, guesses
 
 

@@ -52,7 +52,8 @@ class Schema:
                 with contextlib.suppress(KeyError, ValueError):
                     values[name] = field.coerce(example.values[name])
             if values:
-                yield example._replace(values=values)
+                # The same object where it can be, since a task may hold 100,000.
+                yield example if values == example.values else example._replace(values=values)
 
     def output_of(self, values: Mapping[str, Any]) -> Json:
         """Without the optional fields that are absent."""

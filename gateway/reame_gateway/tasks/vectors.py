@@ -61,9 +61,8 @@ class Vectors:
 
 
 def _side_by_side(parts: list[list[bytes]], count: int) -> Floats:
+    """As half floats, and of length one."""
     if not parts or not count:
-        return np.zeros((count, 0), np.float32)
+        return np.zeros((count, 0), np.float16)
     matrices = [np.frombuffer(b"".join(part), np.float16).reshape(count, -1) for part in parts]
-    vectors = np.hstack(matrices, dtype=np.float32)
-    vectors /= np.sqrt(len(parts), dtype=np.float32)
-    return vectors
+    return matrices[0] if len(parts) == 1 else np.hstack(matrices) / np.float16(len(parts) ** 0.5)
