@@ -88,6 +88,21 @@ def test_when_the_big_model_fails_the_guess_stands_unsure_and_nothing_is_learned
     assert task.get()["examples"] == 0 and len(fleet.big.calls) == 1
 
 
+def test_version_1_opens_whole(fleet):
+    records = [
+        '{"type":"definition","version":1,"schema":{"properties":{"a":{"properties":{"b":{}}}}},'
+        '"instructions":"Do","precision":0.9,"model":"m"}',
+        '{"type":"mark","id":"1"}',
+        '{"type":"example","input":{"x":1},"values":{"a.b":"c"},"author":"model"}',
+        '{"type":"mark","id":"2"}',
+    ]
+    fleet.store.client.rpush("reame:task:first", *records)
+    task = fleet.plain.send("/v1/tasks/first").json
+    assert (task["instructions"], task["precision"], task["model"]) == ("Do", 0.9, "m")
+    (example,) = fleet.plain.send("/v1/tasks/first/examples").json["data"]
+    assert example == {"input": {"x": 1}, "output": {"a": {"b": "c"}}, "source": "model"}
+
+
 def test_a_newer_format_is_refused_and_an_open_task_outlives_the_store(fleet, task_on):
     task = task_on(fleet.plain)
     task.define(QUEUE)

@@ -46,7 +46,12 @@ def test_an_examples_held_out_score_is_that_of_a_model_fitted_without_it():
 
 
 def test_many_examples_are_learned_in_clusters_even_if_most_are_alike(monkeypatch):
-    for name, size in {"_MOST_UNCLUSTERED": 100, "_OWN": 40, "_MOST_OWN": 80, "_BEYOND": 40}.items():
+    for name, size in {
+        "_MOST_UNCLUSTERED": 100,
+        "_OWN": 40,
+        "_MOST_OWN": 80,
+        "_BEYOND": 40,
+    }.items():
         monkeypatch.setattr(clusters, name, size)
     assert accuracy(tickets()[:150], tickets()[150:]) >= 0.95
     assert accuracy([("same", "a")] * 300 + [("other", "b")] * 5, [("same", "a")]) == 1

@@ -94,7 +94,9 @@ class Classifier:
         for members, own in self._clusters.members:
             rows = self._encoder(examples.subset(members))
             self._models.append(model := KernelRidge(rows, matrix[members], self._encoder.columns))
-            parts.append((members[:own], *self._shortlist(rows[np.arange(own)], model.fit(rows, own))))
+            parts.append(
+                (members[:own], *self._shortlist(rows[np.arange(own)], model.fit(rows, own)))
+            )
         similarity, shortlists = _in_row_order(parts)
         parts.clear()
         self._least_similarity = np.quantile(similarity, _OUTLIER_SHARE) if examples.cells else 1

@@ -9,13 +9,13 @@ import math
 import numpy as np
 
 from reame_gateway.learning.arrays import Floats, Ints, unit_rows
-from reame_gateway.learning.rows import Rows, row_text
 from reame_gateway.learning.ngrams import count_ngrams
+from reame_gateway.learning.rows import Rows, row_text
 
 _MOST_UNCLUSTERED = 3000
 # A cluster has about the first number of examples, and at most the second. It also learns from
 # the third number just beyond its edge, so that a row near the edge finds all its neighbours.
-_OWN, _MOST_OWN, _BEYOND = 1100, 2400, 600
+_OWN, _MOST_OWN, _BEYOND = 1000, 1600, 500
 # The centres are found from this many examples.
 _SAMPLE = 8000
 _ROUNDS = 8

@@ -12,8 +12,8 @@ from scipy import linalg, sparse
 
 from reame_gateway.learning.arrays import Floats
 from reame_gateway.learning.columns import ColumnEncoder
-from reame_gateway.learning.rows import EncodedRows
 from reame_gateway.learning.neighbours import Neighbours, exact_cosines
+from reame_gateway.learning.rows import EncodedRows
 
 # How fast the joint kernel falls with the distance in meaning and in spelling.
 _MEANING_RATE, _SPELLING_RATE = 1.5, 0.6

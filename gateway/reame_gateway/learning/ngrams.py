@@ -26,10 +26,11 @@ def folded(text: str) -> str:
 class NgramVectorizer:
     """Rare n-grams count for more, by their frequency in the texts that it was made from."""
 
-    def __init__(self, counts: sparse.csr_array) -> None:
-        """Takes `count_ngrams` of those texts."""
+    def __init__(self, counts: sparse.csr_array, keep_one_in: int = 1) -> None:
+        """Takes `count_ngrams` of those texts. N-grams overlap so much that some can be left out."""
         frequency = np.bincount(counts.indices, minlength=_COLUMNS)
         self._idf: Floats = (1 + np.log((1 + counts.shape[0]) / (1 + frequency))).astype(np.float32)
+        self._idf[np.arange(_COLUMNS) % keep_one_in > 0] = 0
 
     def __call__(self, texts: Sequence[str]) -> sparse.csr_array:
         """A row of length one for each text, so that a product of two is their cosine."""
@@ -40,6 +41,7 @@ class NgramVectorizer:
         np.log(counts.data, out=counts.data)
         counts.data += 1
         counts.data *= self._idf[counts.indices]
+        counts.eliminate_zeros()
         lengths = np.sqrt(counts.power(2).sum(axis=1), dtype=np.float32)
         counts.data /= np.repeat(lengths, np.diff(counts.indptr))
         return counts

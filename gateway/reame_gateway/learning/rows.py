@@ -15,6 +15,8 @@ from reame_gateway.learning.ngrams import NgramVectorizer, count_ngrams
 _READ_CHARACTERS = 2000
 # Enough examples to tell which n-grams are common, and what the columns hold.
 _SAMPLE = 5000
+# Larger tasks keep a smaller share of the n-grams, so that those take no more memory in all.
+_ROWS_WITH_ALL_NGRAMS = 20_000
 
 
 def row_text(cells: Cells) -> str:
@@ -53,7 +55,9 @@ class RowEncoder:
         indexes = range(0, len(examples.cells), len(examples.cells) // _SAMPLE + 1)
         sample = examples.subset(indexes)
         texts = [row_text(cells) for cells in (*sample.cells, *names.cells)]
-        self._ngrams = NgramVectorizer(count_ngrams(texts))
+        self._ngrams = NgramVectorizer(
+            count_ngrams(texts), len(examples.cells) // _ROWS_WITH_ALL_NGRAMS + 1
+        )
         # A task's texts are all alike to an embedding model. Taking out their mean leaves what
         # tells them apart.
         total = np.concatenate([sample.vectors, names.vectors]).sum(axis=0, dtype=np.float32)

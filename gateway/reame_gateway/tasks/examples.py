@@ -50,8 +50,8 @@ class ExampleSet:
 
     def __init__(self) -> None:
         self._by_author: dict[Author, dict[bytes, Example]] = {"model": {}, "person": {}}
-        # Each input once, in the order of their first examples.
-        self._inputs: dict[bytes, Input] = {}
+        # Each input's key once, in the order of their first examples.
+        self._inputs: dict[bytes, None] = {}
         # The names of the inputs' columns, in the order in which they were first seen.
         self.columns: list[str] = []
 
@@ -65,7 +65,7 @@ class ExampleSet:
             if key in own:
                 example = example._replace(values={**own[key].values, **example.values})
             own[key] = example
-            self._inputs.setdefault(key, example.input)
+            self._inputs[key] = None
             columns |= dict.fromkeys([""] if isinstance(example.input, str) else example.input)
         self.columns = list(columns)
 
@@ -83,10 +83,12 @@ class ExampleSet:
 
     def merged(self) -> list[Example]:
         """One example for each input, a person's if they gave any of its values."""
-        by_person = self._by_author["person"]
+        by_model, by_person = self._by_author["model"], self._by_author["person"]
         return [
-            Example(given, self.values(key), "person" if key in by_person else "model")
-            for key, given in self._inputs.items()
+            by_person[key]._replace(values=self.values(key))
+            if key in by_person and key in by_model
+            else by_person.get(key) or by_model[key]
+            for key in self._inputs
         ]
 
     def as_given(self) -> Iterator[Example]:

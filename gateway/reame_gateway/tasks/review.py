@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from reame_gateway.learning.arrays import Floats
+from reame_gateway.learning.neighbours import ngram_cosines
 from reame_gateway.learning.ngrams import NgramVectorizer, count_ngrams
 from reame_gateway.learning.rows import row_text
-from reame_gateway.learning.neighbours import ngram_cosines
 from reame_gateway.message_json import Json
 from reame_gateway.tasks.examples import cells_of, input_key
 from reame_gateway.tasks.field import value_key

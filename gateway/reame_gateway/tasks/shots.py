@@ -12,7 +12,7 @@ from reame_gateway.tasks.examples import Example, Input, cells_of
 _FIXED, _NEAR = 8, 3
 _FIXED_CHARACTERS, _NEAR_CHARACTERS = 3000, 1200
 # The near ones are sought among this many of the latest.
-_SEARCHED = 5000
+_SEARCHED = 2000
 
 
 class Shots:
