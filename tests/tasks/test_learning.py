@@ -12,6 +12,8 @@ from reame_gateway.learning import clusters
 from reame_gateway.learning.calibration import Calibration, sure_threshold
 from reame_gateway.learning.classifier import Classifier, Target
 from reame_gateway.learning.kernel_ridge import KernelRidge
+from reame_gateway.learning.neighbours import NgramIndex
+from reame_gateway.learning.ngrams import NgramVectorizer, count_ngrams
 from reame_gateway.learning.rows import RowEncoder, Rows
 from reame_gateway.learning.span_tagger import SpanTagger, words_of
 from tests.support.task_data import QUEUES, tickets, trips
@@ -43,6 +45,16 @@ def test_an_examples_held_out_score_is_that_of_a_model_fitted_without_it():
     unseen = without.predict(encoded[first])
     assert np.allclose(held_out.views, unseen.views, atol=5e-3) and np.ptp(unseen.views.joint) > 0.1
     assert np.allclose(held_out.nearest, unseen.nearest, atol=5e-3)
+
+
+def test_the_index_gives_one_row_the_cosines_that_it_gets_among_others():
+    counts = count_ngrams([text for text, _ in tickets()])
+    vectorize = NgramVectorizer(counts)
+    rows, queries = vectorize.weigh(counts), vectorize(["Refund my tent", "\uffff?", ""])
+    index, exact = NgramIndex(rows), (queries @ rows.T).toarray()
+    alone = np.concatenate([index.products(queries[[row]]) for row in range(3)])
+    assert np.allclose(alone, index.products(queries), atol=1e-5)
+    assert np.allclose(alone, exact, atol=3e-3) and exact.max() > 0.3
 
 
 def test_many_examples_are_learned_in_clusters_even_if_most_are_alike(monkeypatch):
@@ -85,6 +97,12 @@ def test_numbers_dates_and_categories_decide_beside_text_that_does_not(amount_as
     rows = [payment(chance, amount_as, date_as) for _ in range(400)]
     labelled = [(row[0], rule(*row)) for row in rows]
     assert accuracy(labelled[:250], labelled[250:]) >= 0.93
+
+
+@pytest.mark.parametrize("spelling", ["−305", "(305)", "305-", "-$305", "$ -305", ".55", "0.55"])
+def test_a_small_or_negative_number_is_read_as_one(spelling):
+    examples = [({"x": str(number / 4)}, number > 4) for number in range(-40, 40)]
+    assert accuracy(examples, [({"x": spelling}, False)]) == 1
 
 
 def test_a_sure_threshold_keeps_its_precision_on_new_rows_and_needs_enough_of_them():

@@ -121,6 +121,35 @@ def test_only_the_open_field_goes_to_the_model_and_a_long_row_fails_alone(api, t
     )
 
 
+def test_a_number_that_no_example_had_is_copied_and_an_absent_one_is_null(task):
+    task.define({"count": {"type": ["integer", "null"]}})
+    things = ["pens", "cups", "maps", "boxes", "lamps", "tents", "ropes", "hats", "keys", "bags"]
+    task.teach(
+        [
+            (f"Please send {n or 'some'} {it}", {"count": n})
+            for n in (1, 2, 3, 10, None)
+            for it in things
+        ]
+    )
+    results = task.run("Please send 100 pens", "Please send some mugs")
+    assert [each["output"]["count"] for each in results] == [100, None]
+
+
+def test_a_field_with_one_value_so_far_is_never_sure(task):
+    task.define(QUEUE)
+    task.teach([(text, {"queue": "refund"}) for text, _ in tickets()[:80]])
+    assert (
+        not task.run(tickets()[80][0])[0]["sure"] and "'queue' one value" in task.get()["warning"]
+    )
+
+
+def test_a_keyword_that_no_grammar_has_is_checked_afterwards(task):
+    task.define({"words": {"type": "array", "items": TEXT, "uniqueItems": True, "maxItems": 2}})
+    task.teach([(f"{a} and {b}", {"words": [a, b]}) for a, b in (["tea", "milk"], ["salt", "oil"])])
+    words = task.run("jam and jam")[0]["output"]["words"]
+    assert len(set(words)) == len(words) > 0
+
+
 def test_a_rule_between_fields_is_kept(api, task):
     fields = {"a": {"enum": ["cat", "dog"]}, "b": {"enum": ["cat", "dog"]}}
     pairs = [
@@ -182,6 +211,7 @@ def test_a_new_schema_keeps_the_examples_that_fit_and_loses_none(task):
     task.teach(routed([("a", "refund"), ("b", "invoice")]))
     assert task.define({"queue": {"enum": ["Refund", "other"]}}).json["examples"] == 1
     assert task.run("a")[0]["output"] == {"queue": "Refund"}
+    assert "1 of the examples' values" in task.get()["warning"]
     assert task.define(QUEUE).json["examples"] == 2
 
 

@@ -14,6 +14,7 @@ from reame_gateway.learning.arrays import Flags, Floats, Ints, top_columns
 from reame_gateway.learning.calibration import fit_logistic
 from reame_gateway.learning.clusters import Clusters
 from reame_gateway.learning.kernel_ridge import KernelRidge, Scores
+from reame_gateway.learning.neighbours import NgramIndex
 from reame_gateway.learning.rows import EncodedRows, RowEncoder, Rows
 
 _CANDIDATES, _TAG_CANDIDATES = 10, 24
@@ -132,17 +133,17 @@ class _Field:
         self.size, self._is_tags = len(names), target.is_tags
         self._is_unnamed = np.diff(names.ngrams.indptr) == 0
         self._name_vectors = names.vectors * ~self._is_unnamed[:, None]
-        self._ngrams = np.unique(names.ngrams.indices)
-        self._name_ngrams = names.ngrams[:, self._ngrams].T.tocsr()
+        self._spelling = NgramIndex(names.ngrams)
+        # The squares of a name's weights add up to one, so their sum is the share that a row has.
+        self._shares = NgramIndex(names.ngrams.power(2))
         self._weights: Floats = np.array(_TAG_PRIOR if target.is_tags else _PRIOR, float)
 
     def shortlist(self, rows: EncodedRows, learned: list[Floats]) -> _Shortlists:
-        ngrams = rows.ngrams[:, self._ngrams]
         meaning, spelling = (
             rows.vectors @ self._name_vectors.T,
-            (ngrams @ self._name_ngrams).toarray(),
+            self._spelling.products(rows.ngrams),
         )
-        share_of_name = (ngrams.sign() @ self._name_ngrams.power(2)).toarray()
+        share_of_name = self._shares.products(rows.ngrams.sign())
         parts = [
             *learned,
             meaning - meaning.max(axis=1, keepdims=True),

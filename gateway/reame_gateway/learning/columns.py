@@ -16,7 +16,10 @@ from reame_gateway.learning.ngrams import folded
 
 Cells = Mapping[str, str]
 
-_NUMBER = re.compile(r"[^\w-]{0,3}(-?)\W{0,2}(\d[\d.,'\s]{0,30})[^\w.,-]{0,3}")
+# Digits with their separators, between signs, brackets or currency symbols.
+_NUMBER = re.compile(r"([^\w.,]{0,4})([.,]?\d[\d.,'\s]{0,30})([^\w.,]{0,4})")
+# Accounts write a negative number in brackets, or with the minus after it.
+_NEGATIVE = re.compile(r"[-−–(]")
 _DATE = re.compile(r"(\d{1,4})[-/.](\d{1,2})[-/.](\d{1,4})(?:[T ][\d:.+Z-]+)?")
 # Where the year, the month and the day stand. A column takes the order that fits most of it.
 _DATE_ORDERS = ((0, 1, 2), (2, 1, 0), (2, 0, 1))
@@ -122,7 +125,8 @@ def _number_reader(cells: Sequence[str]) -> Callable[[str], float]:
     def read(cell: str) -> float:
         if parts := _NUMBER.fullmatch(cell):
             with contextlib.suppress(ValueError):
-                return float(parts[1] + re.sub(rf"[^\d{mark}]", "", parts[2]).replace(mark, "."))
+                size = float(re.sub(rf"[^\d{mark}]", "", parts[2]).replace(mark, "."))
+                return -size if _NEGATIVE.search(parts[1] + parts[3]) else size
         return math.nan
 
     return read

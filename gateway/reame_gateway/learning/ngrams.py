@@ -27,7 +27,7 @@ class NgramVectorizer:
     """Rare n-grams count for more, by their frequency in the texts that it was made from."""
 
     def __init__(self, counts: sparse.csr_array, keep_one_in: int = 1) -> None:
-        """Takes `count_ngrams` of those texts. N-grams overlap so much that some can be left out."""
+        """Takes `count_ngrams` of those texts. N-grams overlap, so some can be left out."""
         frequency = np.bincount(counts.indices, minlength=_COLUMNS)
         self._idf: Floats = (1 + np.log((1 + counts.shape[0]) / (1 + frequency))).astype(np.float32)
         self._idf[np.arange(_COLUMNS) % keep_one_in > 0] = 0

@@ -46,6 +46,8 @@ class EncodedRows:
         return len(self.vectors)
 
     def __getitem__(self, rows: Ints) -> "EncodedRows":
+        if np.array_equal(rows, range(len(self))):
+            return self
         return EncodedRows(self.vectors[rows], self.ngrams[rows], self.columns[rows])
 
 

@@ -90,7 +90,7 @@ async def open_pipeline(resources: Resources) -> AsyncIterator[Pipeline]:
     try:
         yield Pipeline(serve, upstream, tasks)
     finally:
-        tasks.close()
+        await tasks.aclose()
         await flights.drain()
         if escalation:
             await escalation.aclose()

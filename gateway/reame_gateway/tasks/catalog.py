@@ -61,9 +61,10 @@ class Tasks:
         if not (_NAME.fullmatch(name) and await self._store.delete(name)):
             raise task_not_found(name)
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         for task in self._open.values():
             task.close()
+        await self._store.drain()
 
     def _new(self, name: str) -> "Task":
         from reame_gateway.tasks.task import Task

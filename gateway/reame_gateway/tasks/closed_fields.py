@@ -71,7 +71,7 @@ def _guesses(
         rows = zip(
             map(np.ndarray.tolist, choices.candidates),
             _counts(plan, choices),
-            choices.probability.tolist(),
+            (choices.probability * _chance_of_a_known_label(plan)).tolist(),
             predictions.familiar.tolist(),
             strict=True,
         )
@@ -85,8 +85,13 @@ def _guesses(
         yield plan, guesses
 
 
+def _chance_of_a_known_label(plan: FieldPlan) -> float:
+    """Where only the examples name the labels, the next row may need a new one."""
+    return 1.0 if plan.field.labels else 1 - 1 / (len(plan.known) + 2)
+
+
 def _counts(plan: FieldPlan, choices: Choices) -> list[int]:
     """How many of each row's likeliest tags to take, within the schema's bounds."""
-    schema = plan.field.schema
+    schema = plan.field.list_schema
     counts = np.clip(choices.chosen.sum(axis=1), schema.get("minItems", 0), schema.get("maxItems"))
     return list(counts.tolist())

@@ -14,6 +14,9 @@ from reame_gateway.tasks.plan import FieldPlan
 # What the examples show does not hold for a row unlike all of them, so its confidence is cut by
 # this factor. No threshold is lower.
 _UNFAMILIAR = 0.5
+# Many easy rows could make up for one that is a toss-up. But no single sure row may be wrong more
+# than this many times as often as the precision allows: at 0.95, its confidence is at least 0.7.
+_MOST_DOUBT = 6
 
 
 class HeldOutRows(NamedTuple):
@@ -51,13 +54,14 @@ class Confidence:
         # examples are harder than the inputs are. Each of that sample stands for those left out.
         sampled = (confidence >= threshold) & np.array(list(map(_is_sampled, examples)), bool)
         weights = np.where(sampled, SPOT_CHECK_INTERVAL, 1.0)[complete]
-        self.threshold = max(sure_threshold(*self.rows, precision, weights), _UNFAMILIAR)
+        least = max(_UNFAMILIAR, 1 - _MOST_DOUBT * (1 - precision))
+        self.threshold = max(sure_threshold(*self.rows, precision, weights), least)
         # A row's test says nothing of a field that its example does not give, so each field must
         # also have a record that supports the precision by itself.
         self._proven = {
-            name
-            for name, each in held_out.items()
-            if np.isfinite(sure_threshold(each.probability, each.right, precision))
+            plan.field.name
+            for plan in plans
+            if _is_proven(plan, held_out[plan.field.name], precision)
         }
 
     def of(self, guesses: Mapping[str, Guess]) -> float:
@@ -79,3 +83,8 @@ class Confidence:
 
 def _is_sampled(example: Example) -> bool:
     return example.author == "model" and is_spot_check(input_key(example.input))
+
+
+def _is_proven(plan: FieldPlan, record: HeldOut, precision: float) -> bool:
+    threshold = sure_threshold(record.probability, record.right, precision)
+    return bool(np.isfinite(threshold)) and not plan.is_constant

@@ -7,7 +7,7 @@ from reame_gateway.learning.span_tagger import Found, SpanTagger, WordVectors
 from reame_gateway.tasks.examples import Example, cells_of
 from reame_gateway.tasks.field import value_key
 from reame_gateway.tasks.guesses import Guess, HeldOut
-from reame_gateway.tasks.plan import FieldPlan
+from reame_gateway.tasks.plan import FieldPlan, as_written
 
 # The tagger learns from the latest examples, up to about this much text: some 40,000 tokens.
 _MOST_CHARACTERS = 200_000
@@ -62,7 +62,7 @@ class CopiedFields:
     def _guess(self, number: int, found: Found) -> Guess:
         """A value that the examples have gets their spelling."""
         plan = self._plans[number]
-        text = plan.spellings.get(value_key(found.text), found.text)
+        text = plan.spellings.get(value_key(found.text), found.text or plan.empty)
         try:
             return Guess(plan.field.coerce(text), found.probability, found.is_familiar)
         except ValueError:
@@ -71,4 +71,4 @@ class CopiedFields:
 
 def _text(plan: FieldPlan, example: Example) -> str | None:
     name = plan.field.name
-    return str(example.values[name] or "") if name in example.values else None
+    return as_written(example.values[name]) if name in example.values else None

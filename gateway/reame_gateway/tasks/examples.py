@@ -52,22 +52,21 @@ class ExampleSet:
         self._by_author: dict[Author, dict[bytes, Example]] = {"model": {}, "person": {}}
         # Each input's key once, in the order of their first examples.
         self._inputs: dict[bytes, None] = {}
-        # The names of the inputs' columns, in the order in which they were first seen.
+        # The columns of the first example's input.
         self.columns: list[str] = []
 
     def __len__(self) -> int:
         return len(self._inputs)
 
     def add_all(self, examples: Iterable[Example]) -> None:
-        columns = dict.fromkeys(self.columns)
         for example in examples:
             key, own = input_key(example.input), self._by_author[example.author]
             if key in own:
                 example = example._replace(values={**own[key].values, **example.values})
             own[key] = example
             self._inputs[key] = None
-            columns |= dict.fromkeys([""] if isinstance(example.input, str) else example.input)
-        self.columns = list(columns)
+            if not self.columns:
+                self.columns = [""] if isinstance(example.input, str) else list(example.input)
 
     def would_change(self, example: Example) -> bool:
         known = self.by(example.author, input_key(example.input))
@@ -90,6 +89,9 @@ class ExampleSet:
             else by_person.get(key) or by_model[key]
             for key in self._inputs
         ]
+
+    def count_values(self) -> int:
+        return sum(len(each.values) for own in self._by_author.values() for each in own.values())
 
     def as_given(self) -> Iterator[Example]:
         """Adding these to an empty set gives an equal one."""

@@ -49,7 +49,7 @@ class Field:
         self._is_required = is_required
         self._validator = compile_schema(schema)
         lists = [each for each in _branches(schema) if "array" in _types(each)]
-        self.is_list = bool(lists)
+        self.is_list, self.list_schema = bool(lists), lists[0] if lists else {}
         items = lists[0].get("items") if lists else schema
         # Of the value itself, or of a list's items. Empty unless the schema lists them all.
         self.labels = _labels(items) if isinstance(items, dict) else []

@@ -70,6 +70,13 @@ async def fit(
         except RequestError as error:
             held_out |= open_fields.held_out({})
             warnings.append(f"The open fields could not be tested, so none is sure. {error}")
+    if constant := [
+        repr(plan.field.name) for plan in plans if plan.is_constant and len(examples) > 1
+    ]:
+        warnings.append(
+            f"All examples give {' and '.join(constant)} one value, so no new row is sure: "
+            "add an example with another."
+        )
     methods = {each.method for each in held_out.values()}
     return Predictor(
         definition,

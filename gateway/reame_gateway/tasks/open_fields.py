@@ -86,7 +86,12 @@ class OpenFields:
         values, probability = await ask_model(self._serve, self._definition, job, control)
         # The model gives one probability for them all, and each gets an equal part of it.
         share = probability ** (1 / len(self.names))
-        return {name: Guess(values[name], share) for name in self.names}
+        try:
+            fields = (plan.field for plan in self._plans)
+            return {it.name: Guess(it.coerce(values[it.name]), share) for it in fields}
+        except ValueError as error:
+            message = f"The model's value for {error}."
+            raise RequestError(Problem(422, "schema_not_met", message)) from None
 
 
 async def ask_model(
@@ -100,7 +105,12 @@ async def ask_model(
         job, prompt=prompt, max_tokens=_MAX_TOKENS, no_store=control.no_store
     )
     request = Request(job, definition.model or "", reusable=control.reusable, relayed=True)
-    _, (text,), end = await collect(serve(request))
+    try:
+        _, (text,), end = await collect(serve(request))
+    except RequestError as error:
+        if error.problem.param != "response_format":
+            raise
+        _, (text,), end = await collect(serve(request.but(job=prompts.loosened(job))))
     if end.reasons != ("stop",):
         message = f"The model had not finished this row after {end.completion_tokens} tokens."
         raise RequestError(Problem(422, "answer_cut_off", message))

@@ -12,8 +12,9 @@ from reame_gateway.tasks.examples import Example, cells_of
 from reame_gateway.tasks.field import Field, Label, value_key
 
 # A field is closed if this share of its examples have a value that another one has too.
-# More is asked of copied values, which also repeat by chance.
-_REPEATED, _REPEATED_IF_COPIED = 0.5, 0.95
+_REPEATED = 0.5
+# Copied values also repeat by chance, so more is asked of them, and of more examples.
+_REPEATED_IF_COPIED, _FEWEST_IF_COPIED = 0.95, 10
 # A field is copied if this share of its values occur in their inputs, among the latest few.
 _COPIED, _CHECKED_FOR_COPIES = 0.8, 200
 # With fewer examples, the language model finds a copied value more often than the tagger does.
@@ -29,6 +30,11 @@ class FieldPlan(NamedTuple):
     is_copied: bool
     # The one spelling of each label that only the examples name, by its `value_key`.
     spellings: Mapping[Hashable, Any] = MappingProxyType({})
+
+    # Whether all its examples have one value, so that nothing shows when it takes another.
+    is_constant: bool = False
+    # How its examples write that it has no value.
+    empty: Any = ""
 
     @property
     def can_be_tagged(self) -> bool:
@@ -47,14 +53,24 @@ class FieldPlan(NamedTuple):
 def plan_field(field: Field, examples: Sequence[Example]) -> FieldPlan:
     known = [index for index, example in enumerate(examples) if field.name in example.values]
     own = [examples[index] for index in known]
-    plan = FieldPlan(field, known, (), not field.labels and _is_copied(field, own))
-    items = [item for example in own for item in plan.items(example.values[field.name])]
+    values = [example.values[field.name] for example in own]
+    plan = FieldPlan(
+        field,
+        known,
+        labels=(),
+        is_copied=not field.labels and _is_copied(field, own),
+        is_constant=len(field.labels) != 1 and len(set(map(value_key, values))) == 1,
+        empty=next((value for value in values if value_key(value) == ""), ""),
+    )
+    items = [item for value in values for item in plan.items(value)]
     if field.labels:
         # A boolean's labels have no names to go by, so without examples it stays open.
         has_names = any(map(label_text, field.labels))
         absent = [Label(None)] if any(map(field.is_absent, items)) else []
         return plan._replace(labels=[*field.labels, *absent] if has_names or known else ())
     labels = _repeated(items, _REPEATED_IF_COPIED if plan.is_copied else _REPEATED)
+    if plan.is_copied and len(items) < _FEWEST_IF_COPIED:
+        labels = []
     return plan._replace(labels=labels, spellings={value_key(it.value): it.value for it in labels})
 
 
@@ -63,6 +79,13 @@ def label_text(label: Label) -> str:
     name = label.value if isinstance(label.value, str) else ""
     words = re.sub(r"_+|(?<=[a-z])(?=[A-Z][a-z])", " ", name)
     return ": ".join(filter(None, [words.strip(), label.description]))
+
+
+def as_written(value: Any) -> str:
+    """A text or a number as an input would hold it. Empty for any other value."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value_key(value))
+    return value if isinstance(value, str) else ""
 
 
 def _repeated(items: Sequence[Any], least_share: float) -> list[Label]:
@@ -82,8 +105,7 @@ def _repeated(items: Sequence[Any], least_share: float) -> list[Label]:
 def _is_copied(field: Field, examples: Sequence[Example]) -> bool:
     filled = [each for each in examples if value_key(each.values[field.name]) != ""]
     found = [
-        isinstance(value := each.values[field.name], str)
-        and find_span(tokenize(cells_of(each.input)), value) is not None
+        find_span(tokenize(cells_of(each.input)), as_written(each.values[field.name])) is not None
         for each in filled[-_CHECKED_FOR_COPIES:]
     ]
     return bool(found) and sum(found) >= _COPIED * len(found)

@@ -15,6 +15,15 @@ from reame_gateway.tasks.plan import FieldPlan
 
 # A copied value is held to spans of this many tokens, while the grammar for that stays small.
 _LONGEST_SPAN, _MOST_TOKENS_TO_HOLD = 16, 300
+_PLAIN_KEYWORDS = (
+    "type",
+    "enum",
+    "const",
+    "required",
+    "additionalProperties",
+    "minItems",
+    "maxItems",
+)
 _REGEX_SYNTAX = re.compile(r"[\\.+*?()|\[\]{}^$]")
 
 # An example's input, and the answer that is shown for it.
@@ -40,6 +49,25 @@ def object_job(instructions: str, schema: Json, shots: Sequence[Shot], given: In
     """Asks for a whole object, in terms that any OpenAI endpoint takes."""
     form = f"Reply with a JSON object that follows this schema:\n{_json(schema)}"
     return _job([instructions, form], shots, given, schema)
+
+
+def loosened(job: Generate) -> Generate:
+    """With only the keywords that every grammar can express. The answer must then be checked."""
+
+    def loose(schema: object) -> object:
+        if isinstance(schema, list):
+            return list(map(loose, schema))
+        if not isinstance(schema, dict):
+            return schema
+        kept = {key: schema[key] for key in schema if key in _PLAIN_KEYWORDS}
+        if "properties" in schema:
+            kept["properties"] = {name: loose(each) for name, each in schema["properties"].items()}
+        nested = {"items": schema.get("items"), "anyOf": schema.get("anyOf") or schema.get("oneOf")}
+        return kept | {key: loose(each) for key, each in nested.items() if each}
+
+    assert job.constraint
+    source = _json(loose(json.loads(job.constraint.source)))
+    return replace(job, constraint=Constraint("json_schema", source))
 
 
 def object_schema(properties: Json) -> Json:
@@ -69,7 +97,11 @@ def _held_to_input(plan: FieldPlan, given: Input) -> Json:
     cells = cells_of(given)
     tokens = tokenize(cells)
     has_own_rules = plan.field.schema.keys() - {"type", "title", "description", "default"}
-    if has_own_rules or not 0 < len(tokens) <= _MOST_TOKENS_TO_HOLD:
+    if (
+        has_own_rules
+        or "string" not in plan.field.schema.get("type", "")
+        or not 0 < len(tokens) <= _MOST_TOKENS_TO_HOLD
+    ):
         return plan.field.schema
     runs = []
     for start, first in enumerate(tokens):

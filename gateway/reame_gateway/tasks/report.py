@@ -37,7 +37,12 @@ async def describe_task(task: Task) -> Json:
         "more_examples_help": await _more_examples_help(task, predictor),
         "spot_checks": checks,
     }
-    warning = " ".join([*predictor.warnings, *_drift(checks, predictor.definition.precision)])
+    warnings = [*predictor.warnings, *_drift(checks, predictor.definition.precision)]
+    if set_aside := await task.values_set_aside():
+        warnings.append(
+            f"{set_aside} of the examples' values do not fit this schema. They are neither used "
+            "nor exported, and return if the schema that they fit does."
+        )
     return {
         "name": task.name,
         "object": "task",
@@ -45,7 +50,7 @@ async def describe_task(task: Task) -> Json:
         "examples": len(predictor.examples),
         "model_examples": sum(example.author == "model" for example in predictor.examples),
         "report": report,
-        **({"warning": warning} if warning else {}),
+        **({"warning": " ".join(warnings)} if warnings else {}),
     }
 
 

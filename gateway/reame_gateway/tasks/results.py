@@ -93,7 +93,7 @@ class _Run:
                 await asyncio.shield(self._task.learn(self.new_examples))
         results = [each.result() for each in finishing]
         if not self._control.no_store:
-            await self._keep_for_review(rows, results)
+            self._keep_for_review(rows, results)
         return results
 
     async def _finish(self, row: _Row) -> Result | Problem:
@@ -139,13 +139,13 @@ class _Run:
             values = schema.values_of(
                 {key: output[key] for key in schema.whole["properties"] if key in output}
             )
-            if not schema.accepts(schema.output_of(values)):
+            if not schema.accepts(schema.output_of(values | row.known)):
                 raise ValueError("its output breaks the schema too.")
         except (RequestError, ValueError) as error:
             message = f"The likeliest values break a rule of the schema. Asking the model: {error}"
             raise RequestError(Problem(422, "schema_not_met", message)) from None
-        row.known, row.source = {}, "model"
-        row.guesses = {name: Guess(values.get(name), 0.0) for name in schema.fields}
+        row.source = "model"
+        row.guesses = {n: Guess(values.get(n), 0.0) for n in schema.fields if n not in row.known}
 
     async def _escalate(self, row: _Row) -> None:
         if not self._task.models.upstream or row.was_escalated:
@@ -161,14 +161,14 @@ class _Run:
             self.new_examples.append(Example(row.input, new, "model"))
             row.known, row.guesses, row.source = values | row.known, {}, "escalation"
 
-    async def _keep_for_review(self, rows: Sequence[_Row], results: list[Result | Problem]) -> None:
+    def _keep_for_review(self, rows: Sequence[_Row], results: list[Result | Problem]) -> None:
         unsure = [
             _answered(row, result.verdict)
             for row, result in zip(rows, results, strict=True)
             if isinstance(result, Result) and not result.verdict.sure
         ]
-        await self._task.store.keep_rows(self._task.name, "unsure", unsure)
-        await self._task.store.keep_rows(self._task.name, "spot-checks", self._spot_checks)
+        self._task.store.keep_rows(self._task.name, "unsure", unsure)
+        self._task.store.keep_rows(self._task.name, "spot-checks", self._spot_checks)
 
     def _missing(self, row: _Row) -> list[str]:
         fields = self._predictor.schema.fields

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from reame_gateway.learning.arrays import Floats
 from reame_gateway.learning.neighbours import ngram_cosines
 from reame_gateway.learning.ngrams import NgramVectorizer, count_ngrams
 from reame_gateway.learning.rows import row_text
 from reame_gateway.message_json import Json
-from reame_gateway.tasks.examples import cells_of, input_key
+from reame_gateway.tasks.examples import Example, cells_of, input_key
 from reame_gateway.tasks.field import value_key
 from reame_gateway.tasks.guesses import Guess
 from reame_gateway.tasks.plan import FieldPlan
@@ -44,7 +45,9 @@ async def _unreviewed(task: Task, kind: RowList, most: int) -> list[AnsweredRow]
     for row in await task.store.rows(task.name, kind):
         key = input_key(row.input)
         if task.examples.values(key).keys() < task.schema.fields.keys():
-            rows.setdefault(key, row)
+            # The schema may have changed since the row was run.
+            fitting = next(task.schema.fitting([Example(row.input, row.values)]), None)
+            rows.setdefault(key, replace(row, values=dict(fitting.values) if fitting else {}))
     return list(rows.values())[:most]
 
 

@@ -5,6 +5,7 @@ So each change is one command on one key, which is atomic on a Cluster too, and 
 by reading the records that it has not seen.
 """
 
+import asyncio
 import contextlib
 import secrets
 from collections.abc import Sequence
@@ -80,6 +81,7 @@ _decode_row = msgspec.json.Decoder(AnsweredRow).decode
 class TaskStore:
     def __init__(self, arca: ArcaLink) -> None:
         self._arca = arca
+        self._keeping: set[asyncio.Task[None]] = set()
 
     async def define(self, name: str, definition: Definition) -> None:
         record = _Definition(
@@ -134,10 +136,18 @@ class TaskStore:
             await client.srem(_NAMES_KEY, name)
         return bool(existed)
 
-    async def keep_rows(self, name: str, kind: RowList, rows: Sequence[AnsweredRow]) -> None:
-        """If ARCA cannot take them, they are only missing from the review."""
-        if not rows:
-            return
+    def keep_rows(self, name: str, kind: RowList, rows: Sequence[AnsweredRow]) -> None:
+        """No reply waits for this. If ARCA cannot take them, they are only missing from review."""
+        if rows:
+            self._keeping.add(writing := asyncio.create_task(self._keep(name, kind, rows)))
+            writing.add_done_callback(self._keeping.discard)
+
+    async def drain(self) -> None:
+        """Waits for the rows that are on their way to ARCA."""
+        if self._keeping:
+            await asyncio.wait(self._keeping)
+
+    async def _keep(self, name: str, kind: RowList, rows: Sequence[AnsweredRow]) -> None:
         key, kept = _rows_key(kind, name), _KEPT_ROWS[kind]
         with contextlib.suppress(ArcaUnavailableError):
             async with self._arca.use() as client, client.pipeline(transaction=False) as pipe:
@@ -149,6 +159,7 @@ class TaskStore:
 
     async def rows(self, name: str, kind: RowList) -> list[AnsweredRow]:
         """The latest first."""
+        await self.drain()
         async with user_data(self._arca) as client:
             stored = await client.lrange(_rows_key(kind, name), 0, -1)
         rows = []

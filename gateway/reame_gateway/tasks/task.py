@@ -9,7 +9,7 @@ import structlog
 
 from reame.fleet.arca_link import ArcaUnavailableError
 from reame_gateway.tasks.definition import Definition
-from reame_gateway.tasks.examples import Example, ExampleSet, Input
+from reame_gateway.tasks.examples import Example, ExampleSet, Input, cells_of
 from reame_gateway.tasks.fitting import Material, fit
 from reame_gateway.tasks.models import Models
 from reame_gateway.tasks.predictor import Predictor
@@ -83,13 +83,18 @@ class Task:
         async with self._reading:
             return list(self.examples.as_given())
 
+    async def values_set_aside(self) -> int:
+        """How many of the examples' values do not fit the present schema."""
+        async with self._reading:
+            return self._stored.count_values() - self.examples.count_values()
+
     def in_own_form(self, given: Input) -> Input:
         """A text and a row of one column are the same input, in whichever form the examples are."""
         match given, self.examples.columns:
             case str(), [column] if column:
                 return {column: given}
             case dict(), [""] if len(given) == 1:
-                return "".join(map(str, given.values()))
+                return "".join(cells_of(given).values())
         return given
 
     def close(self) -> None:
