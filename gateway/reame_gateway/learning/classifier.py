@@ -44,7 +44,7 @@ class _Evidence(NamedTuple):
     constant: float
 
 
-_PRIOR = _Evidence(6, 1, 1, 2, 8, 3, 0.5, 0, 0, 0)
+_PRIOR = _Evidence(6, 1, 1, 2, 8, 1.5, 0.25, 0, 0, 0)
 _TAG_PRIOR = _PRIOR._replace(has_examples=-3, constant=0.5)
 
 

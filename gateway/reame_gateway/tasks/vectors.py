@@ -10,6 +10,9 @@ from reame_gateway.learning.arrays import Floats
 
 # Each piece is one look-up in ARCA, which must not take long.
 _TEXTS_AT_ONCE = 256
+# For so few, most of the time is the way to the worker and back, so the models are asked at once.
+# For more they take turns, since on one box they would only take each other's cores.
+_FEW_TEXTS = 16
 # Words of rows that are no examples, kept because later rows have most of them too.
 _SPARE_TEXTS = 40_000
 
@@ -37,8 +40,10 @@ class Vectors:
     async def _of(
         self, models: Sequence[str], texts: Sequence[str], *, keep: bool, share: bool
     ) -> Floats:
-        # One after the other: on one box, the workers would only take each other's cores.
-        parts = [await self._of_model(model, texts, keep, share) for model in models]
+        if len(texts) <= _FEW_TEXTS:
+            parts = await asyncio.gather(*(self._of_model(it, texts, keep, share) for it in models))
+        else:
+            parts = [await self._of_model(model, texts, keep, share) for model in models]
         if len(texts) > _TEXTS_AT_ONCE:
             return await asyncio.to_thread(_side_by_side, parts, len(texts))
         return _side_by_side(parts, len(texts))
