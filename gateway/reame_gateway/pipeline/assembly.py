@@ -9,6 +9,7 @@ import aiohttp
 from reame.config.settings import Config
 from reame.fleet.arca_link import ArcaLink
 from reame.protocol.stats import GatewayCounters
+from reame.system.lifecycle import background
 from reame_gateway.embeddings import Embeddings
 from reame_gateway.pipeline.answer_store import AnswerStore, job_digest
 from reame_gateway.pipeline.deadline import Deadline
@@ -88,7 +89,8 @@ async def open_pipeline(resources: Resources) -> AsyncIterator[Pipeline]:
     ]
     serve = compose(list(filter(None, stages)), Dispatch(resources.router, resources.workers))
     try:
-        yield Pipeline(serve, upstream, tasks)
+        async with background(tasks.close_deleted()):
+            yield Pipeline(serve, upstream, tasks)
     finally:
         await tasks.aclose()
         await flights.drain()

@@ -1,5 +1,7 @@
 """The tasks that this gateway has open."""
 
+import asyncio
+import contextlib
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 # Past this many, the least recently used is closed. It is fitted again when it is next needed.
 _OPEN_TASKS = 16
+_CHECK_INTERVAL_S = 5.0
 
 
 class Tasks:
@@ -60,6 +63,15 @@ class Tasks:
         self._open.pop(name, None)
         if not (_NAME.fullmatch(name) and await self._store.delete(name)):
             raise task_not_found(name)
+
+    async def close_deleted(self) -> None:
+        """Runs for ever, so that a task which was deleted or erased elsewhere leaves memory too."""
+        while True:
+            await asyncio.sleep(_CHECK_INTERVAL_S)
+            for name, task in list(self._open.items()):
+                with contextlib.suppress(RequestError):
+                    if not await task.sync() and self._open.get(name) is task:
+                        del self._open[name]
 
     async def aclose(self) -> None:
         for task in self._open.values():
