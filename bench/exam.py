@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,13 @@ from reame.text.decoding import read_text
 from reame_gateway.concierge.stenografo.shapes import sentences
 
 KINDS = ("direct", "paraphrased", "unanswerable")
+MARKS = (
+    "direct: right",
+    "paraphrased: right",
+    "paraphrased: right, offered or in closest",
+    "unanswerable: refused",
+    "all: wrong",
+)
 _EXAMS = Path(__file__).with_name("exams")
 
 
@@ -22,6 +30,19 @@ class Question(NamedTuple):
         """A mark may be several strings joined by ` && `, and then the text must hold them all."""
         held = _folded(text)
         return any(all(_folded(each) in held for each in mark.split(" && ")) for mark in self.marks)
+
+    def grade(self, facts: Sequence[str], closest: Sequence[str]) -> dict[str, bool]:
+        """Right is one fact, and the right one. Wrong is any facts, none of which is right."""
+        met = any(map(self.is_met_by, facts))
+        marks = {"all: wrong": bool(facts) and not met}
+        if not self.marks:
+            return marks | {"unanswerable: refused": not facts}
+        return marks | {
+            f"{self.kind}: right": met and len(facts) == 1,
+            f"{self.kind}: right, offered or in closest": any(
+                map(self.is_met_by, facts or closest)
+            ),
+        }
 
 
 class Exam(NamedTuple):

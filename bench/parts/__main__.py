@@ -43,16 +43,17 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
     "reranking": (encoders.speed, "minilm-reranker"),
     "start-up": (engine.start_up, "smollm2-1.7b"),
     "quality": (quality.divergence, "smollm2-1.7b"),
-    "concierge": (concierge.exams, "smollm2-1.7b"),
-    "concierge-large": (concierge.many_facts, "smollm2-135m"),
+    "concierge": (concierge.exams, ""),
+    "concierge-real": (concierge.real_pages, ""),
+    "concierge-speed": (concierge.speed, ""),
+    "concierge-large": (concierge.many_facts, ""),
     "condensing": (condensing.sheets, ""),
-    "concierge-fit": (fitting.selector, "minilm-multilingual"),
-    "concierge-fit-model": (fitting.model, "smollm2-1.7b"),
+    "concierge-fit": (fitting.fit, ""),
     "task-batch": (tasks.batch, ""),
     "task-stream": (tasks.stream, ""),
     "task-curve": (tasks.curve, ""),
     "task-scale": (tasks.many_examples, ""),
-    "semantic": (semantic.hits, "minilm-multilingual"),
+    "semantic": (semantic.hits, ""),
 }
 
 

@@ -1,25 +1,39 @@
-"""Embeddings, without a server."""
+"""Embeddings and a reranker's scores, without a server. Each is computed once."""
 
 import functools
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
-from reame.config.settings import Config
-from reame_gateway.concierge.index import Floats
+from reame.config.settings import ConciergeConfig, Config
+from reame.models.library import obtain
+from reame_gateway.learning.arrays import Floats, unit_rows
 from reame_workers.backends.choice import load_encoder
+from reame_workers.backends.protocol import Encoder
 from reame_workers.machine import usable_cores
 
-Embed = Callable[[Sequence[str]], Floats]
+
+def embed(texts: Sequence[str]) -> Floats:
+    return unit_rows(np.array(list(map(_vector, texts))))
 
 
-def embedder(model: Path) -> Embed:
-    encoder, _ = load_encoder(model, Config(), usable_cores())
+def rerank(query: str, documents: Sequence[str]) -> Floats:
+    return np.array([_score(query, document) for document in documents])
 
-    @functools.cache
-    def embed(text: str) -> Floats:
-        (vector,) = encoder.embed([encoder.tokenize(text)[: encoder.context_tokens]])
-        return np.asarray(vector / np.linalg.norm(vector))
 
-    return lambda texts: np.array(list(map(embed, texts)))
+@functools.cache
+def _vector(text: str) -> Floats:
+    encoder = _encoder(ConciergeConfig().embedding_model)
+    return np.asarray(encoder.embed([encoder.tokenize(text)[: encoder.context_tokens]])[0])
+
+
+@functools.cache
+def _score(query: str, document: str) -> float:
+    encoder = _encoder(ConciergeConfig().rerank_model)
+    first, second = encoder.tokenize(query), encoder.tokenize(document)
+    return float(encoder.embed([[*first, first[-1], *second[1:]][: encoder.context_tokens]]).item())
+
+
+@functools.cache
+def _encoder(name: str) -> Encoder:
+    return load_encoder(obtain(name).path, Config(), usable_cores())[0]

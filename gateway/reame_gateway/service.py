@@ -89,7 +89,7 @@ async def running_gateway(
         )
         pipeline = await enter(open_pipeline(resources))
         timeout_s = config.concierge.model_timeout_seconds
-        models = Models(pipeline.serve, pipeline.upstream, embeddings, registry, timeout_s)
+        models = Models(embeddings, reranker, registry, pipeline.upstream, timeout_s)
         concierges = stack.enter_context(contextlib.closing(Concierges(Store(arca), models)))
         app = build_app(resources, pipeline, concierges, occupancy)
         await arca.check()

@@ -36,7 +36,8 @@ class ConciergeFiles:
             raise UserError(f"cannot open the concierge: {error}") from None
 
     async def await_models(self, concierges: Concierges) -> None:
-        if (concierge := await concierges.find(_NAME)) and (warning := await concierge.warning()):
+        concierge = await concierges.find(_NAME)
+        if concierge and (warning := await concierge.encoders.prepare()):
             log.warning(warning)
 
     async def follow(self, concierges: Concierges) -> None:

@@ -192,7 +192,7 @@ class ConciergeConfig(Struct, frozen=True):
     ] = 30
     model_timeout_seconds: Annotated[
         Annotated[int, Meta(ge=0)],
-        doc("How long the models may take before the selector's answer stands. 0 asks none."),
+        doc("The escalation model's time, after which the selector's answer stands. 0 never asks."),
     ] = 20
 
     def default_model(self, kind: str) -> str:

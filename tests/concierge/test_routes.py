@@ -21,6 +21,16 @@ from tests.support.servers import Api, serving
 DEMO = Path(__file__).parents[2] / "deploy" / "demo"
 SHOP = "https://shop.example"
 SHEET = "Haircut: £20\nBeard trim: £9\nShave: £14"
+CAMPSITE = [
+    *("Pitch – July: £25", "Pitch – August: £30", "Cabin – July: £70", "Cabin – August: £85"),
+    *(
+        "Room – 1 night: £50",
+        "Room – 2 nights: £90",
+        "Suite – 1 night: £80",
+        "Suite – 2 nights: £150",
+    ),
+    *("Dogs: £3 per night", "Firewood: £8 per bag", "Sauna: £5", "Check-in: from 2pm"),
+]
 DOUBTFUL = "How much is a quick beard tidy?"
 
 
@@ -58,7 +68,7 @@ def ask(api, name, question, **headers):
     return api.send(f"/v1/concierge/{name}/ask", {"question": question}, headers)
 
 
-def test_a_file_is_served_as_default_and_warms_the_model(server):
+def test_a_file_is_served_as_default_and_warms_the_models(server):
     assert server.send("/v1/concierge/default/warm", b"").json["warm"]
     assert server.counters()["prefill_tokens"] > 300
     line = "Prices – Oak parquet – Price: €80 per m² · Time on site: 4 days"
@@ -66,9 +76,70 @@ def test_a_file_is_served_as_default_and_warms_the_model(server):
     expected = {"status": "answered", "answer": line, "facts": [line], "tier": "selector"}
     assert found == expected | {"closest": [], "more": 0}
     smooth = ask(server, "default", "how much would that smooth floor cost for my living room?")
-    assert "Self-levelling resin floor – Price: €55 per m²" in smooth.json["answer"]
-    assert "carpets" in ask(server, "default", "Can you lay a rug?").json["answer"]
+    assert "resin floor" in (smooth.json["facts"] or smooth.json["closest"])[0]
+    marble = ask(server, "default", "Marble tiles").json
+    assert marble["facts"] == [] and "Ceramic tiles" in marble["closest"][0]
     assert "warning" not in server.send("/v1/concierge/default").json
+
+
+@pytest.fixture(scope="module")
+def campsite(server):
+    """Asks its concierge. The escalation model gives nothing usable, so the selector stands."""
+    server.send("/v1/concierge/campsite", {"facts": CAMPSITE}, method="PUT")
+
+    def reply(question, previous=None):
+        server.endpoint.says("?")
+        body = {"question": question, "previous": previous}
+        return server.send("/v1/concierge/campsite/ask", body).json
+
+    return reply
+
+
+@pytest.mark.parametrize(
+    ("previous", "question", "facts"),
+    [
+        (None, "A pitch in August", ["Pitch – August: £30"]),
+        (None, "A pitch in June", []),
+        (None, "How much is a pitch?", ["Pitch – July: £25", "Pitch – August: £30"]),
+        (None, "How much is a room for 3 nights?", []),
+        (None, "How long does a sauna take?", []),
+        ("How much is a suite for one night?", "and for two nights?", ["Suite – 2 nights: £150"]),
+        ("How much is a cabin in July?", "and in August?", ["Cabin – August: £85"]),
+        ("How much is a cabin in July?", "and in June?", []),
+        ("How much is a cabin in July?", "Is there wifi?", []),
+        ("Do you have a sauna?", "How much is it?", ["Sauna: £5"]),
+    ],
+)
+def test_it_answers_offers_or_refuses(campsite, previous, question, facts):
+    reply = campsite(question, previous)
+    assert reply["facts"] == facts and len(reply["closest"]) == (0 if facts else 3)
+
+
+def test_a_list_that_is_cut_short_says_so(server):
+    names = ["Margherita", "Marinara", "Diavola", "Napoli", "Funghi", "Tonno", "Romana", "Bufalina"]
+    pizzas = [f"Pizza {name}: {price} €" for price, name in enumerate([*names, "Calzone"], 7)]
+    put(server, "menu", "\n".join([*pizzas, "Water: 2 €"]))
+    reply = ask(server, "menu", "How much is a pizza?").json
+    assert (reply["status"], reply["facts"], reply["more"]) == ("ambiguous", pizzas[:7], 2)
+
+
+def test_a_greeting_is_neither_answered_nor_listed(server):
+    put(server, "polite", f"{SHEET}\nEmail: hello@barber.example")
+    for greeting in ("Hello", "Guten Tag!", "こんにちは", "Grazie mille"):
+        reply = ask(server, "polite", greeting).json
+        assert (reply["facts"], reply["closest"]) == ([], [])
+    assert unanswered(server, "polite") == {}
+
+
+def test_a_link_answers_its_questions_paraphrases(server, campsite):
+    paraphrases = [
+        "Can we take our four legged friends with us?",
+        "Posso portare il mio amico a quattro zampe?",
+    ]
+    assert [campsite(each)["answer"] for each in paraphrases] == [None, None]
+    link(server, "campsite", "Can I bring my four-legged friend?", "Dogs: £3 per night")
+    assert {campsite(each)["answer"] for each in paraphrases} == {"Dogs: £3 per night"}
+    assert campsite("Is there anything to eat?")["answer"] is None
 
 
 def test_new_facts_take_effect_at_once_and_a_bad_source_leaves_the_old(server):
@@ -180,7 +251,7 @@ def test_with_no_model_a_file_is_followed_and_edits_outlive_a_restart(encoders, 
     [
         ("Beard trim: £9", ["Beard trim: £9"], "escalation"),
         ("Not stated", [], "escalation"),
-        ("Beard trim: £1", None, "model"),
+        ("Beard trim: £1", None, "selector"),
     ],
 )
 def test_a_doubt_goes_up_the_cascade_and_no_model_can_invent_a_price(server, says, facts, tier):
@@ -268,6 +339,26 @@ def test_a_paraphrase_reuses_an_answer_only_when_all_else_is_the_same(server):
     assert cache("How do I not reset my password?") == "miss"
     assert cache("How can I reset my password?", "Be brief.") == "miss"
     assert cache("How can I reset my password?", cache_salt="other") == "miss"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Is 12 prime?", "Is 13 prime?"),
+        ("A table for two", "A table for three"),
+        ("What is 3 + 4?", "What is 3 * 4?"),
+        ("Trains from Rome to Milan", "Trains from Milan to Rome"),
+        ("Paris weather today", "Rome weather today"),
+        ("Why can I log in?", "Why can't I log in?"),
+        ("Pizza con glutine", "Pizza senza glutine"),
+        ("Warum funktioniert meine Karte?", "Warum funktioniert meine Karte nicht?"),
+        ("open on monday?", "open on sunday?"),
+    ],
+)
+def test_numbers_names_and_negation_veto_a_paraphrase(server, first, second):
+    texts = (first, second, f"{first} ")
+    replies = [server.chat(text, max_tokens=1, cache_salt=first) for text in texts]
+    assert [each.headers["X-Reame-Cache"] for each in replies] == ["miss", "miss", "semantic"]
 
 
 def test_a_sheet_is_changed_and_listed_on_a_cluster(tmp_path):

@@ -157,7 +157,7 @@ class ConciergeRoutes:
 
     async def _warm(self, request: web.Request) -> web.Response:
         concierge = await self._concierges.get(request.match_info["name"])
-        return json_response({"object": "warm", "warm": await concierge.warm()})
+        return json_response({"object": "warm", "warm": not await concierge.encoders.prepare()})
 
 
 def _facts_of(body: ConciergeBody) -> list[str] | None:
@@ -210,7 +210,7 @@ def _one_line(text: str) -> str:
 
 
 async def _describe(name: str, concierge: "Concierge") -> web.Response:
-    sheet, warning = concierge.sheet, await concierge.warning()
+    sheet, warning = concierge.sheet, await concierge.encoders.prepare()
     described = {
         "name": name,
         "object": "concierge",

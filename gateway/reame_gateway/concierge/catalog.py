@@ -96,7 +96,7 @@ class Concierges:
         return await asyncio.shield(self._openings[key])
 
     async def _reopen(self, name: str, revision: bytes | None) -> "Concierge | None":
-        # NumPy and the word lists are loaded only by a gateway that has a concierge.
+        # NumPy and SciPy are loaded only by a gateway that has a concierge.
         from reame_gateway.concierge.concierge import Concierge
 
         async with self._one_at_a_time:
@@ -113,7 +113,7 @@ class Concierges:
 
     def _close(self, name: str) -> None:
         if concierge := self._open.pop(name, None):
-            concierge.close()
+            concierge.encoders.close()
 
 
 def normal_origin(origin: str) -> str:

@@ -1,157 +1,159 @@
-"""What speaks for and against each of a few facts as the answer to a question.
+"""What speaks for and against each line of a sheet as the answer to a question."""
 
-Similarity alone cannot tell that an answer is absent: the price of a roof repair is very like that
-of a crack repair. So most of this is about the question's words that a fact does not account for.
-"""
-
-import re
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import zlib
 
 import numpy as np
 
-from reame_gateway.concierge.index import Fact, FactIndex, Floats, Query
-from reame_gateway.concierge.kinds import is_unit
-from reame_gateway.concierge.words import Word, folded, topic_words
+from reame_gateway.concierge.index import Index, Vectors, ramp
+from reame_gateway.concierge.stenografo.shapes import width
+from reame_gateway.concierge.terms import words_of
+from reame_gateway.learning.arrays import Flags, Floats, unit_rows
 
-_CANDIDATES_EACH_WAY = 8
-# Word similarities between these count as a partial match, and never as much as a synonym.
-_UNRELATED, _ALIKE, _MOST_LIKENESS = 0.2, 0.6, 0.9
-# Standard deviations. In a large sheet some fact always stands further out, which means no more.
-_STANDING_OUT = 3.5
-_WHICH = re.compile(r"(?:\w+ )?(?:what|which|who|che|qual[ei]?|chi)\b(?! (?:if|happens|succede))")
+Evidence = dict[str, Floats | Flags]
 
-
-class Sense(NamedTuple):
-    """A question's embeddings, beside its sheet's."""
-
-    # The cosine of the question with each fact.
-    similarity: Floats
-    words: Mapping[str, Floats]
+# The work grows with the question's words times the sheet's, and anyone may ask.
+_MOST_WORDS = 40
+# Without embeddings, a word is known only by a hash of this many values.
+_WORD_HASHES = 2048
+# The cosines of two words between which they go from unrelated to the same.
+_SYNONYMY = (0.45, 0.95)
+_NEIGHBOURS = (-2, -1, 1, 2)
 
 
-class Evidence(NamedTuple):
-    constant: float
-    # The share of the question's words that the fact has, by their weight.
-    shared: float
-    # The same, of the question's last clause. Those before it often only tell a story.
-    shared_at_the_end: float
-    # The weight of those that it has or is akin to, up to that of three rare words.
-    accounted: float
-    # The share of the fact's own subject that the question names.
-    named: float
-    # A word beside a shared one is foreign to it: a *mountain* bike, a crown *in gold*.
-    qualified_otherwise: float
-    # That word takes the place of one of the fact's own: *yearly* for a *monthly* pass.
-    replaces: float
-    # The question has a code or a day that the fact has not.
-    contradicted: float
-    # How much more of the question another fact has, even one that gives no value of this kind.
-    outdone: float
-    # The question has a number, and the fact's label has another: *class 5* for *class 4*.
-    other_number: float
-    # All that the fact lacks is one word, which qualifies a shared one and is in no other fact.
-    nearly_named: float
-    asks_for_a_kind: float
-    # No kind of value is asked for, and the fact is a statement rather than a value.
-    wants_a_statement: float
-    # *Which* or *who*, of something that the fact does not name: a brand, a colour, a name.
-    asks_for_a_property: float
-    # Its similarity, against that of the sheet's other facts, and against the next candidate's.
-    stands_out: float
-    leads: float
+def words_to_match(question: str) -> list[str]:
+    return words_of(question)[-_MOST_WORDS:] or [question]
 
 
-def candidates(index: FactIndex, query: Query, sense: Sense | None) -> list[int]:
-    """Of the facts that may answer, those that share most words, and the most similar."""
-    fitting = np.flatnonzero(index.may_answer(query))
-    shared = (query.weights @ query.found)[fitting]
-    best = fitting[
-        np.argsort(-shared, kind="stable")[: min(_CANDIDATES_EACH_WAY, np.count_nonzero(shared))]
-    ]
-    if sense:
-        nearest = np.argsort(-sense.similarity[fitting])[:_CANDIDATES_EACH_WAY]
-        best = np.concatenate([best, fitting[nearest]])
-    return list(dict.fromkeys(best.tolist()))
+class Comparison:
+    """A question beside a sheet. Its matrices have a row for each word of the question."""
+
+    def __init__(self, index: Index, question: str, embedded: tuple[Vectors, Vectors] | None):
+        """`embedded` has the sheet's vectors, and those of the question and its words."""
+        self.index, self.question, self.embedded = index, question, embedded
+        self.words = words_to_match(question)
+        self._is_number = np.array(list(map(str.isdecimal, self.words)))
+        self._spelling = index.spelling_matches(self.words)
+        # How fully each line has each word. "Monday to Friday" has "Tuesday".
+        self.found = index.most(self._spelling)
+        for row, word in enumerate(self.words):
+            if date := index.calendar.date_of(word):
+                self.found[row] = [date in dates for dates in index.dates]
+        asked = index.calendar.dates_in(self.words)
+        cycles = {date.cycle for date in asked}
+        self._has_date = np.array([bool(asked & dates) for dates in index.dates])
+        has_any = np.array([any(d.cycle in cycles for d in dates) for dates in index.dates])
+        self.ruled_out: Flags = (has_any & ~self._has_date) | self._counts_otherwise()
+        self.ruled_out[index.blank] = True
+
+    def word_traits(self) -> Floats:
+        """What a word's importance is predicted from."""
+        lengths = [min(width(word), 8) / 4 for word in self.words]
+        traits = np.column_stack([lengths, self._is_number, np.ones(len(lengths))])
+        if not self.embedded:
+            hashes = np.array([zlib.crc32(word.encode()) % _WORD_HASHES for word in self.words])
+            return np.column_stack([traits, hashes[:, None] == np.arange(_WORD_HASHES)])
+        (question,), words = self.embedded[1]
+        return np.column_stack([traits, words @ question, words])
+
+    def meant(self) -> Floats:
+        """How fully each line has each word, or a synonym of it."""
+        if not self.embedded:
+            return self.found
+        sheet, asked = self.embedded
+        synonyms = ramp(asked.words @ sheet.words.T, *_SYNONYMY)[:, self.index.words]
+        return np.maximum(self.found, self.index.most(synonyms))
+
+    def by_spelling(self, importance: Floats) -> Evidence:
+        """`importance` is, for each word, the chance that the right line has it."""
+        index, found, share = self.index, self.found, importance / importance.sum()
+        rarity = np.log((len(index.lines) + 1) / (found.sum(axis=1) + 0.5))
+        telling = importance * rarity / np.log(2 * len(index.lines) + 2)
+        anywhere, asked_for = found.max(axis=1), self._spelling.max(axis=0)
+        label_weights = index.weights * index.in_label
+        return {
+            "ngram_cosine": index.ngram_cosines(self.question),
+            "share_found": share @ found,
+            "share_in_label": share @ index.most(self._spelling * index.in_label),
+            "words_found": importance @ found,
+            "rare_words_found": telling @ found,
+            "rarest_word_found": (telling[:, None] * found).max(axis=0),
+            "pairs_found": np.log1p(
+                index.most(self._spelling * _shift(self._spelling, 1, 1)).sum(0)
+            ),
+            "worst_miss": (importance[:, None] * (1 - found)).max(axis=0),
+            "only_in_other_lines": telling @ (anywhere[:, None] - found),
+            "in_no_line": np.full(len(index.lines), importance @ (1 - anywhere)),
+            "replaced": index.most(self._replacements(importance).max(axis=0)),
+            "label_asked": index.total(asked_for * label_weights)
+            / (index.total(label_weights) + 0.1),
+            "label_unasked": np.log1p(index.total((1 - asked_for) * label_weights)),
+            "line_asked": index.total(asked_for * index.weights)
+            / (index.total(index.weights) + 0.1),
+            "number_found": self._is_number @ found > 0,
+            "number_missing": self._is_number @ (1 - found) > 0,
+            "date_found": self._has_date,
+            "has_price": index.kinds[:, 0],
+            "is_link": index.is_link,
+            "line_length": np.log(index.sizes),
+            "question_length": np.full(len(index.lines), np.log(importance.sum())),
+        }
+
+    def by_meaning(self, importance: Floats, wanted: Floats) -> Evidence:
+        """`wanted` is, for each of the kinds of value, the chance that the right line gives it."""
+        assert self.embedded
+        index, (sheet, ((question,), words)) = self.index, self.embedded
+        similar = (words @ sheet.words.T)[:, index.words]
+        synonyms, weights = ramp(similar, *_SYNONYMY), importance[:, None]
+        meant, share = self.meant(), importance / importance.sum()
+        beside_a_match = np.max([_shift(weights * self.found, by, 0) for by in _NEIGHBOURS], axis=0)
+        cosines, kinds = sheet.lines @ question, index.kinds
+        # What all lines have in common, such as the trade, says nothing about any one of them.
+        common = 0.7 * sheet.lines.mean(axis=0)
+        return {
+            "cosine": cosines,
+            "cosine_stands_out": (cosines - cosines.mean()) / (cosines.std() + 0.05),
+            "own_cosine": unit_rows(sheet.lines - common) @ unit_rows([question] - common)[0],
+            "like_linked_question": ramp(cosines, 0.4, 1) * index.is_link,
+            "word_cosines": share @ index.most(similar),
+            "share_meant": share @ meant,
+            "words_not_meant": importance @ (1 - meant),
+            "worst_not_meant": (weights * (1 - meant)).max(axis=0),
+            "meant_only_in_other_lines": importance @ (meant.max(axis=1, keepdims=True) - meant),
+            "qualifier_not_meant": (beside_a_match * weights * (1 - meant)).max(axis=0),
+            "replaced_by_no_synonym": index.most(
+                (self._replacements(importance) * (1 - synonyms)).max(0)
+            ),
+            "price_given": wanted[0] * kinds[:, 0],
+            "price_missing": wanted[0] * (1 - kinds[:, 0]),
+            "price_unwanted": (1 - wanted[0]) * kinds[:, 0],
+            "other_kinds_given": kinds[:, 1:-1] @ wanted[1:-1],
+            "other_kinds_missing": (1 - kinds[:, 1:-1]) @ wanted[1:-1],
+            "contact_given": kinds[:, 3:6] @ wanted[3:6],
+            "worst_kind_missing": (wanted * (1 - kinds)).max(axis=1),
+            "kinds_fit": np.maximum(-6, np.log(np.where(kinds, wanted, 1 - wanted)).sum(axis=1)),
+        }
+
+    def _replacements(self, importance: Floats) -> Floats:
+        """Where a label has its own word in a missing one's place, as "ceramic" for "marble"."""
+        index, hits = self.index, importance[:, None].astype(np.float32) * self._spelling
+        missing = (importance[:, None] * (1 - self.found))[:, index.line_of]
+        unasked = (1 - self._spelling.max(axis=0)) * index.weights * index.in_label
+        in_place = np.max([_shift(hits, by, by) for by in _NEIGHBOURS], axis=0)
+        return np.asarray(in_place * missing * unasked)
+
+    def _counts_otherwise(self) -> Flags:
+        """Whether a line's label counts the same thing differently: "3 nights" for "2 nights"."""
+        index, contradicted = self.index, np.zeros(len(self.index.lines), bool)
+        is_number = index.is_number[index.words]
+        # A number that ends a range, as in "4 to 6 people", contradicts nothing by itself.
+        stands_alone = is_number & ~np.roll(is_number, 1) & ~np.roll(is_number, 2) & index.in_label
+        for row in np.flatnonzero(self._is_number[:-1]):
+            counts = stands_alone * np.roll(self._spelling[row + 1], -1)
+            contradicted |= (index.most(counts) > 0.5) & (self.found[row] == 0)
+        return contradicted
 
 
-def gather(index: FactIndex, query: Query, sense: Sense | None, numbers: Sequence[int]) -> Floats:
-    """A row of Evidence for each of the facts."""
-    shared = query.weights @ query.found / query.weights.sum()
-    similarity = sense.similarity if sense else np.zeros_like(shared)
-    usual, spread = similarity.mean(), _STANDING_OUT * similarity.std() + 1e-6
-
-    def lead(number: int) -> float:
-        rivals = (n for n in numbers if not _is_same_subject(index.facts[n], index.facts[number]))
-        return float(max(0, similarity[number] - max((similarity[n] for n in rivals), default=0)))
-
-    rows = [
-        _weigh(index.facts[number], query, query.found[:, number], sense)._replace(
-            shared=shared[number],
-            outdone=shared.max() - shared[number],
-            stands_out=min(1, (similarity[number] - usual) / spread),
-            leads=lead(number),
-        )
-        for number in numbers
-    ]
-    return np.array(rows, np.float32).reshape(-1, len(Evidence._fields))
-
-
-def named_share(fact: Fact, query: Query) -> float:
-    subject = [w for w in fact.subject if not (w.text.isdigit() or is_unit(w.text))] or fact.subject
-    named = sum(any(map(word.is_like, query.words)) for word in subject)
-    return named / len(subject) if subject else 1.0
-
-
-def _is_same_subject(first: Fact, second: Fact) -> bool:
-    """Sentences under one heading have the same `thing`, and yet are about different ones."""
-    return first is second or (first.thing == second.thing and not first.line.endswith("."))
-
-
-def _weigh(fact: Fact, query: Query, found: Floats, sense: Sense | None) -> Evidence:
-    weights = query.weights
-    matched = np.maximum(found, _likeness(query.words, [*fact.words, *fact.neighbours], sense))
-    missing = weights * (1 - matched)
-    named, absent = named_share(fact, query), weights * (found == 0)
-    is_exact = np.array([word.is_exact and not word.text.isdigit() for word in query.words])
-    qualifier = max((absent[a] * found[b] for a, b in query.adjoining), default=0)
-    label, _, value = fact.line.partition(": ")
-    is_statement = value.endswith((".", "!")) or not any(map(str.isdigit, value))
-    at_the_end = weights * query.in_last_clause
-    new_numbers = _numbers(query.words) - _numbers(fact.words)
-    return Evidence(
-        constant=1,
-        shared=0,
-        shared_at_the_end=float(found @ at_the_end) / max(float(at_the_end.sum()), 1e-6),
-        accounted=min(float(matched @ weights), 3),
-        named=named,
-        qualified_otherwise=max((missing[a] * found[b] for a, b in query.adjoining), default=0),
-        replaces=qualifier * (0 < named < 1),
-        contradicted=(absent * is_exact).max(),
-        outdone=0,
-        other_number=bool(new_numbers and _numbers(topic_words(label)) - _numbers(query.words)),
-        nearly_named=qualifier
-        * (np.count_nonzero(absent) == 1 and not query.found[absent > 0].any()),
-        asks_for_a_kind=query.kind is not None,
-        wants_a_statement=not query.kind and is_statement,
-        asks_for_a_property=not (query.kind or found[0]) and bool(_WHICH.match(folded(query.text))),
-        stands_out=0,
-        leads=0,
-    )
-
-
-def _numbers(words: list[Word]) -> set[str]:
-    return {word.text for word in words if word.text[0].isdigit()}
-
-
-def _likeness(asked: list[Word], given: list[Word], sense: Sense | None) -> Floats:
-    """For each word asked, how like it the nearest word given is."""
-    likeness = np.zeros(len(asked), np.float32)
-    vectors = (
-        [sense.words[word.text] for word in given if word.text in sense.words] if sense else []
-    )
-    for place, word in enumerate(asked):
-        if sense and vectors and word.text in sense.words:
-            nearest = np.einsum("ij,j->i", vectors, sense.words[word.text]).max()
-            likeness[place] = (nearest - _UNRELATED) / (_ALIKE - _UNRELATED)
-    return np.clip(likeness, 0, _MOST_LIKENESS)
+def _shift(matrix: Floats, rows: int, columns: int) -> Floats:
+    """Moves it down and to the right, by up to two places, and fills the gaps with zeros."""
+    height, length = matrix.shape
+    return np.pad(matrix, 2)[2 - rows :, 2 - columns :][:height, :length]

@@ -3,15 +3,15 @@
 from typing import NamedTuple
 
 from reame_gateway.embeddings import Embeddings
-from reame_gateway.pipeline.stage import Handler
+from reame_gateway.reranking import Reranker
 from reame_gateway.routing.registry import Registry
 from reame_gateway.upstream.protocol import Upstream
 
 
 class Models(NamedTuple):
-    serve: Handler
-    upstream: Upstream | None
     embeddings: Embeddings
+    reranker: Reranker
     registry: Registry
-    # How long a visitor may be kept waiting for a language model. 0 asks none.
+    upstream: Upstream | None
+    # How long a visitor may be kept waiting for the escalation model. 0 never asks it.
     timeout_s: float

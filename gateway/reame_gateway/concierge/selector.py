@@ -1,157 +1,159 @@
-"""Picks the facts that answer a question, with no language model."""
+"""Weighs the evidence, and picks the lines that answer a question. It does no I/O."""
 
+import functools
 import re
-from collections.abc import Callable
+from importlib import resources
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, softmax
 
-from reame_gateway.concierge.evidence import Evidence, Sense, candidates, gather, named_share
-from reame_gateway.concierge.index import SYNONYM, Fact, FactIndex, Query
-from reame_gateway.concierge.kinds import spells_out
-from reame_gateway.concierge.words import folded, topic_words
+from reame_gateway.concierge.evidence import Comparison, Evidence
+from reame_gateway.concierge.sheet import question_key
+from reame_gateway.learning.arrays import Flags, Floats
 
-# The log-odds that a fact answers, against none doing so, are the sum of its evidence times these.
-# `python -m bench.parts concierge-fit` works them out from the tuning exams.
-WITH_EMBEDDINGS = Evidence(
-    constant=-6.41,
-    shared=3.03,
-    shared_at_the_end=0.43,
-    accounted=0.94,
-    named=0.9,
-    qualified_otherwise=-1.32,
-    replaces=-0.13,
-    contradicted=-2.13,
-    outdone=-2.26,
-    other_number=-0.44,
-    nearly_named=-1.41,
-    asks_for_a_kind=1.88,
-    wants_a_statement=1.75,
-    asks_for_a_property=-2.32,
-    stands_out=2.7,
-    leads=5.84,
-)
-WORDS_ALONE = Evidence(
-    constant=-5.57,
-    shared=4.42,
-    shared_at_the_end=1.15,
-    accounted=0.48,
-    named=1.73,
-    qualified_otherwise=-0.69,
-    replaces=0.25,
-    contradicted=-1.68,
-    outdone=-4.21,
-    other_number=-1.46,
-    nearly_named=-1.39,
-    asks_for_a_kind=1.62,
-    wants_a_statement=2.08,
-    asks_for_a_property=-3.16,
-    stands_out=0.0,
-    leads=0.0,
-)
+# How many lines the reranker reads, and how much of each.
+CANDIDATES, _RERANKED_CHARACTERS = 8, 300
+# The least confidence at which lines are given as the answer.
+SURE = 0.58
+# Lines that differ by less than this in their log-odds may be equally good answers.
+_TIE = 1.5
+_MOST_PARALLELS = 5
+# Visitors ask a linked question again far more often than the exams do.
+_LINK_ODDS = 1.0
+# A word of this importance is part of what a question is about.
+_TOPIC = 0.6
 
-# Whoever asks about "that floor" has seen one, so an absence is less likely. The exams have too few
-# such questions to fit this.
-_POINTED_AT_ODDS = 1.5
+# The weights hold its embedding, which shows whether an embedder is the one they were fitted to.
+REFERENCE_TEXT = "How much is a room for two nights?"
 
-_LACK = re.compile(r"\b(?:without\b|senza\b|non-\w|non (?:member|resident|soci|iscritt|tesserat))")
+Weights = dict[str, Floats]
 
-MOST_OFFERED = 7
-# A fact this likely, beside the likeliest, is offered too.
-_AS_LIKELY = 0.7
+
+@functools.cache
+def fitted_weights() -> Weights:
+    """`python -m bench.parts concierge-fit` writes this file."""
+    with resources.files(__package__).joinpath("weights.npz").open("rb") as file:
+        return dict(np.load(file))
 
 
 class Selection(NamedTuple):
-    """Facts with the log-odds of each, the likeliest first."""
-
-    odds: dict[str, float]
-
-    @classmethod
-    def of(cls, odds: dict[str, float]) -> "Selection":
-        return cls(dict(sorted(odds.items(), key=lambda item: -item[1])))
-
-    def first(self, count: int) -> "Selection":
-        return Selection(dict(list(self.odds.items())[:count]))
-
-    @property
-    def chance(self) -> float:
-        """That the facts it would offer hold the answer."""
-        total = float(np.exp(np.minimum([self.odds[line] for line in self.leaders], 30)).sum())
-        return total / (1 + total)
-
-    @property
-    def leaders(self) -> list[str]:
-        least = max(self.odds.values(), default=0) + np.log(_AS_LIKELY)
-        return [line for line, odds in self.odds.items() if odds >= least][:MOST_OFFERED]
-
-    @property
-    def facts(self) -> list[str]:
-        return self.leaders if max(self.odds.values(), default=0) > 0 else []
+    question: str
+    # The best line, and those that are as good.
+    best: list[str]
+    confidence: float
+    # The candidates, the likeliest first.
+    ranking: list[str]
 
 
-def by_words(index: FactIndex, query: Query) -> list[str] | None:
-    """The clear cases: facts of the right kind that have every word. None if there are none."""
-    if not query.words and not query.kind:
-        return []
-    if not query.words:
-        fitting = np.flatnonzero(index.gives[query.kind or ""])
-    else:
-        has_all = query.found.min(axis=0) >= SYNONYM - 1e-6
-        fitting = np.flatnonzero(has_all & index.may_answer(query))
-        if not len(fitting):
-            return None
-        closeness = query.weights @ query.found[:, fitting]
-        fitting = fitting[closeness >= closeness.max() - 1e-6]
-    facts = [index.facts[number] for number in fitting[: 50 * MOST_OFFERED]]
-    facts = _those_with_most(
-        facts, lambda fact: spells_out(fact.line.partition(": ")[2], query.kind)
+class Shortlist:
+    """The likeliest few lines, by all the evidence but the reranker's."""
+
+    def __init__(self, comparison: Comparison, weights: Weights) -> None:
+        self.comparison, self._weights = comparison, weights
+        self._profile = "meaning" if comparison.embedded else "spelling"
+        self.importance, self._named = gather(comparison, weights)
+        self._evidence: Floats = np.column_stack(list(self._named.values())).astype(np.float32)
+        self._odds = log_odds(weights, self._profile, self._evidence)
+        order = np.argsort(99 * comparison.ruled_out - self._odds, kind="stable")
+        # Lines of one list must leave room for others, which show whether the list stands out.
+        crowding = order[self._parallels(order[0])[order]][_MOST_PARALLELS:]
+        self.numbers = order[~np.isin(order, crowding)][:CANDIDATES]
+        self.texts = [comparison.index.lines[n][:_RERANKED_CHARACTERS] for n in self.numbers]
+
+    def reranked(self, relevance: Floats) -> Floats:
+        return np.column_stack([self._evidence[self.numbers], relevance])
+
+    def select(self, relevance: Floats | None) -> Selection:
+        """`relevance` is the reranker's score for each of `texts`."""
+        facts, numbers = self.comparison.index.facts, self.numbers
+        odds = self._final_odds(relevance, np.ones(len(numbers), bool))
+        order = numbers[np.argsort(-odds, kind="stable")]
+        ties = self._parallels(order[0])
+        ties[numbers[odds < odds.max() - _TIE]] = False
+        best = dict.fromkeys(facts[number] for number in np.flatnonzero(ties))
+        # A list that has the whole topic is judged by its best line, without the others as rivals.
+        has_topic = (self.comparison.meant()[self.importance > _TOPIC, order[0]] > 0.5).all()
+        judged = ~(ties[numbers] & has_topic) | (numbers == order[0])
+        # The last place stands for the sheet having no answer.
+        chances = softmax(np.append(self._final_odds(relevance, judged), 0))[:-1]
+        # Sheets often say a thing twice, so another line's chance is half in favour of answering.
+        confidence = chances @ [1 if facts[number] in best else 0.5 for number in numbers[judged]]
+        # August's price is no answer about June, but it is the nearest line.
+        nearer = np.flatnonzero(self.comparison.ruled_out & (self._odds > self._odds[order[0]]))
+        nearest = [*nearer[np.argsort(-self._odds[nearer])][:2], *order]
+        ranking = dict.fromkeys(filter(None, (facts[number] for number in nearest)))
+        return Selection(self.comparison.question, list(best), float(confidence), list(ranking))
+
+    def completed_by(self, earlier: "Shortlist") -> str:
+        """The question as a follow-up, joined with what it leaves unsaid of the earlier one."""
+        now, before = self.comparison, earlier.comparison
+        words, topic = np.array(before.words), earlier.importance > _TOPIC
+        if self.importance.max() <= _TOPIC:  # "How long does it take?"
+            return " ".join([*words[topic], now.question])
+        # "And in August?" replaces the words that no line about August has.
+        text, kept = (
+            question_key(before.question),
+            (before.found * self.responsive()).max(axis=1) > 0.5,
+        )
+        for word in words[topic & ~kept]:
+            text = re.sub(rf"(?<![a-z\d]){re.escape(word)}(?![a-z\d])", "", text)
+        return " ".join([*text.split(), now.question])
+
+    def responsive(self) -> Flags:
+        """The lines that have the question's topic or, if it has none, the kind of value wanted."""
+        if (topic := self.importance > _TOPIC).any():
+            has = self.comparison.meant()[topic].mean(axis=0)
+            return np.asarray((has > max(0.5, has.max() - 0.1)) & ~self.comparison.ruled_out)
+        nothing = np.zeros(len(self._odds))
+        given = [self._named.get(name, nothing) for name in ("price_given", "other_kinds_given")]
+        return np.asarray(np.max(given, axis=0) > 0.5)
+
+    def _final_odds(self, relevance: Floats | None, judged: Flags) -> Floats:
+        numbers = self.numbers[judged]
+        if relevance is None:
+            odds = log_odds(self._weights, self._profile, self._evidence[numbers])
+        else:
+            evidence = self.reranked(relevance)[judged]
+            odds = log_odds(self._weights, f"{self._profile}_reranked", evidence)
+        odds += _LINK_ODDS * self.comparison.index.is_link[numbers]
+        return np.where(self.comparison.ruled_out[numbers], -99, odds)
+
+    def _parallels(self, number: int) -> Flags:
+        """That line, and those that the question leaves open, as "a pitch" does the seasons."""
+        index, found = self.comparison.index, self.comparison.found[self.importance > _TOPIC / 2]
+        unasked = np.asarray(self._named["label_unasked"], float)
+        rivals = (
+            (index.labels != index.labels[number]) & ~index.is_link & ~self.comparison.ruled_out
+        )
+        rivals &= (index.kinds == index.kinds[number]).all(axis=1) & index.kinds[number].any()
+        rivals &= (found > found[:, [number]] - 0.2).all(axis=0) & (found[:, number] > 0.5).any()
+        rivals &= (abs(unasked - unasked[number]) < 0.4) & (self._odds > self._odds[number] - _TIE)
+        rivals &= unasked[number] > 0.05 and not index.is_link[number]
+        rivals[number] = True
+        return np.asarray(rivals)
+
+
+def gather(comparison: Comparison, weights: Weights) -> tuple[Floats, Evidence]:
+    """The importance of each of the question's words, and the evidence for each line."""
+    if not comparison.embedded:
+        importance = expit(comparison.word_traits() @ weights["spelling_importance"])
+        return importance, comparison.by_spelling(importance)
+    importance = expit(comparison.word_traits() @ weights["meaning_importance"])
+    wanted = expit(np.append(comparison.embedded[1].lines[0], 1) @ weights["kinds"])
+    return importance, comparison.by_spelling(importance) | comparison.by_meaning(
+        importance, wanted
     )
-    if query.kind:  # The price under a thing's own heading, before a sentence that mentions it.
-        facts = _those_with_most(facts, lambda fact: _is_headed_by(fact, query))
-    facts = _those_with_most(
-        facts, lambda fact: sum(any(map(word.is_like, fact.subject)) for word in query.words)
-    )
-    # `With parts` and `without parts` differ only in words that are not searched.
-    wants_without = _lacks_something(query.text)
-    facts = _those_with_most(
-        facts, lambda fact: _lacks_something(fact.line.partition(": ")[0]) == wants_without
-    )
-    # Of `Extraction` and `Wisdom tooth extraction`, the one that says no more than was asked.
-    facts = _those_with_most(facts, lambda fact: named_share(fact, query) == 1)
-    if not query.kind and _differ_only_in_value(facts, query):
-        del facts[1:]
-    return [fact.line for fact in facts[:MOST_OFFERED]]
 
 
-def by_evidence(index: FactIndex, query: Query, sense: Sense | None) -> Selection:
-    if not (numbers := candidates(index, query, sense)):
-        return Selection({})
-    weights = np.array(WITH_EMBEDDINGS if sense else WORDS_ALONE)
-    odds = gather(index, query, sense, numbers) @ weights
-    odds += _POINTED_AT_ODDS * query.found[query.pointed_at][:, numbers].any(axis=0)
-    return Selection.of(
-        {index.facts[n].line: float(each) for n, each in zip(numbers, odds, strict=True)}
-    )
+def with_rivalry(evidence: Floats) -> Floats:
+    """Adds each line's lead over the best of the others in each respect, and a constant."""
+    second, first = np.sort(np.vstack([evidence, evidence.min(axis=0)]), axis=0)[-2:]
+    leads = evidence - np.where(evidence == first, second, first)
+    return np.column_stack([evidence, leads, np.ones(len(evidence))])
 
 
-def _those_with_most(facts: list[Fact], measure: Callable[[Fact], int]) -> list[Fact]:
-    measures = list(map(measure, facts))
-    most = max(measures, default=0)
-    return [fact for fact, own in zip(facts, measures, strict=True) if own == most]
-
-
-def _is_headed_by(fact: Fact, query: Query) -> bool:
-    heading = topic_words(" ".join(fact.thing))
-    is_a_question = fact.thing[-1].endswith("?")
-    return not is_a_question and all(any(map(word.is_like, heading)) for word in query.words)
-
-
-def _lacks_something(text: str) -> bool:
-    return _LACK.search(folded(text)) is not None
-
-
-def _differ_only_in_value(facts: list[Fact], query: Query) -> bool:
-    """The question is about a condition, which all the values of one thing carry."""
-    if len({fact.thing for fact in facts}) != 1 or "): " not in facts[0].line:
-        return False
-    return not all(any(map(word.is_like, facts[0].subject)) for word in query.words)
+def log_odds(weights: Weights, profile: str, evidence: Floats) -> Floats:
+    """That each line answers, against none doing so. It is a linear model plus a hidden layer."""
+    sums = with_rivalry(evidence) @ weights[f"{profile}_input"]
+    return np.asarray(sums[:, 0] + np.maximum(sums[:, 1:], 0) @ weights[f"{profile}_output"])

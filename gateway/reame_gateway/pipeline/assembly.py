@@ -115,6 +115,7 @@ def _semantic_cache(resources: Resources, answers: AnswerStore) -> Stage:
         resources.arca,
         answers,
         resources.embeddings,
+        resources.reranker,
         resources.registry,
         resources.config.cache,
         resources.counters,

@@ -2,9 +2,12 @@
 
 import contextlib
 import hashlib
+import math
 import operator
 import re
 import struct
+import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -17,16 +20,29 @@ from reame.fleet.keys import similar_key
 from reame.protocol.events import Finished
 from reame.protocol.prompts import ChatPrompt
 from reame.protocol.stats import GatewayCounters
-from reame_gateway.concierge.words import EMPTY_WORDS, NEGATIONS, all_words, folded, topic_words
 from reame_gateway.embeddings import EmbeddingRequest, Embeddings
 from reame_gateway.pipeline.answer_store import AnswerStore, is_worth_storing
 from reame_gateway.pipeline.request import Request, Started, Updates
 from reame_gateway.pipeline.stage import Handler
+from reame_gateway.reranking import Reranker
 from reame_gateway.routing.registry import Registry
 
 _FORMAT_VERSION = 1
 # For each conversation so far. Every look-up reads them all.
 _KEPT_QUESTIONS = 256
+# How many of the most similar questions the reranker may read in one look-up.
+RERANKED_QUESTIONS = 2
+# How much less relevant to each other than to themselves two paraphrases may be, in log-odds.
+_MOST_RELEVANCE_LOST = 1.2
+# Statements, each followed by its negation. A negation moves an embedding in much the same
+# direction in every language, and these show which.
+NEGATED_TEXTS = (
+    *("It works.", "It does not work.", "I can come.", "I cannot come."),
+    *("Is it free?", "Is it not free?", "Tea with milk", "Tea without milk"),
+    *("Why do you want it?", "Why don't you want it?"),
+)
+# How far apart two paraphrases may lie in that direction.
+_MOST_NEGATION = 0.07
 
 
 class _Entry(msgspec.Struct, array_like=True):
@@ -41,6 +57,7 @@ class _Probe(NamedTuple):
     """A question, ready to be looked up and then to be remembered."""
 
     key: str
+    model: str
     question: str
     vector: bytes
 
@@ -49,13 +66,14 @@ _decode = msgspec.msgpack.Decoder(_Entry).decode
 
 
 class SemanticCache:
-    """Any failure, of ARCA or of the embedding worker, is a miss."""
+    """Any failure, of ARCA, of the embedder or of the reranker, is a miss."""
 
     def __init__(
         self,
         arca: ArcaLink,
         answers: AnswerStore,
         embeddings: Embeddings,
+        reranker: Reranker,
         registry: Registry,
         settings: CacheConfig,
         counters: GatewayCounters,
@@ -63,6 +81,7 @@ class SemanticCache:
         self._arca = arca
         self._answers = answers
         self._embeddings = embeddings
+        self._reranker = reranker
         self._registry = registry
         self._threshold = settings.semantic_threshold
         self._ttl_s = settings.response_ttl_seconds
@@ -101,7 +120,7 @@ class SemanticCache:
         context = self._answers.digest_of(request.but(job=replace(request.job, prompt=blanked)))
         models = msgspec.json.encode([request.model, sorted(self._registry.fingerprints_of(model))])
         key = similar_key(hashlib.sha256(models + context).hexdigest())
-        return _Probe(key, last.content, embedding.vector)
+        return _Probe(key, model, last.content, embedding.vector)
 
     async def _nearest(self, probe: _Probe) -> bytes | None:
         """The digest of the most similar earlier job that nothing vetoes."""
@@ -112,11 +131,25 @@ class SemanticCache:
             scored = [(similarity(probe.vector, each.vector), each) for each in entries]
         except (ArcaUnavailableError, ValueError, struct.error):
             return None
-        for score, entry in sorted(scored, key=lambda pair: -pair[0]):
-            usable = entry.version == _FORMAT_VERSION and score >= self._threshold
-            if usable and not is_vetoed(probe.question, entry.question):
-                return entry.digest
+        similar = [
+            entry
+            for score, entry in sorted(scored, key=lambda pair: -pair[0])
+            if entry.version == _FORMAT_VERSION and score >= self._threshold
+            if not differ_in_particulars(probe.question, entry.question)
+        ]
+        with contextlib.suppress(RequestError):
+            for entry in similar[:RERANKED_QUESTIONS]:
+                if await self._is_paraphrase(probe, entry):
+                    return entry.digest
         return None
+
+    async def _is_paraphrase(self, probe: _Probe, entry: _Entry) -> bool:
+        examples, _ = await self._embeddings.embed(EmbeddingRequest(probe.model, NEGATED_TEXTS))
+        if differ_in_negation(probe.vector, entry.vector, [each.vector for each in examples]):
+            return False
+        model, pair = await self._registry.resolve(None, "rerank"), (probe.question, entry.question)
+        relevance = [(await self._reranker.score(model, query, pair)).scores for query in pair]
+        return not differ_in_topic(relevance)
 
     async def _remember(self, probe: _Probe, digest: bytes) -> None:
         entry = msgspec.msgpack.encode(
@@ -131,28 +164,47 @@ class SemanticCache:
 
 
 def similarity(first: bytes, second: bytes) -> float:
-    floats = struct.Struct(f"<{len(first) // 4}f")
-    return float(sum(map(operator.mul, floats.unpack(first), floats.unpack(second))))
+    return _dot(_floats(first), _floats(second))
 
 
-def is_vetoed(first: str, second: str) -> bool:
-    """Embeddings barely notice the very words that change an answer most."""
-    names = {*_names(first), *_names(second)}
+def differ_in_topic(relevance: Sequence[Sequence[float]]) -> bool:
+    """Takes the reranker's scores with each of two questions as the query, and both as documents.
 
-    def essentials(text: str) -> tuple[list[str], list[str], list[str], int]:
-        words = all_words(text)
-        return (
-            # In order: Rome to Milan is not Milan to Rome.
-            [word for word in words if word in names or not word.isalpha()],
-            re.findall(r"[€$£%+*/<>=^]|(?<![^\W\d_])-(?=\s?\d)", text),
-            sorted(word.text for word in topic_words(text) if word.text.startswith("day ")),
-            sum(word in NEGATIONS for word in words) + len(re.findall(r"\bcan't", folded(text))),
-        )
-
-    return essentials(first) != essentials(second)
+    One direction is not enough: a question that only adds "please" loses relevance in one.
+    """
+    (own, other), (back, others_own) = relevance
+    return min(own - other, others_own - back) > _MOST_RELEVANCE_LOST
 
 
-def _names(text: str) -> list[str]:
-    """Every capitalised word that is not grammar, since a sentence may start with a name."""
-    capitalised = " ".join(word for word in re.findall(r"\w+", text) if not word.islower())
-    return [word for word in all_words(capitalised) if word not in EMPTY_WORDS | NEGATIONS]
+def differ_in_negation(first: bytes, second: bytes, examples: Sequence[bytes]) -> bool:
+    """Takes the vectors of two questions, and those of `NEGATED_TEXTS`."""
+    columns = zip(*map(_floats, examples), strict=True)
+    direction = [sum(column[1::2]) - sum(column[::2]) for column in columns]
+    distance = _dot(direction, _floats(first)) - _dot(direction, _floats(second))
+    return abs(distance) > _MOST_NEGATION * math.hypot(*direction)
+
+
+def differ_in_particulars(first: str, second: str) -> bool:
+    """In their numbers, symbols or names, or in the order of those, which the models miss."""
+    texts = [unicodedata.normalize("NFKC", text) for text in (first, second)]
+    # A sentence's first word is capitalised whether or not it is a name.
+    inside = re.findall(r"(?<=\w )\w\w+", "\n".join(texts))
+    names = {word.casefold() for word in inside if word != word.lower()}
+
+    def particulars(text: str) -> list[str]:
+        tokens = re.findall(r"-(?=\s?\d)|\d+|[^\W\d]+|[^\w\s-]", text.casefold())
+        return [
+            token
+            for token in tokens
+            if token in names or token in "-%*/" or unicodedata.category(token[0])[0] in "NS"
+        ]
+
+    return particulars(texts[0]) != particulars(texts[1])
+
+
+def _floats(vector: bytes) -> Sequence[float]:
+    return struct.unpack(f"<{len(vector) // 4}f", vector)
+
+
+def _dot(first: Sequence[float], second: Sequence[float]) -> float:
+    return float(sum(map(operator.mul, first, second)))
