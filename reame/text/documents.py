@@ -19,11 +19,11 @@ _PRICED = re.compile(r"[\s\d.]*+[^\W\d]{3}.{0,70}?(?:  |\.\.)[ .]*+\S{0,4} ?\d")
 _PICTURES = (b"\x89P", b"\xff\xd8")  # How PNG and JPEG start.
 
 
-def check_archive(data: bytes) -> None:
+def check_archive(data: bytes, most_bytes: int = MAX_UNPACKED_BYTES) -> None:
     """By the sizes that it states, past which zipfile reads nothing. Pictures are not unpacked."""
     with _parsing(), zipfile.ZipFile(io.BytesIO(data)) as archive:
         parts = [part for part in archive.infolist() if archive.open(part).read(2) not in _PICTURES]
-    _check_size(sum(part.file_size for part in parts))
+    _check_size(sum(part.file_size for part in parts), most_bytes)
 
 
 def docx_as_html(data: bytes) -> str:
@@ -76,9 +76,9 @@ def _in_reading_order(lines: list[str]) -> str:
     return "\n".join(lines)
 
 
-def _check_size(unpacked_bytes: int) -> None:
-    if unpacked_bytes > MAX_UNPACKED_BYTES:
-        raise UserError(f"the file unpacks to over {MAX_UNPACKED_BYTES >> 20} MB: split it")
+def _check_size(unpacked_bytes: int, most_bytes: int = MAX_UNPACKED_BYTES) -> None:
+    if unpacked_bytes > most_bytes:
+        raise UserError(f"the file unpacks to over {most_bytes >> 20} MB: split it")
 
 
 @contextlib.contextmanager

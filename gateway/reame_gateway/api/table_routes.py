@@ -12,6 +12,7 @@ from aiohttp import web
 
 from reame.errors import UserError, bad_request
 from reame.text.cells import Record, plain_text
+from reame.text.documents import check_archive
 from reame.text.examples import (
     MAX_EXAMPLES,
     SAMPLE_ROWS,
@@ -26,6 +27,7 @@ from reame.text.tables import Table, TableFile
 from reame_gateway.api.json_io import json_response
 from reame_gateway.message_json import Json
 
+_MAX_UNPACKED_BYTES = 128 << 20
 _SHOWN_VALUES = 4
 _SHOWN_CHARACTERS = 80
 
@@ -43,9 +45,15 @@ def table_routes() -> list[web.RouteDef]:
 
 async def _read(request: web.Request, reply: Callable[[Table], Json]) -> web.Response:
     name, sheet = request.query.get("name", "the file"), request.query.get("sheet")
-    file = TableFile(name, await request.read(), sheet)
+    file = TableFile(name, data := await request.read(), sheet)
+
+    def read() -> Json:
+        if file.is_workbook:
+            check_archive(data, _MAX_UNPACKED_BYTES)
+        return reply(file.table())
+
     try:
-        return json_response(await asyncio.to_thread(lambda: reply(file.table())))
+        return json_response(await asyncio.to_thread(read))
     except UserError as error:
         raise bad_request(f"Cannot use the file: {error}.") from None
 
