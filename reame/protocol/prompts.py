@@ -17,6 +17,8 @@ class Message(Struct, frozen=True, omit_defaults=True):
     name: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
+    # What an assistant thought before this message. Only some templates show it to the model.
+    reasoning: str = ""
 
 
 class Tool(Struct, frozen=True, omit_defaults=True):

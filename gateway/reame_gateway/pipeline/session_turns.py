@@ -65,4 +65,4 @@ def _as_message(answer: Answer, request: Request) -> Message:
         ToolCall(request.call_id(0, call.index), call.name, decode_arguments(call.arguments))
         for call in text.calls
     )
-    return Message("assistant", text.text, tool_calls=tuple(calls))
+    return Message("assistant", text.text, tool_calls=tuple(calls), reasoning=text.reasoning)

@@ -30,6 +30,7 @@ class _Message(Struct, omit_defaults=True):
     name: str | None = None
     tool_calls: tuple[_ToolCall, ...] = ()
     tool_call_id: str | None = None
+    reasoning: str = ""
 
 
 class _Tool(Struct, omit_defaults=True):
@@ -111,12 +112,16 @@ def read_session(session_id: str, stored: Sequence[bytes | str]) -> Session:
 
 def _write_message(message: Message) -> _Message:
     calls = tuple(_ToolCall(call.id, call.name, call.arguments) for call in message.tool_calls)
-    return _Message(message.role, message.content, message.name, calls, message.tool_call_id)
+    return _Message(
+        message.role, message.content, message.name, calls, message.tool_call_id, message.reasoning
+    )
 
 
 def _read_message(stored: _Message) -> Message:
     calls = tuple(ToolCall(call.id, call.name, call.arguments) for call in stored.tool_calls)
-    return Message(stored.role, stored.content, stored.name, calls, stored.tool_call_id)
+    return Message(
+        stored.role, stored.content, stored.name, calls, stored.tool_call_id, stored.reasoning
+    )
 
 
 def _write_setting(setting: Setting) -> _Setting:

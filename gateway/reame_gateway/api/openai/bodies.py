@@ -40,6 +40,9 @@ class MessageBody(Struct):
     tool_calls: list[ToolCallBody] | None = None
     tool_call_id: str | None = None
     function_call: Any = None
+    reasoning_content: str | None = None
+    # The name that vLLM, Ollama and OpenRouter give it. Some clients put other shapes here.
+    reasoning: Any = None
 
 
 Messages = Annotated[list[MessageBody], Meta(min_length=1, max_length=_MAX_MESSAGES)]

@@ -159,6 +159,7 @@ def _message(body: MessageBody, param: str) -> Message:
         body.name,
         tuple(tool_call(call, f"{param}.tool_calls") for call in body.tool_calls or ()),
         body.tool_call_id,
+        body.reasoning_content or (body.reasoning if isinstance(body.reasoning, str) else ""),
     )
 
 
