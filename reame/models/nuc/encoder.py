@@ -13,8 +13,9 @@ from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from reame.models.nuc.gguf_tensors import GgufTensors, UnsupportedModelError
-from reame.models.nuc.manifest import BLOCK_COLUMNS, Count, HeadSize, WeightType, Width
+from reame.models.nuc.manifest import Count, HeadSize, Width
 from reame.models.nuc.tiling import quantize_q8_0, tile
+from reame.models.nuc.weight_types import BLOCK_COLUMNS, WeightType
 
 Floats = NDArray[np.float32]
 Pooling = Literal["mean", "cls", "rank"]

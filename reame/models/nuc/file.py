@@ -12,7 +12,8 @@ import xxhash
 
 from reame.errors import UserError
 from reame.models.memo import remembered, states_of
-from reame.models.nuc.manifest import LAYOUTS, Manifest, Shape, Tensor, TensorSpec
+from reame.models.nuc.manifest import Manifest, Shape, Tensor, TensorSpec
+from reame.models.nuc.weight_types import LAYOUTS
 
 FORMAT_VERSION = 1
 

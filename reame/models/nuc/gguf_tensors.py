@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from reame.errors import UserError
 from reame.models.gguf_file import check_gguf
 from reame.models.gguf_header import TensorInfo, read_header
-from reame.models.nuc.manifest import LAYOUTS, WeightType
 from reame.models.nuc.tiling import Bytes, row_bytes
+from reame.models.nuc.weight_types import LAYOUTS, WeightType
 
 # By their numbers in a GGUF.
 _WEIGHT_TYPES: dict[int, WeightType] = {

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.models.nuc.gguf_tensors import GgufTensors, UnsupportedModelError
-from reame.models.nuc.manifest import LAYOUTS, Shape, TensorSpec
+from reame.models.nuc.manifest import Shape, TensorSpec
+from reame.models.nuc.weight_types import LAYOUTS
 
 # For each architecture, which two values of a head its GGUFs rotate together in RoPE: neighbours,
 # or those that are half a head apart.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reame.models.nuc.manifest import (
+from reame.models.nuc.weight_types import (
     BLOCK_COLUMNS,
     BLOCKS_PER_HEADER,
     LAYOUTS,

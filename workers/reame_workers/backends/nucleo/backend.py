@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reame.errors import UserError
 from reame.models.nuc.file import NucFile
-from reame.models.nuc.manifest import BAND_ROWS, padded_rows
+from reame.models.nuc.weight_types import BAND_ROWS, padded_rows
 from reame_workers.backends.nucleo import binding
 from reame_workers.backends.nucleo.binding import PAGE_TOKENS
 from reame_workers.backends.nucleo.pages import PagePool

@@ -10,7 +10,7 @@ import numpy as np
 
 from reame.errors import UserError
 from reame.models.nuc.file import NucFile
-from reame.models.nuc.manifest import LAYOUTS, padded_rows
+from reame.models.nuc.weight_types import LAYOUTS, padded_rows
 
 PAGE_TOKENS = 32
 

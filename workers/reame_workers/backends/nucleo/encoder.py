@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from reame.config.settings import Config
 from reame.errors import UserError
 from reame.models.nuc.encoder import LAYER_MATRICES, LAYER_NORMS, EncoderSource
-from reame.models.nuc.manifest import LAYOUTS
+from reame.models.nuc.weight_types import LAYOUTS
 from reame_workers.backends.llama.tokenizer import EncoderTokenizer, load_vocabulary
 from reame_workers.backends.nucleo import binding
 from reame_workers.backends.nucleo.loading import chosen_kernels, lock_in_memory
