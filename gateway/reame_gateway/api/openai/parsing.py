@@ -5,9 +5,8 @@ from typing import Any
 import msgspec
 
 from reame.errors import bad_request
-from reame.protocol.jobs import Constraint, Generate, Prefill, Sampling
+from reame.protocol.jobs import Generate, Prefill, Sampling
 from reame.protocol.prompts import ChatPrompt, Message, Prompt, TextPrompt, TokenPrompt
-from reame_gateway.api.json_limits import bounded_source
 from reame_gateway.api.openai.bodies import (
     MAX_INPUTS,
     ChatBody,
@@ -16,9 +15,9 @@ from reame_gateway.api.openai.bodies import (
     GenerationBody,
     MessageBody,
     PromptFields,
-    ResponseFormat,
     WarmBody,
 )
+from reame_gateway.api.openai.output_format import constraint_of
 from reame_gateway.api.openai.tool_parsing import tool_call, toolbox
 
 # OpenAI's default for /v1/completions. Chat has none.
@@ -106,7 +105,7 @@ def _job(body: GenerationBody, prompt: Prompt) -> Generate:
         prompt,
         _sampling(body, greedy=body.temperature == 0 and candidates == choices),
         stop=tuple(sorted(set(filter(None, stops)))),
-        constraint=_constraint(body.response_format),
+        constraint=constraint_of(body),
         choices=choices,
         candidates=candidates,
         streamed=bool(body.stream),
@@ -128,22 +127,6 @@ def _sampling(body: GenerationBody, *, greedy: bool) -> Sampling:
         top_k = max(0, body.top_k or 0) or None
         given |= {"top_p": body.top_p, "top_k": top_k, "min_p": body.min_p, "seed": body.seed}
     return Sampling(**{name: value for name, value in given.items() if value is not None})
-
-
-def _constraint(form: ResponseFormat | None) -> Constraint | None:
-    if form is None or form.type == "text":
-        return None
-    if form.type == "json_object":
-        return Constraint("json_schema", '{"type":"object"}')
-    field, value = {
-        "json_schema": ("json_schema.schema", form.json_schema and form.json_schema.schema),
-        "regex": ("regex", form.regex),
-        "choice": ("choices", form.choices),
-    }[form.type]
-    if value is None:
-        raise bad_request(f"`response_format.{field}` is missing.", "response_format")
-    source = bounded_source(value, f"`response_format.{field}`", "response_format")
-    return Constraint(form.type, source, bool(form.json_schema and form.json_schema.strict))
 
 
 def _message(body: MessageBody, param: str) -> Message:

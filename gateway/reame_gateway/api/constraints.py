@@ -1,0 +1,23 @@
+"""The forms that any dialect can ask of an answer. `param` is the request's field that asks."""
+
+from reame.protocol.jobs import Constraint
+from reame_gateway.api.json_limits import bounded_source
+from reame_gateway.message_json import Json
+
+ANY_OBJECT = Constraint("json_schema", '{"type":"object"}')
+
+
+def schema_constraint(schema: Json, param: str, *, strict: bool = False) -> Constraint:
+    return Constraint("json_schema", _source(schema, param), strict)
+
+
+def regex_constraint(pattern: str, param: str) -> Constraint:
+    return Constraint("regex", _source(pattern, param))
+
+
+def choice_constraint(choices: list[str], param: str) -> Constraint:
+    return Constraint("choice", _source(choices, param))
+
+
+def _source(value: object, param: str) -> str:
+    return bounded_source(value, f"`{param}`", param.partition(".")[0])
