@@ -31,6 +31,8 @@ class Question:
     max_tokens: int
     temperature: float
     best_of: int
+    # None leaves it to the model.
+    thinking: bool | None = None
 
 
 class PromptJob:
@@ -65,6 +67,7 @@ class PromptJob:
             "schema": question.schema,
             "--temp": question.temperature,
             "--best-of": question.best_of,
+            "choice of --think": question.thinking,
         } | ({"chosen model": model} if (model := weights()) else {})
         if self._sheet.redone:
             self._begin_redo(digest_of([self._sheet.redone, facts]).hex())
@@ -117,6 +120,8 @@ class PromptJob:
             "temperature": question.temperature,
             "best_of": question.best_of,
         }
+        if question.thinking is not None:
+            body["chat_template_kwargs"] = {"enable_thinking": question.thinking}
         if self._schema is not None:
             # Other keys would have no column to go to.
             closed = {"additionalProperties": False} if self._fields else {}
@@ -136,17 +141,19 @@ class PromptJob:
             choice = result.body["choices"][0]
             text = (choice["message"]["content"] or "").strip()
             if choice.get("finish_reason") == "length":
-                return self._cut_off(text)
+                return self._cut_off(text, choice["message"].get("reasoning_content"))
             value: Any = text if self._schema is None else msgspec.json.decode(text)
             values = {field: value.get(field) for field in self._fields}
         except (LookupError, TypeError, AttributeError, msgspec.DecodeError):
             return Answer.failed("the server's answer is not in the form that was asked for")
         return Answer(values or {_WHOLE_ANSWER: value}, {})
 
-    def _cut_off(self, text: str) -> Answer:
+    def _cut_off(self, text: str, reasoning: str | None) -> Answer:
+        if reasoning and not text:
+            return Answer.failed("the model was still thinking: raise --max-tokens, or --no-think")
         if self._schema is not None:
             return Answer.failed("the answer was cut off: raise --max-tokens, or bound the schema")
-        if not text:  # As when a thinking model spends all its tokens on thought.
+        if not text:
             return Answer.failed("the answer was cut off before it began: raise --max-tokens")
         warning = Remark("warning", "the answer was cut off: raise --max-tokens for all of it")
         return Answer({_WHOLE_ANSWER: text}, {}, warning)

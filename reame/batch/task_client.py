@@ -12,7 +12,7 @@ from reame.batch.rows import Json, Result
 from reame.errors import UserError
 
 # What a PUT takes, of all that a GET gives.
-_DEFINITION_KEYS = ("schema", "instructions", "precision", "model")
+_DEFINITION_KEYS = ("schema", "instructions", "precision", "model", "thinking")
 # Half of the gateway's limit on a body.
 _MAX_BODY_BYTES = 8 << 20
 _NAMES_AN_EXAMPLE = re.compile(r"examples\[(\d+)\]")

@@ -40,6 +40,7 @@ class TaskOptions:
     precision: float | None = None
     # The language model to choose on a server.
     model: str | None = None
+    thinking: bool | None = None
 
 
 class TaskSetup:
@@ -121,6 +122,7 @@ class TaskSetup:
             "instructions": options.instructions,
             "precision": options.precision,
             "model": options.model,
+            "thinking": options.thinking,
         }
         definition = self._stored.definition if self._stored else {}
         return definition | {"schema": schema} | {k: v for k, v in flags.items() if v is not None}

@@ -22,6 +22,7 @@ from reame.cli.options import (
     server_option,
     sheet_option,
     temperature_option,
+    think_option,
 )
 from reame.config.settings import Config
 from reame.config.sources import load_config
@@ -61,6 +62,7 @@ class _Flags:
     max_tokens: int | None
     temp: float | None
     best_of: int | None
+    think: bool | None
     limit: int | None
     fill_blanks: bool
     redo: tuple[str, ...]
@@ -109,6 +111,7 @@ class _Flags:
 @max_tokens_option
 @temperature_option
 @best_of_option
+@think_option
 @click.option(
     "--limit", type=click.IntRange(1, sys.maxsize), metavar="N", help="Only the first N rows."
 )
@@ -175,12 +178,15 @@ def _open_job(
             schema,
             flags.precision,
             flags.model if flags.server else None,
+            flags.think,
         )
         return TaskJob(ledger, source, task, options, gateway, config.model.path)
     if prompt is None:
         return OpenAiJob(ledger, source, weights)
     max_tokens = flags.max_tokens or _DEFAULT_MAX_TOKENS
-    question = Question(prompt, system, schema, max_tokens, flags.temp or 0.0, flags.best_of or 1)
+    question = Question(
+        prompt, system, schema, max_tokens, flags.temp or 0.0, flags.best_of or 1, flags.think
+    )
     return PromptJob(ledger, source, question, options, weights)
 
 
@@ -215,6 +221,8 @@ def _check_flags(flags: _Flags) -> None:
             raise UserError(
                 "--system, --schema, --max-tokens, --temp and --best-of go with --prompt"
             )
+        if flags.think is not None:
+            raise UserError("in OpenAI's Batch format, each request has its own reasoning_effort")
         if flags.redo or flags.fill_blanks:
             raise UserError("--redo and --fill-blanks go with --prompt or --fields")
 

@@ -18,12 +18,31 @@ class _TooLongError(UserError):
     pass
 
 
+class _Thoughts:
+    """Shows thinking, dimmed, on a terminal's standard error. A pipe gets only the answer."""
+
+    def __init__(self) -> None:
+        self.unfinished = False
+
+    def show(self, text: str) -> None:
+        if sys.stderr.isatty():
+            heading = "" if self.unfinished else "Thinking: "
+            click.secho(heading + _printable(text), nl=False, err=True, dim=True)
+        self.unfinished = True
+
+    def end(self) -> None:
+        if self.unfinished and sys.stderr.isatty():
+            click.echo("\n", err=True)
+        self.unfinished = False
+
+
 class Conversation:
     def __init__(self, url: str, api_key: str | None, fields: Mapping[str, object]) -> None:
         self._address = urlsplit(url).netloc
         self._headers = {"Authorization": f"Bearer {api_key}"}
         self._settings = {"stream": True, **fields}
         self._notes: list[str] = []
+        self._thoughts = _Thoughts()
         self.history: list[dict[str, str]] = []
 
     def say(self, text: str) -> None:
@@ -35,6 +54,7 @@ class Conversation:
                 sys.stdout.write(_printable(piece) if sys.stdout.isatty() else piece)
                 sys.stdout.flush()
         finally:
+            self._thoughts.end()
             if pieces:
                 self.history += [question, {"role": "assistant", "content": "".join(pieces)}]
                 click.echo()
@@ -70,8 +90,14 @@ class Conversation:
                     self._notes.append(f"CONCLAVE consensus={vote['votes']}/{vote['candidates']}")
                 if event.get("escalated"):
                     self._notes.append("(The bigger model answered.)")
-                if text := event["choices"][0]["delta"].get("content"):
+                choice = event["choices"][0]
+                if thought := choice["delta"].get("reasoning_content"):
+                    self._thoughts.show(thought)
+                if text := choice["delta"].get("content"):
+                    self._thoughts.end()
                     yield text
+                if choice.get("finish_reason") == "length" and self._thoughts.unfinished:
+                    raise UserError("the model was still thinking: raise --max-tokens, or --no-think")
 
 
 def chat(conversation: Conversation) -> None:

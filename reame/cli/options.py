@@ -34,6 +34,9 @@ max_tokens_option = click.option(
 temperature_option = click.option(
     "--temp", type=click.FloatRange(0, 2), metavar="T", help="Sampling temperature. Default: 0."
 )
+think_option = click.option(
+    "--think/--no-think", default=None, help="Whether a reasoning model thinks before it answers."
+)
 
 
 def required_model(config: Config) -> str:

@@ -16,6 +16,7 @@ from reame.cli.options import (
     port_option,
     required_model,
     temperature_option,
+    think_option,
 )
 from reame.config.settings import Config, LoggingConfig
 from reame.config.sources import load_config
@@ -32,6 +33,7 @@ from reame.text.decoding import decode_argument, decode_text
 @best_of_option
 @max_tokens_option
 @temperature_option
+@think_option
 @engine_option
 @click.option(
     "--concierge",
@@ -52,6 +54,7 @@ def run(
     best_of: int | None,
     max_tokens: int | None,
     temp: float | None,
+    think: bool | None,
     engine: str | None,
     sources: tuple[Path, ...],
     config_file: Path | None,
@@ -66,16 +69,22 @@ def run(
     if not sources:
         required_model(config)
     serve = serve or bool(sources)
-    if serve and (prompt, best_of, max_tokens, temp) != (None, None, None, None):
+    if serve and {prompt, best_of, max_tokens, temp, think} != {None}:
         raise UserError(
-            "with --serve, each request brings its own prompt, best_of, max_tokens and temperature"
+            "with --serve, each request brings its own prompt, best_of, max_tokens, temperature "
+            "and reasoning_effort"
         )
     if serve:
         _serve(config, sources)
     elif host or port:
         raise UserError("--host and --port go with --serve")
     else:
-        fields = {"best_of": best_of, "max_tokens": max_tokens, "temperature": temp or 0}
+        fields = {
+            "best_of": best_of,
+            "max_tokens": max_tokens,
+            "temperature": temp or 0,
+            "chat_template_kwargs": {"enable_thinking": think},
+        }
         _converse(config, _question(prompt), fields)
 
 

@@ -12,7 +12,7 @@ from reame_gateway.api.json_io import decode_body, json_response
 from reame_gateway.api.openai import parsing
 from reame_gateway.api.openai.bodies import SessionBody
 from reame_gateway.api.openai.replies import usage
-from reame_gateway.message_json import Json, write_message
+from reame_gateway.message_json import Json, present, write_message
 from reame_gateway.pipeline.request import Answer, Request
 from reame_gateway.pipeline.stage import Handler
 from reame_gateway.routing.registry import Registry
@@ -76,6 +76,9 @@ def _describe(session: Session) -> Json:
         "object": "session",
         "created": session.created,
         "model": session.setting.model,
-        "messages": list(map(write_message, session.messages)),
+        "messages": [
+            write_message(message) | present({"reasoning_content": message.reasoning or None})
+            for message in session.messages
+        ],
         "saved_messages": session.saved_messages,
     }

@@ -32,6 +32,7 @@ class _TaskBody(Struct):
     instructions: Annotated[str, Meta(max_length=MAX_INPUT_CHARACTERS)] | None = None
     precision: Annotated[float, Meta(ge=0.5, lt=1)] | None = None
     model: Annotated[str, Meta(max_length=256)] | None = None
+    thinking: bool | None = None
 
 
 class _ExampleBody(Struct):
@@ -81,7 +82,9 @@ class TaskRoutes:
         body = decode_body(await http.read(), _TaskBody)
         bounded_source(body.schema, "`schema`", "schema")
         precision = body.precision or DEFAULT_PRECISION
-        definition = Definition(body.schema, body.instructions or "", precision, body.model)
+        definition = Definition(
+            body.schema, body.instructions or "", precision, body.model, body.thinking
+        )
         await self._tasks.define(http.match_info["name"], definition)
         return await self._describe(http)
 

@@ -18,3 +18,5 @@ class Definition(NamedTuple):
     precision: float = DEFAULT_PRECISION
     # The language model for its open fields. None is the default one.
     model: str | None = None
+    # Whether a reasoning model thinks about each row. None is no: it takes many times as long.
+    thinking: bool | None = None

@@ -19,7 +19,7 @@ from reame_gateway.tasks.guesses import Guess, HeldOut
 from reame_gateway.tasks.plan import FieldPlan
 from reame_gateway.tasks.shots import Shots
 
-_MAX_TOKENS = 1024
+_MAX_TOKENS, _MAX_TOKENS_WITH_THINKING = 1024, 8192
 # Testing takes the model a second an example. It is skipped when there are too few for any result
 # to be sure, and stops early when most are wrong, as they always are for free text.
 _FEWEST_TESTS, _MOST_TESTS, _TESTS_AT_ONCE = 50, 96, 16
@@ -98,11 +98,11 @@ async def ask_model(
     serve: Handler, definition: Definition, job: Generate, control: CacheControl
 ) -> tuple[Any, float]:
     """The JSON that the task's model answers with, and the probability that it gave to that."""
-    # A reasoning model would think for longer than the row is worth.
     assert isinstance(job.prompt, ChatPrompt)
-    prompt = msgspec.structs.replace(job.prompt, thinking=False)
+    prompt = msgspec.structs.replace(job.prompt, thinking=bool(definition.thinking))
+    max_tokens = _MAX_TOKENS_WITH_THINKING if definition.thinking else _MAX_TOKENS
     job = msgspec.structs.replace(
-        job, prompt=prompt, max_tokens=_MAX_TOKENS, no_store=control.no_store
+        job, prompt=prompt, max_tokens=max_tokens, no_store=control.no_store
     )
     request = Request(job, definition.model or "", reusable=control.reusable, relayed=True)
     try:

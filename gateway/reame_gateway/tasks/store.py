@@ -37,6 +37,7 @@ class _Definition(Struct, tag="definition"):
     instructions: str
     precision: float
     model: str | None
+    thinking: bool | None = None
 
 
 class _Example(Struct, tag="example"):
@@ -90,6 +91,7 @@ class TaskStore:
             definition.instructions,
             definition.precision,
             definition.model,
+            definition.thinking,
         )
         async with user_data(self._arca) as client:
             # The name goes first: a name without a list is ignored, but the reverse would be lost.
@@ -194,7 +196,9 @@ def _read_record(data: bytes | str) -> Definition | Example | None:
         case _Definition() if record.version != _FORMAT_VERSION:
             raise ValueError("another format")
         case _Definition():
-            return Definition(record.schema, record.instructions, record.precision, record.model)
+            return Definition(
+                record.schema, record.instructions, record.precision, record.model, record.thinking
+            )
         case _Example():
             return Example(record.input, record.values, record.author)
     return None
