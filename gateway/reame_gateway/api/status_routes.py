@@ -4,10 +4,10 @@ import msgspec
 from aiohttp import web
 
 from reame.fleet.arca_link import ArcaLink
-from reame.protocol.heartbeats import Heartbeat
 from reame_gateway.api.json_io import json_response
 from reame_gateway.message_json import Json
 from reame_gateway.metrics import Metrics
+from reame_gateway.routing.model_host import ServedModel
 from reame_gateway.routing.registry import Registry
 
 
@@ -26,15 +26,11 @@ class StatusRoutes:
         ]
 
     async def _models(self, _request: web.Request) -> web.Response:
-        await self._registry.require_ready()
-        models = [_describe(workers[0]) for workers in self._registry.by_precedence()]
+        models = list(map(_describe, await self._registry.models()))
         return json_response({"object": "list", "data": models})
 
     async def _model(self, request: web.Request) -> web.Response:
-        name = request.match_info["name"]
-        if name not in self._registry.ready:
-            name = await self._registry.resolve(name)
-        return json_response(_describe(self._registry.workers_of(name)[0]))
+        return json_response(_describe(await self._registry.describe(request.match_info["name"])))
 
     async def _show_metrics(self, request: web.Request) -> web.Response:
         report = await self._metrics.report()
@@ -51,12 +47,13 @@ class StatusRoutes:
         return json_response(health | ({"arca_full": True} if self._arca.full else {}))
 
 
-def _describe(worker: Heartbeat) -> Json:
+def _describe(model: ServedModel) -> Json:
     return {
-        "id": worker.model.name,
+        "id": model.name,
         "object": "model",
-        "created": worker.started_at,
+        "created": model.created,
         "owned_by": "reame",
-        "kind": worker.model.kind,
-        "context_length": worker.model.context_tokens,
+        "kind": model.kind,
+        "context_length": model.context_tokens,
+        "loaded": model.worker is not None,
     }

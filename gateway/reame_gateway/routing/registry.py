@@ -14,6 +14,7 @@ from reame.fleet.keys import WORKERS
 from reame.fleet.presence import read_roster
 from reame.protocol.heartbeats import HEARTBEAT_TTL_S, Heartbeat, ModelKind
 from reame.protocol.wire import PROTOCOL_VERSION
+from reame_gateway.routing.model_host import ServedModel
 
 log = structlog.get_logger()
 
@@ -102,6 +103,16 @@ class Registry:
         if name is None or self._kinds.get(name) != kind:
             raise RequestError(Problem(404, "model_not_found", self._absence(name, kind), "model"))
         return name
+
+    async def models(self) -> list[ServedModel]:
+        """What a request may name: the default first, then the loaded, then the others."""
+        await self.require_ready()
+        return [ServedModel.of(workers[0]) for workers in self.by_precedence()]
+
+    async def describe(self, requested: str | None) -> ServedModel:
+        """The model of any kind that a name means. It is not loaded for this."""
+        name = requested if requested and requested in self.ready else await self.resolve(requested)
+        return ServedModel.of(self.workers_of(name)[0])
 
     def by_precedence(self) -> list[list[Heartbeat]]:
         """Each ready model's workers, the default model's first."""

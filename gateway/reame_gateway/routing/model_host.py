@@ -1,0 +1,47 @@
+"""What a gateway can ask of `reame run`, which starts and stops its workers. A fleet has none."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from reame.protocol.heartbeats import Heartbeat, ModelKind
+
+
+class ServedModel(NamedTuple):
+    """A model that a request may name."""
+
+    name: str
+    kind: ModelKind
+    # Until the model is loaded, this is the most that it could get.
+    context_tokens: int
+    # When its worker started, or else when its file was written.
+    created: int
+    # None for a model that the first request for it will load.
+    worker: Heartbeat | None = None
+    # Of its files. 0 if they are not known to be on this box.
+    size_bytes: int = 0
+
+    @classmethod
+    def of(cls, worker: Heartbeat, size_bytes: int = 0) -> "ServedModel":
+        card = worker.model
+        return cls(card.name, card.kind, card.context_tokens, worker.started_at, worker, size_bytes)
+
+
+class ModelHost(Protocol):
+    @property
+    def default_model(self) -> str | None:
+        """The language model that the command named. It stays the default while it is unloaded."""
+
+    async def models(self) -> list[ServedModel]:
+        """Those that can be loaded without a download."""
+
+    async def find(self, requested: str) -> ServedModel | None:
+        """The one of those that a name means. A model can have more than one name."""
+
+    async def start(self, requested: str | None, kind: ModelKind) -> str | None:
+        """Returns the name that the model goes by once it is ready, or None if it is unknown."""
+
+    def hold(self, name: str) -> Callable[[], None] | None:
+        """Keeps a model loaded until the result is called. None means that it must be started."""
+
+    def on_unload(self, callback: Callable[[str], None]) -> None:
+        """The callback gets the model's name, just before its worker stops."""
