@@ -9,7 +9,7 @@ from bench.fleet import Boxes, start_arca
 from bench.parts import archive
 from bench.parts.fleet import await_workers
 from bench.parts.setting import Setting
-from reame_workers.backends.choice import converted
+from reame.models.nuc.copies import converted
 from reame_workers.prefix.store import BlockStore
 
 _PROMPT_CHARACTERS, _BLOCKS, _ANSWERS = 3000, 1300, 20_000

@@ -19,7 +19,7 @@ from bench.processes import Process, wait_until
 from bench.soak import faults, traffic
 from bench.soak.traffic import Outcome
 from reame.models.library import obtain
-from reame_workers.backends.choice import converted
+from reame.models.nuc.copies import converted
 
 _CLIENTS, _PAUSE_AFTER_REFUSAL_S = 32, 1.0
 _CACHE_MB, _ARCA_MB = 24, 8

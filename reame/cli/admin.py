@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from reame.cli.options import arca_option, config_option
+from reame.cli.worker_environment import enter_worker_environment
 from reame.config.sources import load_config
 from reame.errors import UserError
 
@@ -26,6 +27,22 @@ def status(arca: str | None, config_file: Path | None) -> None:
     config = load_config(config_file, {"arca.remote": arca})
     configure_logs("status", "error")
     click.echo(uvloop.run(describe_fleet(ArcaLink.configured(config))))
+
+
+@click.command()
+@config_option
+def doctor(config_file: Path | None) -> None:
+    """Test this machine: its CPU, its memory, and which engine is faster.
+
+    It takes a few seconds, and should run while the machine is idle. Paste what it prints into a
+    bug report.
+    """
+    config = load_config(config_file)
+    enter_worker_environment(config.model)
+
+    from reame.cli.doctor import describe_machine
+
+    click.echo(describe_machine(config))
 
 
 @click.command()
@@ -74,4 +91,4 @@ def sessions(
     click.echo(uvloop.run(manage_sessions(config, idle_s, delete=delete, undated=undated)))
 
 
-COMMANDS = (status, sessions, erase)
+COMMANDS = (status, doctor, sessions, erase)

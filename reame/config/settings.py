@@ -39,7 +39,7 @@ class ModelConfig(Struct, frozen=True):
     ] = None
     engine: Annotated[
         Literal["auto", "llama", "nucleo"],
-        doc("What runs the model. `auto`: nucleo for a .nuc; for names and encoders if faster."),
+        doc("What runs the model. `auto`: nucleo wherever it can run the model and is faster."),
     ] = "auto"
     kernels: Annotated[
         Literal["auto", "avx512", "avx2", "neon", "reference"],

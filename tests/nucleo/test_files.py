@@ -83,25 +83,3 @@ def test_a_newer_file_and_an_unsupported_model_are_refused_in_one_line(files, ti
     with pytest.raises(UserError, match="truncated"):
         library.convert(str(tmp_path / "cut.gguf"), tmp_path / "m.nuc", None)
     assert not (tmp_path / "m.nuc").exists()
-
-
-def test_each_kind_of_name_gets_its_engine_and_a_conversion_is_kept(files, tiny, home):
-    def load(path, *, installed=False, **model):
-        config = configured(model=model, memory={"kv_mb": 8})
-        loaded = load_model(LocalModel("m", path, installed), config, 1)
-        return loaded.backend.traits.engine.partition("/")[0], loaded.reason
-
-    assert load(files[0])[0] == load(files[0], installed=True, engine="llama")[0] == "llama.cpp"
-    assert load(files[1])[0] == load(files[0], engine="nucleo")[0] == "nucleo"
-    (kept,) = home.glob("models/.nucleo/*.nuc")
-    made = kept.stat().st_mtime_ns
-    faster = kernel_families()[0].startswith("avx")
-    assert load(files[0], installed=True)[0] == ("nucleo" if faster else "llama.cpp")
-    assert kept.stat().st_mtime_ns == made
-    kept.unlink()
-    kept.write_bytes(b"REAMENUC")
-    assert load(files[0], engine="nucleo")[0] == "nucleo"
-    assert "no fast kernels" in load(files[0], installed=True, kernels="reference")[1]
-    assert load(tiny, installed=True)[0] == "llama.cpp"
-    with pytest.raises(UserError, match=r"cannot read a \.nuc"):
-        load(files[1], engine="llama")

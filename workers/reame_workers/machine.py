@@ -1,11 +1,54 @@
-"""The cores and the memory that this process may really use."""
+"""This machine's CPU, and the cores and the memory that this process may really use."""
 
 import contextlib
 import os
+import platform
+import subprocess
+import sys
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
+import numpy as np
 import psutil
+
+# How the names of the CPU features start that matter to either engine.
+_VECTOR_FEATURES = ("avx", "amx", "fma", "f16c", "asimd", "i8mm", "bf16", "sve", "sme")
+# Several times a server's last cache.
+_PROBE_BYTES, _PROBE_ROUNDS = 512 << 20, 5
+
+
+class Cpu(NamedTuple):
+    name: str
+    features: tuple[str, ...]
+
+
+def describe_cpu(root: Path = Path("/")) -> Cpu:
+    if sys.platform == "darwin":
+        name = subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True)
+        return Cpu(name.strip(), ())
+    lines = (line.partition(":") for line in (root / "proc/cpuinfo").read_text().splitlines())
+    info = {key.strip(): value.strip() for key, _, value in lines}
+    # An ARM core has only its maker's number and its own.
+    numbers = f"{platform.machine()} {info.get('CPU implementer')}/{info.get('CPU part')}"
+    features = info.get("flags", info.get("Features", "")).split()
+    wanted = (feature for feature in features if feature.startswith(_VECTOR_FEATURES))
+    return Cpu(info.get("model name", numbers), tuple(wanted))
+
+
+def read_bytes_per_s(threads: int) -> float:
+    """The memory's bandwidth, which limits how fast a model can decode."""
+    size_bytes = min(_PROBE_BYTES, available_bytes() // 2)
+    shares = np.array_split(np.ones(size_bytes, np.uint8), threads)
+    seconds = []
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(_PROBE_ROUNDS):
+            started = time.perf_counter()
+            list(pool.map(np.max, shares))
+            seconds.append(time.perf_counter() - started)
+    return size_bytes / min(seconds)
 
 
 def usable_cores(root: Path = Path("/")) -> int:

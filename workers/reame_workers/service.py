@@ -90,8 +90,8 @@ def _for_drafting(config: Config) -> Config:
 def _load(model: LocalModel, drafter: LocalModel | None, config: Config) -> TextWorker:
     threads = config.model.threads or usable_cores()
     # The draft model loads first, so that the main model's KV pool is sized from what is left.
-    draft = load_model(drafter, _for_drafting(config), threads) if drafter else None
-    backend, tokenizer, digest, reason = load_model(model, config, threads)
+    draft = load_model(drafter.path, _for_drafting(config), threads) if drafter else None
+    backend, tokenizer, digest, reason = load_model(model.path, config, threads)
     if draft:
         check_vocabulary(draft.tokenizer, tokenizer)
     draft_model = draft and DraftModel(draft.backend, min(draft.tokenizer.size, tokenizer.size))

@@ -1,41 +1,43 @@
-"""Chooses the engine for a model, and converts the model if that engine needs it."""
+"""Chooses the engine for a model."""
 
 from pathlib import Path
 from typing import NamedTuple
 
-from reame.config.settings import Config, home
+from reame.config.settings import Config
 from reame.errors import UserError
 from reame.models.gguf_file import content_digest
-from reame.models.library import LocalModel
-from reame.models.nuc.file import FORMAT_VERSION, NucFile, is_nuc, open_nuc
+from reame.models.nuc.copies import converted
+from reame.models.nuc.file import NucFile, is_nuc, open_nuc
 from reame.models.nuc.gguf_tensors import UnsupportedModelError
-from reame.system.files import PARTIAL_SUFFIX, locked, private_directory
 from reame_workers.backends.llama.encoder import LlamaEncoder
 from reame_workers.backends.llama.loading import load_llama
 from reame_workers.backends.nucleo.encoder import NucleoEncoder
 from reame_workers.backends.nucleo.loading import chosen_kernels, load_nucleo
 from reame_workers.backends.protocol import Backend, Encoder, Tokenizer
+from reame_workers.backends.self_check.report import Report, self_check
 
-# Why `auto` stays on llama.cpp with these kernels.
-_NOT_KNOWN_TO_BE_FASTER = {
-    "neon": "nucleo's speed on ARM has not been measured; try --engine nucleo",
-    "reference": "nucleo has no fast kernels for this CPU",
-}
+# The kernel families that were measured to beat llama.cpp. For the others, a self-check decides.
+_KNOWN_TO_BE_FASTER = ("avx2", "avx512")
+
+
+class Choice(NamedTuple):
+    on_nucleo: bool
+    # For the log, and for `reame doctor`.
+    reason: str
 
 
 class Loaded(NamedTuple):
     backend: Backend
     tokenizer: Tokenizer
     digest: str
-    # Why this engine was chosen, for the log.
     reason: str
 
 
-def load_model(model: LocalModel, config: Config, threads: int) -> Loaded:
-    file, reason = _choose(model, config)
+def load_model(path: Path, config: Config, threads: int) -> Loaded:
+    file, reason = _file_for_nucleo(path, config, threads)
     if file:
         return Loaded(*load_nucleo(file, config, threads), file.digest, reason)
-    return Loaded(*load_llama(model.path, config, threads), content_digest(model.path), reason)
+    return Loaded(*load_llama(path, config, threads), content_digest(path), reason)
 
 
 def load_encoder(path: Path, config: Config, threads: int) -> tuple[Encoder, str]:
@@ -44,12 +46,8 @@ def load_encoder(path: Path, config: Config, threads: int) -> tuple[Encoder, str
     An encoder that nucleo cannot run goes to llama.cpp even if `model.engine` names nucleo, because
     the encoders that start beside a language model get that model's settings.
     """
-    engine, reason = config.model.engine, "model.engine says so"
-    if engine == "auto":
-        kernels = chosen_kernels(config)
-        engine = "llama" if kernels == "reference" else "nucleo"
-        reason = _NOT_KNOWN_TO_BE_FASTER[kernels] if engine == "llama" else "it supports this model"
-    if engine == "nucleo":
+    on_nucleo, reason = choose_engine(config, threads)
+    if on_nucleo:
         try:
             return NucleoEncoder(path, config, threads), reason
         except UnsupportedModelError as error:
@@ -57,39 +55,43 @@ def load_encoder(path: Path, config: Config, threads: int) -> tuple[Encoder, str
     return LlamaEncoder(path, config, threads), reason
 
 
-def _choose(model: LocalModel, config: Config) -> tuple[NucFile | None, str]:
-    """The file for nucleo, or None for llama.cpp."""
-    engine = config.model.engine
-    if is_nuc(model.path):
-        if engine == "llama":
+def choose_engine(config: Config, threads: int) -> Choice:
+    """The engine for the models that both can run."""
+    if config.model.engine != "auto":
+        return Choice(config.model.engine == "nucleo", "model.engine says so")
+    kernels = chosen_kernels(config)
+    if kernels == "reference":
+        return Choice(False, "nucleo has no fast kernels for this CPU")
+    if kernels in _KNOWN_TO_BE_FASTER:
+        return Choice(True, f"nucleo's {kernels} kernels are known to be faster")
+    try:
+        return _decide(self_check(kernels, threads), kernels)
+    except UserError as error:
+        return Choice(False, str(error))
+
+
+def _decide(report: Report, kernels: str) -> Choice:
+    if not report.is_right:
+        return Choice(False, f"nucleo's {kernels} kernels gave wrong results in the self-check")
+    reason = f"nucleo ran at {report.speedup:.2f} times llama.cpp's speed in the self-check"
+    return Choice(report.speedup > 1, reason)
+
+
+def _file_for_nucleo(path: Path, config: Config, threads: int) -> tuple[NucFile | None, str]:
+    """The file is None if the model is to run on llama.cpp."""
+    if is_nuc(path):
+        if config.model.engine == "llama":
             raise UserError("llama.cpp cannot read a .nuc file: name the GGUF, or drop --engine")
-        return open_nuc(model.path), "it is a .nuc file"
-    if engine != "auto":
-        return converted(model.path)[1] if engine == "nucleo" else None, "model.engine says so"
-    if not model.is_installed:
-        return None, "it is a .gguf path; --engine nucleo converts it"
-    if config.memory.kv_cache_type not in ("auto", "f16"):
+        return open_nuc(path), "it is a .nuc file"
+    may_fall_back = config.model.engine == "auto"
+    if may_fall_back and config.memory.kv_cache_type not in ("auto", "f16"):
         return None, "nucleo keeps KV only in f16"
-    if reason := _NOT_KNOWN_TO_BE_FASTER.get(chosen_kernels(config)):
+    on_nucleo, reason = choose_engine(config, threads)
+    if not on_nucleo:
         return None, reason
     try:
-        return converted(model.path)[1], "it supports this model, and is faster on this CPU"
+        return converted(path)[1], reason
     except UserError as error:  # This includes a full disk: llama.cpp needs no converted copy.
+        if not may_fall_back:
+            raise
         return None, str(error).removesuffix(": use --engine llama")
-
-
-def converted(gguf: Path) -> tuple[Path, NucFile]:
-    """Returns the model's `.nuc` file. It is converted only if it is missing or damaged."""
-    folder = private_directory(home() / "models" / ".nucleo")
-    path = folder / f"{content_digest(gguf)[:32]}-{FORMAT_VERSION}.nuc"
-    with locked(path.with_suffix(".lock")):
-        try:
-            return path, open_nuc(path)
-        except UserError:
-            from reame.models.nuc.conversion import write_nuc
-            from reame.models.nuc.source import GgufSource
-
-            for abandoned in folder.glob(f".{path.name}.*{PARTIAL_SUFFIX}"):
-                abandoned.unlink()
-            write_nuc(GgufSource(gguf), path)
-            return path, open_nuc(path)
