@@ -14,8 +14,8 @@ from bench.figures import Comparison
 from bench.workloads import WORKLOADS
 from reame.errors import UserError
 from reame.models.library import obtain
-from reame.models.nuc.gguf_tensors import UnsupportedModelError
 from reame.models.nuc.copies import converted
+from reame.models.nuc.gguf_tensors import UnsupportedModelError
 from reame_workers.machine import usable_cores
 
 _EXISTING = click.Path(exists=True, path_type=Path)

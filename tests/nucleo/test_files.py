@@ -10,13 +10,9 @@ from hypothesis import strategies as st
 
 from reame.errors import UserError
 from reame.models import library
-from reame.models.library import LocalModel
 from reame.models.nuc.file import open_nuc
-from reame_workers.backends.choice import load_model
-from reame_workers.backends.nucleo.binding import kernel_families
 from reame_workers.backends.protocol import Span
 from tests.support.quantized_models import nucleo, write_quantized
-from tests.support.rig import configured
 from tests.support.servers import assert_one_line, reame
 from tests.support.tiny_models import write_gguf_model
 

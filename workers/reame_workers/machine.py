@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 
 # How the names of the CPU features start that matter to either engine.
-_VECTOR_FEATURES = ("avx", "amx", "fma", "f16c", "asimd", "i8mm", "bf16", "sve", "sme")
+_VECTOR_FEATURES = ("avx", "amx", "fma", "f16c", "asimd", "i8mm", "bf16", "sve")
 # Several times a server's last cache.
 _PROBE_BYTES, _PROBE_ROUNDS = 512 << 20, 5
 
