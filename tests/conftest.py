@@ -31,6 +31,7 @@ os.environ |= {"GOMP_SPINCOUNT": "1000", "OPENBLAS_NUM_THREADS": "1"}
 def shared_home(tmp_path_factory):
     """For fixtures that outlive a test, which would otherwise write in the user's own."""
     os.environ["REAME_HOME"] = str(tmp_path_factory.mktemp("home"))
+    os.environ["OLLAMA_MODELS"] = str(tmp_path_factory.mktemp("ollama"))
 
 
 @pytest.fixture(autouse=True)

@@ -5,32 +5,53 @@ from pathlib import Path
 import click
 
 from reame.cli.options import config_option, required_model
-from reame.config.settings import home
 from reame.config.sources import load_config
 from reame.errors import UserError
 from reame.models import library
-from reame.models.catalog import CATALOG, QUANTS
+from reame.models.catalog import CATALOG, QUANTS, recommend
+from reame.models.inventory import Listed, local_models
 from reame.text.terminal import format_table
 
 
 @click.command("list")
 @config_option
 def list_models(config_file: Path | None) -> None:
-    """Show the catalog, and what is installed."""
+    """Show the catalog, the models on this box, and one that suits it."""
     load_config(config_file)
-    rows, known = [("NAME", "QUANT", "FILE", "MEMORY", "INSTALLED", "BEST FOR")], set()
-    for entry in CATALOG.values():
-        installed = library.installed_file(
-            library.Remote(entry.name, entry.repo, entry.quant, entry)
-        )
-        known.add(installed and installed.parent)
-        sizes = f"{entry.file_gb:.1f} GB", f"{entry.memory_gb:.1f} GB"
-        rows.append((entry.name, entry.quant, *sizes, "yes" if installed else "no", entry.best_use))
-    click.echo(format_table(rows))
+    click.echo(_catalog_table())
     click.echo("\nMEMORY covers the weights, 4,096 tokens of KV and Reame itself.")
+    click.echo("A gated model needs HF_TOKEN, of an account that has accepted its maker's terms.")
     click.echo("Any .gguf or .nuc path or Hugging Face repo (owner/name[:QUANT]) works too.")
-    if others := [f for f in sorted(home().glob("models/*/*.gguf")) if f.parent not in known]:
-        click.echo("\nAlso installed:\n" + "\n".join(f"  {file}" for file in others))
+    if others := [model for model in local_models() if model.name not in CATALOG]:
+        click.echo(f"\nAlso on this box:\n{_others_table(others)}")
+    click.echo(f"\n{_recommendation()}")
+
+
+def _catalog_table() -> str:
+    rows = [("NAME", "QUANT", "FILE", "MEMORY", "INSTALLED", "BEST FOR")]
+    for entry in CATALOG.values():
+        is_here = library.local_file(library.Remote(entry.name, entry.repo, entry.quant, entry))
+        installed = "yes" if is_here else "no, gated" if entry.gated else "no"
+        sizes = f"{entry.file_gb:.1f} GB", f"{entry.memory_gb:.1f} GB"
+        rows.append((entry.name, entry.quant, *sizes, installed, entry.best_use))
+    return format_table(rows)
+
+
+def _others_table(models: list[Listed]) -> str:
+    rows = [("NAME", "KIND", "FILE", "FROM", "PATH")]
+    for name, path, program, facts in models:
+        rows.append((name, facts.kind, f"{facts.size_bytes / 1e9:.1f} GB", program, str(path)))
+    return format_table(rows)
+
+
+def _recommendation() -> str:
+    from reame_workers.machine import available_bytes, usable_cores
+
+    free_gb, cores = available_bytes() / 1e9, usable_cores()
+    box = f"This box has {free_gb:.1f} GB free and {cores} {'core' if cores == 1 else 'cores'}"
+    if entry := recommend(free_gb, cores):
+        return f"{box}. Start with: reame run {entry.name}"
+    return f"{box}, which is too little memory for any of these."
 
 
 @click.command()

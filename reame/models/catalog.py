@@ -18,6 +18,8 @@ class Entry:
     # Pinned where we convert, so that every box of a fleet starts from the same weights.
     revision: str | None = None
     kind: ModelKind = "text"
+    # Whether its maker asks for an account that has accepted its terms.
+    gated: bool = False
 
     @property
     def memory_gb(self) -> float:
@@ -102,6 +104,100 @@ _ENTRIES = [
         files=("qwen2.5-coder-1.5b-q8_0.gguf",),
     ),
     Entry(
+        "qwen3-0.6b",
+        "Qwen/Qwen3-0.6B-GGUF",
+        "Q8_0",
+        file_gb=0.64,
+        kv_kb_per_token=115,
+        best_use="simple tagging in many languages; it can think first",
+        files=("Qwen3-0.6B-Q8_0.gguf",),
+    ),
+    Entry(
+        "qwen3-1.7b",
+        "Qwen/Qwen3-1.7B-GGUF",
+        "Q8_0",
+        file_gb=1.83,
+        kv_kb_per_token=115,
+        best_use="extraction and tools in many languages; it can think first",
+        files=("Qwen3-1.7B-Q8_0.gguf",),
+    ),
+    Entry(
+        "qwen3-4b",
+        "Qwen/Qwen3-4B-GGUF",
+        "Q4_K_M",
+        file_gb=2.50,
+        kv_kb_per_token=147,
+        best_use="harder questions and tools in many languages; it can think first",
+        files=("Qwen3-4B-Q4_K_M.gguf",),
+    ),
+    Entry(
+        "llama3.2-1b",
+        "meta-llama/Llama-3.2-1B-Instruct",
+        "Q8_0",
+        file_gb=1.32,
+        kv_kb_per_token=33,
+        best_use="summaries and rewriting in eight languages",
+        revision="9213176726f574b556790deb65791e0c5aa438b6",
+        gated=True,
+    ),
+    Entry(
+        "llama3.2-3b",
+        "meta-llama/Llama-3.2-3B-Instruct",
+        "Q4_K_M",
+        file_gb=2.02,
+        kv_kb_per_token=115,
+        best_use="chat, summaries and tools in eight languages",
+        revision="0cb88a4f764b7a12671c53f0838cd831a0843b95",
+        gated=True,
+    ),
+    Entry(
+        "gemma3-1b",
+        "google/gemma-3-1b-it-qat-q4_0-gguf",
+        "Q4_0",
+        file_gb=1.00,
+        kv_kb_per_token=27,
+        best_use="short chats and rewriting; it reuses checkpoints only",
+        files=("gemma-3-1b-it-q4_0.gguf",),
+        gated=True,
+    ),
+    Entry(
+        "gemma3-4b",
+        "google/gemma-3-4b-it-qat-q4_0-gguf",
+        "Q4_0",
+        file_gb=3.16,
+        kv_kb_per_token=139,
+        best_use="writing and translation in many languages; it reuses checkpoints only",
+        files=("gemma-3-4b-it-q4_0.gguf",),
+        gated=True,
+    ),
+    Entry(
+        "smollm3-3b",
+        "ggml-org/SmolLM3-3B-GGUF",
+        "Q4_K_M",
+        file_gb=1.92,
+        kv_kb_per_token=74,
+        best_use="questions and tools in six European languages; it can think first",
+        files=("SmolLM3-Q4_K_M.gguf",),
+    ),
+    Entry(
+        "granite4-3b",
+        "ibm-granite/granite-4.0-micro-GGUF",
+        "Q4_K_M",
+        file_gb=2.10,
+        kv_kb_per_token=82,
+        best_use="tools, extraction and questions on documents, in twelve languages",
+        files=("granite-4.0-micro-Q4_K_M.gguf",),
+    ),
+    Entry(
+        "lfm2-1.2b",
+        "LiquidAI/LFM2-1.2B-GGUF",
+        "Q4_K_M",
+        file_gb=0.73,
+        kv_kb_per_token=12,
+        best_use="extraction in little memory; a hybrid, whose licence limits large companies",
+        files=("LFM2-1.2B-Q4_K_M.gguf",),
+    ),
+    Entry(
         "tinyllama",
         "TheBloke/TinyLlama-1.1B-Chat-v1.0-GGUF",
         "Q4_K_M",
@@ -164,3 +260,18 @@ CATALOG = {entry.name: entry for entry in _ENTRIES}
 
 # What `--quant` takes: the types that need no importance matrix and have fast CPU kernels.
 QUANTS = ("Q4_0", "Q4_K_M", "Q5_0", "Q5_K_M", "Q6_K", "Q8_0", "F16", "F32")
+
+# The most capable first, each with the cores that it needs to be of use in a chat. None is gated.
+_RECOMMENDED = {
+    "qwen3-4b": 4,
+    "smollm2-1.7b": 2,
+    "qwen2.5-1.5b": 2,
+    "qwen2.5-0.5b": 1,
+    "smollm2-360m": 1,
+    "smollm2-135m": 1,
+}
+
+
+def recommend(free_gb: float, cores: int) -> Entry | None:
+    suited = (CATALOG[name] for name, least_cores in _RECOMMENDED.items() if cores >= least_cores)
+    return next((entry for entry in suited if entry.memory_gb <= free_gb), None)

@@ -25,6 +25,7 @@ from reame.models.architecture import (
 )
 from reame.models.encoder import Encoder, read_encoder
 from reame.models.gguf_file import check_gguf
+from reame.models.pooling import describe_decoder_pooling
 from reame.models.quantize import quantize
 from reame.models.safetensors_file import StoredTensor, list_tensors
 from reame.models.vocabulary import describe_vocabulary
@@ -86,6 +87,7 @@ def _transcribe(folder: Path, output: Path) -> None:
             tensors = list(_plan_tensors(model, list_tensors(folder)))
             model.describe(writer)
             describe_vocabulary(writer, folder, model.vocab_size)
+            describe_decoder_pooling(writer, folder)
         for tensor in tensors:
             writer.add_tensor_info(
                 tensor.name, tensor.shape, tensor.storage, tensor.size_bytes, tensor.type

@@ -9,19 +9,10 @@ import msgspec
 
 from reame.errors import UserError
 from reame.models.architecture import USE_A_GGUF, read_json
+from reame.models.pooling import read_pooling
 
-_KNOWN_MODULES = ("Transformer", "Pooling", "Normalize")
 # How llama.cpp marks the start of a word.
 _WORD_START = "\u2581"
-
-
-class _Module(msgspec.Struct):
-    type: str
-
-
-class _Pooling(msgspec.Struct):
-    pooling_mode_cls_token: bool = False
-    pooling_mode_mean_tokens: bool = False
 
 
 class _SentenceSettings(msgspec.Struct):
@@ -75,7 +66,7 @@ class Encoder(msgspec.Struct):
         writer.add_layer_norm_eps(self.layer_norm_eps)
         writer.add_token_type_count(self.type_vocab_size)
         writer.add_causal_attention(False)
-        writer.add_pooling_type(gguf.PoolingType.RANK if self.reranks else _pooling(folder))
+        writer.add_pooling_type(gguf.PoolingType.RANK if self.reranks else read_pooling(folder))
         _describe_vocabulary(writer, folder, self.vocab_size)
 
 
@@ -95,15 +86,6 @@ def read_encoder(folder: Path) -> Encoder:
     trained = read_json(folder / "sentence_bert_config.json", _SentenceSettings).max_seq_length
     model.max_position_embeddings = min(model.max_position_embeddings, trained)
     return model
-
-
-def _pooling(folder: Path) -> gguf.PoolingType:
-    modules = read_json(folder / "modules.json", list[_Module])
-    pooling = read_json(folder / "1_Pooling" / "config.json", _Pooling)
-    known = all(module.type.rpartition(".")[2] in _KNOWN_MODULES for module in modules)
-    if not known or pooling.pooling_mode_cls_token == pooling.pooling_mode_mean_tokens:
-        raise UserError(f"Reame cannot convert the pooling of this model: {USE_A_GGUF}")
-    return gguf.PoolingType.CLS if pooling.pooling_mode_cls_token else gguf.PoolingType.MEAN
 
 
 def _describe_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:

@@ -11,9 +11,8 @@ import huggingface_hub
 from huggingface_hub import errors as hub_errors
 
 from reame.errors import UserError
-from reame.models.gguf_file import SHARD
+from reame.models.gguf_names import model_files, pick_gguf
 
-_PREFERRED_QUANTS = ("Q4_K_M", "Q4_0", "Q5_K_M", "Q8_0")
 _CONVERTER_INPUTS = re.compile(
     r"(config|generation_config|tokenizer|tokenizer_config)\.json|chat_template\.jinja"
     r"|(modules|sentence_bert_config|1_Pooling/config)\.json"
@@ -25,26 +24,12 @@ def choose_files(repo: str, revision: str | None, quant: str | None) -> tuple[st
     """The repo's GGUF in the wanted quantization, or else what the converter reads."""
     with _explained(repo):
         names = sorted(huggingface_hub.list_repo_files(repo, revision=revision))
-    if ggufs := [name for name in names if name.endswith(".gguf") and "mmproj" not in name]:
-        return pick_gguf(repo, ggufs, quant)
+    if model_files(names):
+        return pick_gguf(repo, names, quant)
     inputs = tuple(filter(_CONVERTER_INPUTS.fullmatch, names))
     if not any(name.endswith(".safetensors") for name in inputs):
-        raise UserError(f"{repo} holds neither a GGUF nor safetensors weights: choose another repo")
+        raise UserError(f"{repo} has no model as a GGUF or as safetensors: choose another repo")
     return inputs
-
-
-def pick_gguf(repo: str, names: Sequence[str], quant: str | None) -> tuple[str, ...]:
-    """Every shard of one model among `names`."""
-    models: dict[str, list[str]] = {}
-    for name in sorted(names):
-        models.setdefault(SHARD.sub(".gguf", name), []).append(name)
-    for wanted in (quant,) if quant else _PREFERRED_QUANTS:
-        ending = re.compile(rf"(^|[-._/]){re.escape(wanted)}\.gguf$", re.IGNORECASE)
-        if matching := [model for model in models if ending.search(model)]:
-            return tuple(models[min(matching, key=len)])
-    if len(models) == 1 and not quant:
-        return tuple(sorted(names))
-    raise UserError(f"choose a file of {repo} as {repo}:QUANT; it has {', '.join(models)}")
 
 
 def download(repo: str, revision: str | None, names: Sequence[str], folder: Path) -> None:
@@ -64,7 +49,10 @@ def _explained(repo: str) -> Iterator[None]:
     try:
         yield
     except hub_errors.GatedRepoError:
-        raise UserError(f"{repo} is gated: accept its terms there, then set HF_TOKEN") from None
+        then = "use the token of that account" if huggingface_hub.get_token() else "set HF_TOKEN"
+        raise UserError(
+            f"{repo} is gated: accept its terms at https://huggingface.co/{repo}, then {then}"
+        ) from None
     except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
         raise UserError(
             f"Hugging Face has no repo {repo}: check the name, or set HF_TOKEN if it is private"

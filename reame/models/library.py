@@ -12,6 +12,7 @@ from pathlib import Path
 
 from reame.config.settings import home
 from reame.errors import UserError
+from reame.models import other_programs
 from reame.models.catalog import CATALOG, QUANTS, Entry
 from reame.models.gguf_file import SHARD, check_gguf
 from reame.models.nuc.file import is_nuc
@@ -20,7 +21,8 @@ from reame.system.files import PARTIAL_SUFFIX, locked, private_directory
 SUFFIXES = (".gguf", ".nuc")
 
 _REPO = re.compile(
-    r"(?:(?:https://)?(?:hf|huggingface)\.co/)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>\w+))?"
+    r"(?:(?:https://)?(?:hf|huggingface)\.co/)?"
+    r"(?P<repo>\w[\w.-]{0,95}/\w[\w.-]{0,95})(?::(?:latest|(?P<quant>\w[\w.-]{0,95})))?"
 )
 
 
@@ -48,47 +50,73 @@ class Remote:
         return home() / "models" / (self.name.replace("/", "--") + suffix)
 
 
-def identify(reference: str) -> Path | Remote:
-    """Tells a catalog name, a path and a repo apart."""
+def as_remote(reference: str) -> Remote | None:
+    """A catalog name, or what has the form of a repo's."""
     if entry := CATALOG.get(reference.lower()):
         return Remote(entry.name, entry.repo, entry.quant, entry)
+    match = _REPO.fullmatch(reference)
+    if match and not reference.lower().endswith(SUFFIXES):
+        return Remote(match["repo"], match["repo"], match["quant"] and match["quant"].upper())
+    return None
+
+
+def identify(reference: str) -> Path | Remote:
+    """Tells a catalog name, a path, a repo and a name of Ollama's apart."""
+    remote = as_remote(reference)
+    if remote and remote.entry:
+        return remote
     # Unlike pathlib's, these take an unknown user or an overlong name without raising.
     path = Path(os.path.expanduser(reference))  # noqa: PTH111
     if os.path.exists(path):  # noqa: PTH110
         return path.absolute()
-    match = _REPO.fullmatch(reference)
-    if match and path.suffix.lower() not in SUFFIXES:
-        return Remote(match["repo"], match["repo"], match["quant"] and match["quant"].upper())
+    if remote and local_file(remote):
+        return remote
+    if ollama := other_programs.ollama_model(reference):
+        return ollama.path
+    if remote:
+        return remote
     if "/" in reference or path.suffix.lower() in SUFFIXES:
         raise UserError(f"there is no model file at {path}: check the path, or see `reame list`")
-    close = difflib.get_close_matches(reference.lower(), CATALOG, n=1)
+    names = [*CATALOG, *(each.name for each in other_programs.downloads())]
+    close = difflib.get_close_matches(reference.lower(), names, n=1)
     guess = f"did you mean {close[0]}? " if close else ""
     raise UserError(f"unknown model {reference!r}: {guess}`reame list` shows the catalog")
 
 
-def name_of(source: Path | Remote) -> str:
+def name_of(reference: str) -> str:
     """What a worker calls the model, unless `server.model_id` says otherwise."""
+    source = identify(reference)
     if isinstance(source, Remote):
         return source.name
+    if (ollama := other_programs.ollama_model(reference)) and ollama.path == source:
+        return ollama.name
     return SHARD.sub(".gguf", source.name).removesuffix(".gguf").removesuffix(".nuc")
 
 
 def installed_file(remote: Remote) -> Path | None:
-    return min(remote.directory.glob("*.gguf"), default=None)
+    with contextlib.suppress(OSError):  # The name may be too long for a folder's.
+        return min(remote.directory.glob("*.gguf"), default=None)
+    return None
+
+
+def local_file(remote: Remote) -> Path | None:
+    """Reame's own copy, or else another program's."""
+    return installed_file(remote) or other_programs.copy_of(remote.repo, remote.quant)
 
 
 def obtain(reference: str) -> LocalModel:
     """Returns the model as a file on this machine."""
     source = identify(reference)
     if isinstance(source, Remote):
-        model = LocalModel(source.name, installed_file(source) or _install(source), True)
+        path = local_file(source) or _install(source)
+        model = LocalModel(source.name, path, path.parent == source.directory)
     elif source.is_dir():
         raise UserError(
             f"{source} is a folder: name a .gguf file, or make one with "
             f"`reame convert {reference} -o model.gguf`"
         )
     else:
-        model = LocalModel(name_of(source), source)
+        model = LocalModel(name_of(reference), source)
     if not is_nuc(model.path):
         check_gguf(model.path)
     return model
@@ -109,7 +137,7 @@ def _convert_to_nuc(source: Path | Remote, output: Path, quant: str | None) -> N
     from reame.models.nuc.source import GgufSource
 
     if isinstance(source, Remote) and quant in (None, source.quant):
-        write_nuc(GgufSource(installed_file(source) or _install(source)), output)
+        write_nuc(GgufSource(local_file(source) or _install(source)), output)
     elif isinstance(source, Path) and source.is_file() and quant is None:
         write_nuc(GgufSource(source), output)
     else:
@@ -127,7 +155,7 @@ def _convert_to_gguf(source: Path | Remote, output: Path, quant: str | None) -> 
     if isinstance(source, Path):
         write_gguf(source, output, quant or _default_quant(source))
         return
-    installed = installed_file(source)
+    installed = local_file(source)
     if installed and quant in (None, source.quant):
         write_gguf(installed, output, None)
         return
@@ -138,12 +166,15 @@ def _convert_to_gguf(source: Path | Remote, output: Path, quant: str | None) -> 
 
 
 def _default_quant(weights: Path) -> str | None:
-    """A GGUF stays as it is. An encoder is small, and must match its original closely."""
+    """A GGUF stays as it is. An embedding must match its original closely."""
     from reame.models.architecture import ENCODER_FAMILIES, read_family
+    from reame.models.pooling import has_pooling
 
     if not weights.is_dir():
         return None
-    return "F16" if read_family(weights) in ENCODER_FAMILIES else "Q4_0"
+    if read_family(weights) in ENCODER_FAMILIES:
+        return "F16"
+    return "Q8_0" if has_pooling(weights) else "Q4_0"
 
 
 def _install(remote: Remote) -> Path:

@@ -8,6 +8,7 @@ import msgspec
 
 from reame.errors import UserError
 from reame.models.architecture import USE_A_GGUF, read_json
+from reame.models.pooling import has_pooling
 
 _WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS|"
@@ -66,7 +67,12 @@ def describe_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> Non
         [m if isinstance(m, str) else " ".join(m) for m in tokenizer.model.merges]
     )
     special = gguf.SpecialVocab(folder, n_vocab=size)
-    special.add_special_token = {"bos": _adds_bos(tokenizer.post_processor or {})}
+    first, last = _added_ends(tokenizer.post_processor or {})
+    special.add_special_token = {"bos": first is not None}
+    if last is not None and has_pooling(folder):
+        # The embedding is this token's vector. It need not be the one that ends a chat's turn.
+        special.special_token_ids["eos"] = [text for text, _ in table].index(last)
+        special.add_special_token["eos"] = True
     special.add_to_gguf(writer, quiet=True)
 
 
@@ -84,11 +90,13 @@ def _splitting_steps(step: dict[str, Any]) -> tuple[str, ...]:
             return ("unknown",)
 
 
-def _adds_bos(step: dict[str, Any]) -> bool:
+def _added_ends(step: dict[str, Any]) -> tuple[str | None, str | None]:
+    """The special tokens that the tokenizer puts before and after a text."""
     match step:
         case {"type": "Sequence", "processors": steps}:
-            return any(map(_adds_bos, steps))
-        case {"type": "TemplateProcessing", "single": [{"SpecialToken": _}, *_]}:
-            return True
+            return next(filter(any, map(_added_ends, steps)), (None, None))
+        case {"type": "TemplateProcessing", "single": [_, _, *_] as parts}:
+            first, *_, last = (part.get("SpecialToken", {}).get("id") for part in parts)
+            return first, last
         case _:
-            return False
+            return None, None

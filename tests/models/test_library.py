@@ -9,9 +9,10 @@ import threading
 import pytest
 
 from reame.errors import UserError
-from reame.models.catalog import CATALOG
+from reame.models.catalog import CATALOG, recommend
 from reame.models.gguf_file import content_digest
-from reame.models.hub import pick_gguf
+from reame.models.gguf_names import pick_gguf
+from reame.models.inventory import local_models
 from tests.support.servers import assert_one_line, reame
 from tests.support.tiny_models import write_gguf_model, write_hf_model
 
@@ -22,6 +23,8 @@ class Hub(http.server.BaseHTTPRequestHandler):
         repo = "/".join(path.removeprefix("/api/models").split("/")[1:3])
         if repo not in repos:
             self._answer(404, b"{}", {"X-Error-Code": "RepoNotFound"})
+        elif repo in self.server.gated and not path.startswith("/api/"):
+            self._answer(401, b"{}", {"X-Error-Code": "GatedRepo"})
         elif path.startswith("/api/"):
             listing = [
                 {"type": "file", "path": name, "size": 1, "oid": "0"} for name in repos[repo]
@@ -53,6 +56,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
 def hub(monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.repos, server.downloads, server.broken = {}, 0, False
+        server.gated = set()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         yield server
@@ -105,11 +109,42 @@ def test_an_unknown_repo_or_name_gets_advice(hub):
     assert_one_line(reame("pull", "smolm2-135m"), "did you mean smollm2-135m")
 
 
+def test_a_gated_model_says_where_to_accept_its_terms(hub, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HOME", str(tmp_path))
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    repo = CATALOG["llama3.2-1b"].repo
+    hub.repos[repo], hub.gated = {"config.json": b"{}", "model.safetensors": b""}, {repo}
+    assert_one_line(reame("pull", "llama3.2-1b"), f"https://huggingface.co/{repo}", "HF_TOKEN")
+
+
+def test_a_quantization_may_have_dashes_and_only_its_file_is_fetched(hub, tiny_bytes, home):
+    files = ["m-UD-Q4_K_XL.gguf", "m-Q4_K_M.gguf", "mtp-m-UD-Q4_K_XL.gguf"]
+    hub.repos["acme/m"] = dict.fromkeys(files, tiny_bytes)
+    assert reame("pull", "hf.co/acme/m:UD-Q4_K_XL").stdout.endswith(f"/{files[0]}\n")
+    assert hub.downloads == 1
+    assert [model.name for model in local_models()] == ["acme/m:UD-Q4_K_XL"]
+
+
+@pytest.mark.parametrize(
+    ("free_gb", "cores", "name"),
+    [
+        (20, 8, "qwen3-4b"),
+        (20, 2, "smollm2-1.7b"),
+        (2, 4, "qwen2.5-1.5b"),
+        (0.8, 2, "smollm2-135m"),
+    ],
+)
+def test_the_recommended_model_suits_the_memory_and_the_cores(free_gb, cores, name):
+    assert recommend(free_gb, cores).name == name
+    assert recommend(0.3, cores) is None
+
+
 def test_the_list_gives_every_model_its_memory_and_its_use():
     lines = reame("list").stdout.splitlines()
     for entry, line in zip(CATALOG.values(), lines[1:], strict=False):
         assert line.startswith(entry.name) and f"{entry.memory_gb:.1f} GB" in line
         assert line.endswith(entry.best_use)
+    assert lines[-1].rpartition("reame run ")[2] in CATALOG
 
 
 def test_a_repos_gguf_is_chosen_by_quantization():

@@ -41,6 +41,11 @@ def _frequencies(config, head):
 
 def logits(folder, tokens):
     """A row for each token."""
+    w = _load(folder)
+    return hidden_states(folder, tokens) @ w.get("lm_head.weight", w["embed_tokens.weight"]).T
+
+
+def hidden_states(folder, tokens):
     config, w = json.loads((folder / "config.json").read_text()), _load(folder)
     heads, count = config["num_attention_heads"], len(tokens)
     head = config.get("head_dim") or config["hidden_size"] // heads
@@ -85,7 +90,7 @@ def logits(folder, tokens):
         x = x + linear(
             gate / (1 + np.exp(-gate)) * linear(h, f"{layer}.mlp.up_proj"), f"{layer}.mlp.down_proj"
         )
-    return norm(x, "norm") @ w.get("lm_head.weight", w["embed_tokens.weight"]).T
+    return norm(x, "norm")
 
 
 def embeddings(folder, texts):
