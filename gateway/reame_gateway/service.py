@@ -29,7 +29,8 @@ from reame_gateway.pipeline.assembly import Resources, open_pipeline
 from reame_gateway.reranking import Reranker
 from reame_gateway.routing.encoder_jobs import EncoderJobs
 from reame_gateway.routing.hints import Hints
-from reame_gateway.routing.registry import Registry, WorkerStarter
+from reame_gateway.routing.model_host import ModelHost
+from reame_gateway.routing.registry import Registry
 from reame_gateway.routing.router import Router
 from reame_gateway.routing.worker_client import WorkerClient
 
@@ -67,11 +68,11 @@ async def running_gateway(
     arca: ArcaLink,
     shutdown: Shutdown,
     group: str = "",
-    start_worker: WorkerStarter | None = None,
+    host: ModelHost | None = None,
 ) -> AsyncIterator[Gateway]:
     """Serves for the length of the block, then lets the requests in hand finish."""
     gateway_id, counters, occupancy = f"g-{secrets.token_hex(4)}", GatewayCounters(), Occupancy()
-    registry, hints = Registry(arca, group, config, start_worker), Hints(arca)
+    registry, hints = Registry(arca, group, config, host), Hints(arca)
     router = Router(registry, hints, gateway_id, round_robin=config.server.routing == "round-robin")
     presence = Presence(arca, GATEWAYS, lambda: GatewayBeat(gateway_id, counters))
 

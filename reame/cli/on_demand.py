@@ -1,79 +1,156 @@
-"""The workers that `reame run` starts only when a request first needs them."""
+"""Which models a request may start under `reame run`, and with which settings."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterator
 
 from msgspec.structs import replace
 
+from reame.cli.loaded_models import LoadedModels
+from reame.cli.options import required_model
 from reame.cli.supervisor import Supervisor
 from reame.config.settings import Config, ModelConfig
 from reame.errors import UserError, unavailable
+from reame.models import library
 from reame.models.catalog import CATALOG
-from reame.models.library import identify, name_of
+from reame.models.inventory import Listed, facts_of, find_local, local_models
 from reame.protocol.heartbeats import ModelKind
+from reame_gateway.routing.model_host import ServedModel
+from reame_workers.backends.sizing import encoder_context, longest_context
 
 
 class OnDemandWorkers:
-    def __init__(self, config: Config, arca_url: str, group: str, *, starts_text: bool) -> None:
-        """Without `starts_text`, the language model's worker is started by someone else."""
-        self._config = config
-        self._arca_url = arca_url
-        self._group = group
-        self._starts_text = starts_text
-        self._starts: dict[str, asyncio.Task[None]] = {}
-        self._supervisors: dict[str, Supervisor] = {}
-        self._keepers: list[asyncio.Task[None]] = []
+    """The gateway's `ModelHost`. The *main* model is the one that the command named."""
 
-    async def start(self, requested: str | None, kind: ModelKind) -> str | None:
-        """Returns the name that the model goes by once it is ready, or None if it is unknown."""
-        try:
-            config = self._text(requested) if kind == "text" else self._encoder(requested, kind)
-            if not config or not (name := config.server.model_id):
-                return None
-            if name not in self._starts:
-                self._starts[name] = asyncio.create_task(self._start(name, config))
-            # A client that leaves must not abort a download that the next one needs.
-            await asyncio.shield(self._starts[name])
-        except UserError as error:
-            raise unavailable("no_worker", f"The {kind} model did not start: {error}") from None
-        return name
+    def __init__(self, config: Config, arca_url: str, group: str) -> None:
+        self._config = config
+        self._loaded = LoadedModels(lambda its_config: Supervisor(its_config, arca_url, group))
+        # Known once it has been fetched and started.
+        self._main: Listed | None = None
+        self._is_starting = False
+
+    @property
+    def default_model(self) -> str | None:
+        return self._main.name if self._main and self._main.facts.kind == "text" else None
+
+    async def start_main(self) -> None:
+        """Raises UserError. Until it returns, requests are told that no worker is ready."""
+        self._is_starting = True
+        await self._load_main()
+        self._is_starting = False
 
     async def stop(self) -> None:
-        for task in (tasks := [*self._starts.values(), *self._keepers]):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        await asyncio.gather(*(supervisor.stop() for supervisor in self._supervisors.values()))
+        await self._loaded.stop()
 
-    def _text(self, requested: str | None) -> Config | None:
-        config = self._config
-        if not self._starts_text:
-            return None
-        if not config.model.path:
+    def on_unload(self, callback: Callable[[str], None]) -> None:
+        self._loaded.on_unload = callback
+
+    async def models(self) -> list[ServedModel]:
+        models = [self._main] if self._main else []
+        if self._config.server.load_on_request:
+            others = await asyncio.to_thread(local_models)
+            models += [model for model in others if not self._is_main(model)]
+        return list(map(self._describe, models))
+
+    async def find(self, requested: str) -> ServedModel | None:
+        model = await self._find(requested)
+        return self._describe(model) if model else None
+
+    async def start(self, requested: str | None, kind: ModelKind) -> str | None:
+        with _as_unavailable(f"The {kind} model"):
+            if kind != "text" and (reference := self._usual_encoder(requested, kind)):
+                name = library.name_of(reference)
+                await self._loaded.load(name, self._encoder_config(name, reference))
+                return name
+            if self._is_starting:
+                return None
+            model = await self._find(requested) if requested else None
+            if not model or model.facts.kind != kind:
+                return await self._main_on_demand(requested) if kind == "text" else None
+            await self._loaded.load(model.name, self._config_for(model), model.facts)
+            return model.name
+
+    @contextlib.asynccontextmanager
+    async def holding(self, name: str) -> AsyncIterator[None]:
+        with _as_unavailable(f"The model {name!r}"):
+            async with self._loaded.holding(name):
+                yield
+
+    async def _main_on_demand(self, requested: str | None) -> str | None:
+        if not self._config.model.path:
             message = "This needs a language model, and Reame was started without one."
             raise unavailable("no_model", message)
-        name = config.server.model_id or name_of(identify(config.model.path))
-        named = replace(config, server=replace(config.server, model_id=name))
-        return named if requested in (None, name) else None
+        if self._main or requested not in (None, self._main_name()):
+            return None
+        return await self._load_main()
 
-    def _encoder(self, requested: str | None, kind: ModelKind) -> Config | None:
-        """A request may start only the configured model or one of the catalog's."""
-        reference = self._config.concierge.default_model(kind)
-        name = name_of(identify(reference))
-        if requested not in (None, name):
-            if requested not in CATALOG or CATALOG[requested].kind != kind:
-                return None
-            reference = name = requested
-        return replace(
-            self._config,
-            model=ModelConfig(reference, threads=self._config.model.threads),
-            server=replace(self._config.server, model_id=name),
-            worker=replace(self._config.worker, port=0, advertise=None),
+    def _main_name(self) -> str:
+        return self._config.server.model_id or library.name_of(required_model(self._config))
+
+    async def _load_main(self) -> str:
+        name = self._main_name()
+        await self._loaded.load(name, self._config)
+        path = library.obtain(required_model(self._config)).path
+        self._main = Listed(name, path, "Reame", await asyncio.to_thread(facts_of, path))
+        self._loaded.allow_unloading(name, self._main.facts)
+        return name
+
+    def _is_main(self, model: Listed) -> bool:
+        main = self._main
+        return main is not None and (model.name == main.name or model.path == main.path)
+
+    async def _find(self, requested: str) -> Listed | None:
+        if self._main and requested == self._main.name:
+            return self._main
+        if not self._config.server.load_on_request:
+            return None
+        model = await asyncio.to_thread(find_local, requested)
+        return self._main if model and self._is_main(model) else model
+
+    def _describe(self, model: Listed) -> ServedModel:
+        facts = model.facts
+        context = longest_context(facts.trained_context, self._config)
+        if facts.kind != "text":
+            context = encoder_context(facts.trained_context, Config())
+        return ServedModel(
+            model.name, facts.kind, context, facts.modified_at, None, facts.size_bytes
         )
 
-    async def _start(self, name: str, config: Config) -> None:
-        supervisor = self._supervisors[name] = Supervisor(config, self._arca_url, self._group)
-        try:
-            await supervisor.start()
-        except UserError:
-            del self._starts[name]  # The next request tries again.
-            raise
-        self._keepers.append(asyncio.create_task(supervisor.restart_forever()))
+    def _usual_encoder(self, requested: str | None, kind: ModelKind) -> str | None:
+        """The configured one, or one of the catalog's. These are small, and fetched if need be."""
+        reference = self._config.concierge.default_model(kind)
+        if requested in (None, library.name_of(reference)):
+            return reference
+        return requested if requested in CATALOG and CATALOG[requested].kind == kind else None
+
+    def _encoder_config(self, name: str, reference: str) -> Config:
+        return self._beside_main(name, ModelConfig(reference, threads=self._config.model.threads))
+
+    def _config_for(self, model: Listed) -> Config:
+        if model is self._main:
+            return self._config
+        if model.facts.kind != "text":
+            return self._encoder_config(model.name, model.name)
+        settings = replace(self._config.model, path=model.name)
+        if (settings.context_length or 0) > model.facts.trained_context:
+            settings = replace(settings, context_length=None)
+        return self._beside_main(model.name, settings)
+
+    def _beside_main(self, name: str, model: ModelConfig) -> Config:
+        """Without the settings that can be right for only one worker."""
+        config = self._config
+        return replace(
+            config,
+            model=model,
+            server=replace(config.server, model_id=name),
+            speculative=replace(config.speculative, draft_model_path=None),
+            worker=replace(config.worker, port=0, advertise=None),
+        )
+
+
+@contextlib.contextmanager
+def _as_unavailable(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise unavailable("no_worker", f"{subject} did not start: {error}") from None

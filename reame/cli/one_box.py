@@ -1,4 +1,4 @@
-"""The three roles on one box: ARCA and the gateway in this process, the worker as its child."""
+"""The three roles on one box: ARCA and the gateway in this process, the workers as its children."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from reame.cli.home_arca import hosting_arca
 from reame.cli.on_demand import OnDemandWorkers
-from reame.cli.supervisor import Supervisor
 from reame.config.settings import Config, LoggingConfig
 from reame.fleet.arca_link import ArcaLink
 from reame.system.lifecycle import Shutdown, first_of
@@ -56,6 +55,7 @@ class OneBox:
     def private(cls, config: Config, *, model_on_demand: bool = False) -> "OneBox":
         """For this process alone: any free port, and a key that no other local user has."""
         server = replace(config.server, host="127.0.0.1", port=0, api_key=secrets.token_urlsafe())
+        server = replace(server, load_on_request=False)
         logging = LoggingConfig(config.logging.level or "warning")
         return cls(replace(config, server=server, logging=logging), model_on_demand=model_on_demand)
 
@@ -71,27 +71,22 @@ class OneBox:
             arca = ArcaLink.configured(config)
             if not config.arca.remote:
                 await stack.enter_async_context(hosting_arca(config))
-            supervisor = Supervisor(config, arca.url, group)
-            stack.push_async_callback(supervisor.stop)
-            on_demand = OnDemandWorkers(config, arca.url, group, starts_text=self._model_on_demand)
-            stack.push_async_callback(on_demand.stop)
+            workers = OnDemandWorkers(config, arca.url, group)
+            stack.push_async_callback(workers.stop)
             registry, concierges = await stack.enter_async_context(
-                running_gateway(config, self._listener, arca, shutdown, group, on_demand.start)
+                running_gateway(config, self._listener, arca, shutdown, group, workers)
             )
 
             async def supervise() -> None:
                 if files := self._files:
                     await files.open(concierges)
                 if not self._model_on_demand:
-                    await supervisor.start()
+                    await workers.start_main()
                     await _await_worker(registry)
                 if files:
                     await files.await_models(concierges)
                 on_ready()
-                await first_of(
-                    asyncio.Future() if self._model_on_demand else supervisor.restart_forever(),
-                    files.follow(concierges) if files else asyncio.Future(),
-                )
+                await (files.follow(concierges) if files else asyncio.Future())
 
             await first_of(supervise(), shutdown.requested.wait())
 

@@ -61,8 +61,8 @@ def run(
 ) -> None:
     """Chat with MODEL, answer one PROMPT, or --serve.
 
-    MODEL is a catalog name, a .gguf or .nuc path or a Hugging Face repo; it is fetched if need be.
-    Text piped to standard input is put before PROMPT.
+    MODEL is a name from `reame list`, a .gguf or .nuc path or a Hugging Face repo; it is fetched if
+    need be. Text piped to standard input is put before PROMPT.
     """
     flags = {"model.path": model, "model.engine": engine, "server.host": host, "server.port": port}
     config = load_config(config_file, flags)

@@ -7,6 +7,7 @@ import sys
 import time
 
 import msgspec
+import psutil
 import structlog
 
 from reame.cli.worker_environment import worker_environment
@@ -66,6 +67,11 @@ class Supervisor:
                 await self.start()
             except UserError as error:
                 log.error("the worker did not start", reason=str(error))
+
+    def resident_bytes(self) -> int:
+        with contextlib.suppress(psutil.Error):
+            return psutil.Process(self._child.pid).memory_info().rss if self._child else 0
+        return 0
 
     async def stop(self) -> None:
         if self._child and self._child.stdin:

@@ -113,6 +113,9 @@ class ServerConfig(Struct, frozen=True):
         str | None,
         doc("On a worker, the name that its model goes by. On a gateway, the default model."),
     ] = None
+    load_on_request: Annotated[
+        bool, doc("Under `reame run --serve`, a request may load any model that is on the box.")
+    ] = True
     max_concurrent_requests: Annotated[
         Positive, doc("Requests that a worker holds, running or queued. Past it: 503.")
     ] = 128

@@ -43,8 +43,11 @@ class Occupancy:
             if self.count == 0:
                 self._empty.set()
 
+    async def emptied(self) -> None:
+        await self._empty.wait()
+
     async def drained(self, shutdown: Shutdown) -> None:
-        await first_of(self._empty.wait(), shutdown.forced.wait())
+        await first_of(self.emptied(), shutdown.forced.wait())
 
 
 def run_service(main: Callable[[Shutdown], Awaitable[None]]) -> None:

@@ -29,7 +29,8 @@ async def test_a_worker_started_on_demand_is_found_however_recent_the_last_poll(
         roster.append(beat(name, kind))
         return name
 
-    registry = Registry(mock.MagicMock(), "us", Config(), start_worker)
+    host = mock.Mock(start=start_worker, models=mock.AsyncMock(return_value=[]))
+    registry = Registry(mock.MagicMock(), "us", Config(), host)
     await registry.refresh()
     assert await registry.resolve("minilm", "embedding") == "minilm"
     reads = read_roster.await_count

@@ -87,7 +87,8 @@ async def open_pipeline(resources: Resources) -> AsyncIterator[Pipeline]:
         _semantic_cache(resources, answers) if caching and config.cache.semantic else None,
         escalation,
     ]
-    serve = compose(list(filter(None, stages)), Dispatch(resources.router, resources.workers))
+    dispatch = Dispatch(registry, resources.router, resources.workers)
+    serve = compose(list(filter(None, stages)), dispatch)
     try:
         async with background(tasks.close_deleted()):
             yield Pipeline(serve, upstream, tasks)

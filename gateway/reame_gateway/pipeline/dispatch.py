@@ -4,18 +4,21 @@ import contextlib
 
 from reame.protocol.events import Accepted, Finished, Text
 from reame_gateway.pipeline.request import Request, Started, Updates
+from reame_gateway.routing.registry import Registry
 from reame_gateway.routing.router import Router
 from reame_gateway.routing.worker_client import WorkerClient
 
 
 class Dispatch:
-    def __init__(self, router: Router, workers: WorkerClient) -> None:
+    def __init__(self, registry: Registry, router: Router, workers: WorkerClient) -> None:
+        self._registry = registry
         self._router = router
         self._workers = workers
 
     async def __call__(self, request: Request) -> Updates:
         model, job = request.model, request.job
         async with (
+            self._registry.holding(model),
             self._router.assign(model, job, request.excluded_workers) as assignment,
             contextlib.aclosing(self._workers.run(worker := assignment.worker, job)) as events,
         ):

@@ -1,6 +1,7 @@
 """What a gateway can ask of `reame run`, which starts and stops its workers. A fleet has none."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
 from reame.protocol.heartbeats import Heartbeat, ModelKind
@@ -40,8 +41,8 @@ class ModelHost(Protocol):
     async def start(self, requested: str | None, kind: ModelKind) -> str | None:
         """Returns the name that the model goes by once it is ready, or None if it is unknown."""
 
-    def hold(self, name: str) -> Callable[[], None] | None:
-        """Keeps a model loaded until the result is called. None means that it must be started."""
+    def holding(self, name: str) -> AbstractAsyncContextManager[None]:
+        """Keeps a model that has been started loaded, and loads it again if it was unloaded."""
 
     def on_unload(self, callback: Callable[[str], None]) -> None:
-        """The callback gets the model's name, just before its worker stops."""
+        """The callback gets the model's name, once its worker has stopped."""

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 
 import structlog
 
@@ -14,11 +14,12 @@ from reame.fleet.keys import WORKERS
 from reame.fleet.presence import read_roster
 from reame.protocol.heartbeats import HEARTBEAT_TTL_S, Heartbeat, ModelKind
 from reame.protocol.wire import PROTOCOL_VERSION
-from reame_gateway.routing.model_host import ServedModel
+from reame_gateway.routing.model_host import ModelHost, ServedModel
 
 log = structlog.get_logger()
 
 DEFAULT_MODEL = "reame"
+_UNNAMED = (None, "", DEFAULT_MODEL)
 
 _POLL_INTERVAL_S = 0.5
 # A request for a model that is not known looks again, but not more often than this.
@@ -34,14 +35,9 @@ _OTHER_PROTOCOL = (
 )
 
 
-# Starts the model that a request names, and returns the name that it goes by once it is ready, or
-# None if it is no such model. Only `reame run` has one.
-WorkerStarter = Callable[[str | None, ModelKind], Awaitable[str | None]]
-
-
 class Registry:
     def __init__(
-        self, arca: ArcaLink, group: str, config: Config, start_worker: WorkerStarter | None = None
+        self, arca: ArcaLink, group: str, config: Config, host: ModelHost | None = None
     ) -> None:
         self._arca = arca
         self._group = group
@@ -49,7 +45,11 @@ class Registry:
         # The bigger model is for escalation, even if its worker was the first to start.
         self._escalation_model = None if config.escalation.endpoint else config.escalation.model_id
         self._usual_encoder = config.concierge.default_model
-        self._start_worker = start_worker
+        self._host = host
+        if host:
+            host.on_unload(self._forget)
+        # The last workers of each model that was unloaded.
+        self._unloaded: dict[str, set[str]] = {}
         self._known: dict[str, Heartbeat] = {}
         self._missing_since: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}
@@ -73,23 +73,25 @@ class Registry:
             async with self._arca.use(background=background) as client:
                 beats = await read_roster(client, WORKERS, Heartbeat)
             self._refreshed_at = time.monotonic()
-            ours = [beat for beat in beats if beat.group == self._group]
+            stopped = set().union(*self._unloaded.values())
+            ours = [beat for beat in beats if beat.group == self._group and beat.id not in stopped]
             self._note_other_protocols(ours)
             self._update([beat for beat in ours if beat.protocol == PROTOCOL_VERSION])
 
     async def require_ready(self) -> None:
         if not self.ready:
             await self._look_again()
-        if not self.ready:
+        # Between unloading one model and loading the next there is no worker, and nothing is wrong.
+        if not self.ready and not self._unloaded:
             reason = _OTHER_PROTOCOL if self._incompatible else "Try again shortly."
             raise unavailable("no_worker", f"No worker is ready yet. {reason}")
 
     async def resolve(self, requested: str | None, kind: ModelKind = "text") -> str:
-        """The model that a request's `model` field means."""
-        default = self._default_model if kind == "text" else None
-        name = default if requested in (None, "", DEFAULT_MODEL) else requested
+        """The model that a request's `model` field means. Under `reame run`, this loads it."""
+        default = self._default() if kind == "text" else None
+        name = default if requested in _UNNAMED else requested
         if (name or self._first_of(kind)) not in self.ready:
-            if self._start_worker and (started := await self._start_worker(name, kind)):
+            if self._host and (started := await self._host.start(name, kind)):
                 name = started
                 await self.refresh()  # The last poll, however recent, may predate its worker.
             else:
@@ -101,22 +103,43 @@ class Registry:
         if name is None and kind == "text":
             raise unavailable("no_worker", "No language model is ready. Try again shortly.")
         if name is None or self._kinds.get(name) != kind:
-            raise RequestError(Problem(404, "model_not_found", self._absence(name, kind), "model"))
+            raise await self._not_found(name, kind)
         return name
+
+    @contextlib.asynccontextmanager
+    async def holding(self, model: str) -> AsyncIterator[None]:
+        """The model is not unloaded during the block, which must not wait for another model."""
+        async with self._host.holding(model) if self._host else contextlib.nullcontext():
+            if self._host and model not in self.ready:
+                await self.refresh()
+            yield
 
     async def models(self) -> list[ServedModel]:
         """What a request may name: the default first, then the loaded, then the others."""
         await self.require_ready()
-        return [ServedModel.of(workers[0]) for workers in self.by_precedence()]
+        local = {each.name: each for each in await self._host.models()} if self._host else {}
+        loaded = {workers[0].model.name: workers[0] for workers in self.by_precedence()}
+        models = [
+            ServedModel.of(worker, local[name].size_bytes if name in local else 0)
+            for name, worker in loaded.items()
+        ]
+        models += [model for name, model in local.items() if name not in loaded]
+        return sorted(models, key=lambda model: model.name != self._default())
 
     async def describe(self, requested: str | None) -> ServedModel:
         """The model of any kind that a name means. It is not loaded for this."""
-        name = requested if requested and requested in self.ready else await self.resolve(requested)
+        name = self._default() if requested in _UNNAMED else requested
+        local = await self._host.find(name) if self._host and name else None
+        if local:
+            workers = self.ready.get(local.name)
+            return ServedModel.of(workers[0], local.size_bytes) if workers else local
+        if name is None or name not in self.ready:
+            name = await self.resolve(name)
         return ServedModel.of(self.workers_of(name)[0])
 
     def by_precedence(self) -> list[list[Heartbeat]]:
         """Each ready model's workers, the default model's first."""
-        default = self._default_model or self._first_of("text")
+        default = self._default() or self._first_of("text")
         return [self.ready[name] for name in sorted(self.ready, key=lambda name: name != default)]
 
     def workers_of(self, model: str) -> list[Heartbeat]:
@@ -139,6 +162,16 @@ class Registry:
         since = time.monotonic() - _SUSPICION_S
         return {worker_id for worker_id, moment in self._failed_at.items() if moment > since}
 
+    def _default(self) -> str | None:
+        return self._default_model or (self._host.default_model if self._host else None)
+
+    def _forget(self, model: str) -> None:
+        """A worker that has only gone silent would be given time to come back."""
+        ids = {worker.id for worker in self._known.values() if worker.model.name == model}
+        self._unloaded[model] = ids
+        self._known = {key: worker for key, worker in self._known.items() if key not in ids}
+        self._update([each for key, each in self._known.items() if key not in self._missing_since])
+
     def _first_of(self, kind: ModelKind) -> str | None:
         names = [name for name in self._models if self._kinds[name] == kind]
         return min(
@@ -147,11 +180,12 @@ class Registry:
             default=None,
         )
 
-    def _absence(self, name: str | None, kind: ModelKind) -> str:
-        others = [each for each in self.ready if self._kinds[each] == kind]
+    async def _not_found(self, name: str | None, kind: ModelKind) -> RequestError:
+        others = [model.name for model in await self.models() if model.kind == kind]
         example = "smollm2-1.7b" if kind == "text" else self._usual_encoder(kind)
         advice = f"Use one of: {', '.join(others)}" if others else f"Start a worker for {example}"
-        return f"There is no {kind} model{f' {name!r}' if name else ''}. {advice}."
+        message = f"There is no {kind} model{f' {name!r}' if name else ''}. {advice}."
+        return RequestError(Problem(404, "model_not_found", message, "model"))
 
     async def _look_again(self) -> None:
         if time.monotonic() - self._refreshed_at > _FRESH_S:

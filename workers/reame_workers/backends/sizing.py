@@ -41,6 +41,23 @@ def encoder_context(trained_context: int, config: Config) -> int:
     return min(trained_context, config.model.context_length or _LONGEST_DEFAULT_ENCODER_CONTEXT)
 
 
+def longest_context(trained_context: int, config: Config) -> int:
+    return min(trained_context, config.model.context_length or _LONGEST_DEFAULT_CONTEXT)
+
+
+def least_bytes(model: Footprint) -> int:
+    """With no more memory than this, the model cannot start."""
+    return model.fixed_bytes + _OVERHEAD_BYTES
+
+
+def useful_bytes(model: Footprint, config: Config) -> int:
+    """The free memory with which its pool gets the size asked for, or else a useful context."""
+    if config.memory.kv_mb:
+        return least_bytes(model) + (config.memory.kv_mb << 20)
+    tokens = min(model.trained_context, config.model.context_length or _USEFUL_CONTEXT)
+    return least_bytes(model) + int(tokens * model.f16_token_bytes / _POOL_SHARE)
+
+
 def plan_pool(model: Footprint, available_bytes: int, config: Config) -> PoolPlan:
     asked, kv_mb = config.model.context_length, config.memory.kv_mb
     if asked and asked > model.trained_context:
@@ -48,13 +65,13 @@ def plan_pool(model: Footprint, available_bytes: int, config: Config) -> PoolPla
             f"model.context_length is {asked}, but this model was trained on "
             f"{model.trained_context} tokens: lower it"
         )
-    spare_bytes = available_bytes - model.fixed_bytes - _OVERHEAD_BYTES
+    spare_bytes = available_bytes - least_bytes(model)
     if kv_mb and kv_mb << 20 > available_bytes:
         raise UserError(
             f"memory.kv_mb is {kv_mb}, but {available_bytes >> 20} MB are free: lower it"
         )
     budget_bytes = kv_mb << 20 if kv_mb else spare_bytes * _POOL_SHARE
-    wanted = asked or min(model.trained_context, _LONGEST_DEFAULT_CONTEXT)
+    wanted = longest_context(model.trained_context, config)
     enough = -(-max(2 * wanted, _ENOUGH_CELLS) // _CELL_STEP) * _CELL_STEP
 
     def cells_for(kv_type: str) -> int:
@@ -69,7 +86,7 @@ def plan_pool(model: Footprint, available_bytes: int, config: Config) -> PoolPla
     cells = cells_for(kv_type)
     if cells < _CELL_STEP and not kv_mb:
         raise UserError(
-            f"this model needs over {(model.fixed_bytes + _OVERHEAD_BYTES) >> 20} MB and "
+            f"this model needs over {least_bytes(model) >> 20} MB and "
             f"{available_bytes >> 20} MB are free: choose a smaller one from `reame list`"
         )
     if cells < (asked or _CELL_STEP):
