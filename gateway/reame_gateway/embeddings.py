@@ -13,7 +13,7 @@ from reame.protocol.heartbeats import Heartbeat
 from reame.protocol.jobs import Embed
 from reame.protocol.stats import GatewayCounters
 from reame_gateway.pipeline.request import Started
-from reame_gateway.routing.encoder_jobs import TEXTS_PER_JOB, EncoderJobs
+from reame_gateway.routing.short_jobs import TEXTS_PER_JOB, ShortJobs
 from reame_gateway.routing.registry import Registry
 
 _FORMAT_VERSION = 1
@@ -27,13 +27,14 @@ class EmbeddingRequest(NamedTuple):
     truncate: bool = False
     salt: str = ""
     reusable: bool = True
+    pool: bool = False
 
 
 class Embeddings:
     def __init__(
         self,
         registry: Registry,
-        jobs: EncoderJobs,
+        jobs: ShortJobs,
         arca: ArcaLink,
         counters: GatewayCounters,
         ttl_s: int | None,
@@ -55,7 +56,8 @@ class Embeddings:
         self._counters.embedding_hits += len(request.texts) - len(missing)
         self._counters.embedding_misses += len(missing)
         for start in range(0, len(missing), TEXTS_PER_JOB):
-            job = Embed(tuple(missing[start : start + TEXTS_PER_JOB]), request.truncate)
+            texts = tuple(missing[start : start + TEXTS_PER_JOB])
+            job = Embed(texts, request.truncate, request.pool)
             worker, result = await self._jobs.run(request.model, job, Embedded)
             computed = dict(zip(job.texts, result.embeddings, strict=True))
             found |= computed
@@ -93,5 +95,6 @@ class Embeddings:
 
 
 def _key(request: EmbeddingRequest, fingerprint: str, text: str) -> str:
-    identity = f"{fingerprint} {request.truncate} {len(request.salt)} {request.salt}{text}"
+    long_texts = "pool" if request.pool else request.truncate
+    identity = f"{fingerprint} {long_texts} {len(request.salt)} {request.salt}{text}"
     return embedding_key(hashlib.sha256(identity.encode()).hexdigest())

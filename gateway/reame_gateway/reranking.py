@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from reame.protocol.events import Reranked
 from reame.protocol.jobs import Rerank
-from reame_gateway.routing.encoder_jobs import TEXTS_PER_JOB, EncoderJobs
+from reame_gateway.routing.short_jobs import TEXTS_PER_JOB, ShortJobs
 
 
 class Reranker:
-    def __init__(self, jobs: EncoderJobs) -> None:
+    def __init__(self, jobs: ShortJobs) -> None:
         self._jobs = jobs
 
     async def score(self, model: str, query: str, documents: Sequence[str]) -> Reranked:

@@ -27,7 +27,7 @@ from reame_gateway.concierge.store import Store
 from reame_gateway.embeddings import Embeddings
 from reame_gateway.pipeline.assembly import Resources, open_pipeline
 from reame_gateway.reranking import Reranker
-from reame_gateway.routing.encoder_jobs import EncoderJobs
+from reame_gateway.routing.short_jobs import ShortJobs
 from reame_gateway.routing.hints import Hints
 from reame_gateway.routing.model_host import ModelHost
 from reame_gateway.routing.registry import Registry
@@ -83,7 +83,7 @@ async def running_gateway(
         http = await enter(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
         workers = WorkerClient(http, gateway_id)
         ttl_s = config.cache.response_ttl_seconds if config.cache.responses else None
-        jobs = EncoderJobs(registry, router, workers, counters)
+        jobs = ShortJobs(registry, router, workers, counters)
         embeddings, reranker = Embeddings(registry, jobs, arca, counters, ttl_s), Reranker(jobs)
         resources = Resources(
             config, arca, http, counters, registry, router, workers, embeddings, reranker

@@ -113,10 +113,17 @@ class Reranked(Struct, frozen=True, tag=True):
     tokens: int
 
 
+class Tokenized(Struct, frozen=True, tag=True):
+    ids: tuple[int, ...]
+    # The bytes of each token. A control token is spelled out.
+    pieces: tuple[bytes, ...]
+
+
 class Failed(Struct, frozen=True, tag=True):
     problem: Problem
 
 
-# A job's events are Failed alone, or Accepted, any number of Text, and Finished or Failed. An
-# encoder's job has Embedded or Reranked in place of Finished.
-Event = Accepted | Text | Finished | Embedded | Reranked | Failed
+# The last event of a job that succeeded.
+Outcome = Finished | Embedded | Reranked | Tokenized
+# A job's events are Failed alone, or Accepted, any number of Text, and an Outcome or Failed.
+Event = Accepted | Text | Outcome | Failed

@@ -55,10 +55,12 @@ class Generate(Struct, frozen=True):
     salt: str = ""
     # Keeps the job out of every cache and the archive.
     no_store: bool = False
+    # Whether it runs only while no other job waits, as the requests of a batch do.
+    background: bool = False
 
 
 class Prefill(Struct, frozen=True):
-    """Read a prompt and keep its KV. It runs only while no other kind of job waits."""
+    """Read a prompt and keep its KV. It runs in the background."""
 
     prompt: Prompt
     salt: str = ""
@@ -75,12 +77,22 @@ class Score(Struct, frozen=True):
     no_store: bool = False
 
 
+class Tokenize(Struct, frozen=True):
+    """Report the tokens that a job's prompt has, however many. The model does not run."""
+
+    job: Generate
+    # Whether a text starts with the token that the model needs at the start of a prompt.
+    leading_token: bool = True
+
+
 class Embed(Struct, frozen=True):
     """Turn each text into a vector."""
 
     texts: tuple[str, ...]
     # Whether to cut a text that is longer than the model's context, instead of refusing it.
     truncate: bool = False
+    # Whether to embed such a text in parts instead, and average their vectors.
+    pool: bool = False
 
 
 class Rerank(Struct, frozen=True):
@@ -93,11 +105,13 @@ class Rerank(Struct, frozen=True):
 # What a language model can be asked.
 TextJob = Generate | Prefill | Score
 EncoderJob = Embed | Rerank
-Job = TextJob | EncoderJob
+Job = TextJob | Tokenize | EncoderJob
 
 
 def is_background(job: TextJob) -> bool:
     """Whether the job gives way to all others."""
+    if isinstance(job, Generate):
+        return job.background
     return isinstance(job, Prefill) and not job.snapshot
 
 

@@ -4,7 +4,7 @@ Processes of different releases meet during an upgrade, and stored answers are k
 bytes. So these bytes stay as they are, whatever becomes of the types that they are made from.
 """
 
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -14,7 +14,6 @@ from reame.protocol.events import Event
 from reame.protocol.jobs import (
     Constraint,
     Embed,
-    EncoderJob,
     Generate,
     Job,
     Prefill,
@@ -22,6 +21,7 @@ from reame.protocol.jobs import (
     Sampling,
     Score,
     TextJob,
+    Tokenize,
 )
 from reame.protocol.prompts import ChatPrompt, Message, Prompt, TextPrompt, TokenPrompt, Toolbox
 
@@ -64,13 +64,36 @@ class _TextBody(Struct, omit_defaults=True, forbid_unknown_fields=True):
     no_store: bool = False
     warm: bool = False
     snapshot: bool = False
+    background: bool = False
+    tokenize: Literal["prompt", "bare"] | None = None
+
+
+class _EmbedBody(Struct, omit_defaults=True):
+    texts: tuple[str, ...]
+    truncate: bool
+    pool: bool = False
+
+
+class _Priority(Struct):
+    background: bool = False
 
 
 def encode_job(job: Job) -> bytes:
-    return msgspec.json.encode(job if isinstance(job, EncoderJob) else _text_body(job))
+    match job:
+        case Rerank():
+            return msgspec.json.encode(job)
+        case Embed():
+            return msgspec.json.encode(_EmbedBody(job.texts, job.truncate, job.pool))
+        case _:
+            return msgspec.json.encode(_text_body(job))
 
 
-def decode_text_job(data: bytes) -> TextJob:
+def asks_for_background(data: bytes) -> bool:
+    """Reads only this of a job of any kind."""
+    return _decode(data, _Priority).background
+
+
+def decode_text_job(data: bytes) -> TextJob | Tokenize:
     body = _decode(data, _TextBody)
     prompt = _prompt(body)
     if body.warm:
@@ -78,7 +101,8 @@ def decode_text_job(data: bytes) -> TextJob:
     if body.dictation:
         return Score(prompt, body.dictation, body.salt, body.no_store)
     _, *fields = Generate.__struct_fields__
-    return Generate(prompt, *(getattr(body, name) for name in fields))
+    job = Generate(prompt, *(getattr(body, name) for name in fields))
+    return Tokenize(job, body.tokenize == "prompt") if body.tokenize else job
 
 
 def decode_embed_job(data: bytes) -> Embed:
@@ -104,7 +128,10 @@ def _decode(data: bytes, shape: type[_Body]) -> _Body:
         raise bad_request(message) from None
 
 
-def _text_body(job: TextJob) -> _TextBody:
+def _text_body(job: TextJob | Tokenize) -> _TextBody:
+    if isinstance(job, Tokenize):
+        tokenize = "prompt" if job.leading_token else "bare"
+        return msgspec.structs.replace(_text_body(job.job), tokenize=tokenize)
     body = _prompt_body(job.prompt)
     match job:
         case Generate():

@@ -14,7 +14,7 @@ from reame.protocol.events import Embedded, Embedding
 from reame.protocol.heartbeats import Heartbeat, ModelCard, Pace
 from reame.protocol.stats import GatewayCounters
 from reame_gateway.embeddings import EmbeddingRequest, Embeddings
-from reame_gateway.routing.encoder_jobs import EncoderJobs
+from reame_gateway.routing.short_jobs import ShortJobs
 from reame_gateway.routing.hints import Hints
 from reame_gateway.routing.router import Router
 from reame_workers.fleet.peers import Peers
@@ -102,7 +102,7 @@ async def test_each_embedding_worker_takes_its_turn_whatever_else_is_routed():
         served.append(chosen.id)
         yield Embedded((Embedding(b"", 1),))
 
-    jobs = EncoderJobs(registry, router, SimpleNamespace(run=run), GatewayCounters())
+    jobs = ShortJobs(registry, router, SimpleNamespace(run=run), GatewayCounters())
     embeddings = Embeddings(registry, jobs, None, GatewayCounters(), None)
     for _ in range(4):
         await embeddings.embed(EmbeddingRequest("m", ["text"]))

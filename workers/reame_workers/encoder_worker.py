@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -66,14 +67,17 @@ class EncoderWorker:
         self._thread.submit(self.ended.set_result, None)
 
     async def _embed(self, job: Embed, listener: Callable[[Event], None]) -> None:
-        texts = await asyncio.to_thread(lambda: [self._tokens(t, job.truncate) for t in job.texts])
+        def parts_of(text: str) -> list[list[int]]:
+            return self._parts(text) if job.pool else [self._tokens(text, job.truncate)]
+
+        texts = await asyncio.to_thread(lambda: list(map(parts_of, job.texts)))
         listener(Accepted())
-        vectors = await self._run(texts)
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        embeddings = (
-            Embedding(vector.astype("<f4").tobytes(), len(tokens))
-            for vector, tokens in zip(vectors, texts, strict=True)
-        )
+        vectors = _unit(await self._run([part for parts in texts for part in parts]))
+        embeddings = []
+        for parts in texts:
+            own, vectors = vectors[: len(parts)], vectors[len(parts) :]
+            vector = own[0] if len(parts) == 1 else _unit(own.sum(axis=0))
+            embeddings.append(Embedding(vector.astype("<f4").tobytes(), sum(map(len, parts))))
         listener(Embedded(tuple(embeddings)))
 
     async def _rerank(self, job: Rerank, listener: Callable[[Event], None]) -> None:
@@ -108,9 +112,22 @@ class EncoderWorker:
         tokens = self._encoder.tokenize(kept)
         if not truncate and (len(tokens) > context or kept != text):
             size = f"{len(tokens)} tokens" if kept == text else f"{len(text)} characters"
-            advice = 'split it, or send "truncate": true'
+            advice = 'split it, or send "truncate": true or "pool": true'
             raise context_exceeded(context, f"An input has {size}: {advice}.")
         return _cut(tokens, context)
+
+    def _parts(self, text: str) -> list[list[int]]:
+        """The fewest parts that fit. They are of equal length, so they deserve equal weight."""
+        tokens, context = self._encoder.tokenize(text), self._encoder.context_tokens
+        if len(tokens) <= context:
+            return [tokens]
+        # An empty text has only the marks that open and close every text.
+        marks = self._encoder.tokenize("")
+        opening = [mark for mark in marks[:1] if mark == tokens[0]]
+        closing = marks[len(opening) :]
+        inner = tokens[len(opening) : len(tokens) - len(closing)]
+        count = math.ceil(len(inner) / (context - len(marks)))
+        return [[*opening, *part.tolist(), *closing] for part in np.array_split(inner, count)]
 
     def _batches(self, texts: Sequence[list[int]]) -> Iterator[list[list[int]]]:
         batch: list[list[int]] = []
@@ -132,6 +149,11 @@ class EncoderWorker:
         self._counters.prefill_tokens += rows
         self._counters.model_seconds += seconds
         return vectors
+
+
+def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    lengths: NDArray[np.float32] = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.maximum(lengths, np.float32(1e-12))
 
 
 def _cut(tokens: list[int], most: int) -> list[int]:

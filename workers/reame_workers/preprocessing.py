@@ -60,16 +60,10 @@ class JobPreprocessor:
         if isinstance(job, Prefill) and not self._config.cache.enabled:
             raise bad_request("There is nothing to warm while cache.enabled is false.")
         if isinstance(job, Generate):
-            self._check_tokens("logit_bias", (token for token, _ in job.sampling.logit_bias))
+            biased = (token for token, _ in job.sampling.logit_bias)
+            check_tokens("logit_bias", biased, self._tokenizer)
         if isinstance(job.prompt, TokenPrompt):
-            self._check_tokens("prompt", job.prompt.ids)
-
-    def _check_tokens(self, param: str, tokens: Iterable[int]) -> None:
-        last = self._tokenizer.size - 1
-        for token in tokens:
-            if not 0 <= token <= last:
-                message = f"{param} names token {token}, but this model's run from 0 to {last}."
-                raise bad_request(message, param)
+            check_tokens("prompt", job.prompt.ids, self._tokenizer)
 
     def _prediction(self, prediction: str, prompt: Prompt) -> TokenArray:
         if not prediction:
@@ -78,3 +72,11 @@ class JobPreprocessor:
         return np.array(
             [*prompt.tokens[-WINDOW:], *self._tokenizer.encode_fragment(text)], np.uint32
         )
+
+
+def check_tokens(param: str, tokens: Iterable[int], tokenizer: Tokenizer) -> None:
+    last = tokenizer.size - 1
+    for token in tokens:
+        if not 0 <= token <= last:
+            message = f"{param} names token {token}, but this model's run from 0 to {last}."
+            raise bad_request(message, param)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 
 import msgspec
 import structlog
@@ -12,7 +12,7 @@ from aiohttp import web
 from reame.config.settings import ServerConfig
 from reame.errors import Problem, RequestError, unavailable
 from reame.protocol.events import Accepted, Event, Failed, Text
-from reame.protocol.wire import GATEWAY_HEADER, KEEPALIVE_INTERVAL_S, encode_event
+from reame.protocol.wire import GATEWAY_HEADER, KEEPALIVE_INTERVAL_S, asks_for_background, encode_event
 from reame.system.http import carries_bearer
 from reame.system.lifecycle import Occupancy
 from reame_workers.encoder_worker import EncoderWorker
@@ -30,6 +30,8 @@ class WorkerServer:
         self._token = token
         self._capacity = config.max_concurrent_requests
         self.occupancy = Occupancy()
+        # Background jobs are counted apart, so that they never fill a live request's queue.
+        self._queues = {False: Occupancy(), True: Occupancy()}
         self.draining = False
         self.requests_by_gateway: Counter[str] = Counter()
         # The body needs no size limit here: the gateway has applied one, and a token is required.
@@ -89,8 +91,7 @@ class WorkerServer:
             loop.call_soon_threadsafe(events.put_nowait, event)
 
         try:
-            self._admit()
-            with self.occupancy.held():
+            with self._admitted(asks_for_background(body)):
                 await self._worker.perform(body, listen)
                 await loop.create_future()
         except RequestError as error:
@@ -99,15 +100,19 @@ class WorkerServer:
             log.exception("could not perform a job")
             listen(Failed(Problem(500, "internal_error", "The worker's log has the cause.")))
 
-    def _admit(self) -> None:
+    @contextlib.contextmanager
+    def _admitted(self, background: bool) -> Iterator[None]:
+        queue = self._queues[background]
         if self.draining:
             raise unavailable("worker_draining", "The worker is shutting down.")
-        if self.occupancy.count >= self._capacity:
+        if queue.count >= self._capacity:
             raise unavailable(
                 "queue_full",
                 f"The queue is full: the worker holds {self._capacity} requests "
                 "(server.max_concurrent_requests). Try again shortly.",
             )
+        with queue.held(), self.occupancy.held():
+            yield
 
 
 async def _relay(events: asyncio.Queue[Event], response: web.StreamResponse) -> None:

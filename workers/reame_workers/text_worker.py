@@ -15,7 +15,7 @@ from reame.fleet.erasure import erase_files
 from reame.models.memo import remembered
 from reame.protocol.events import Accepted, Event
 from reame.protocol.heartbeats import ModelCard, Pace
-from reame.protocol.jobs import Generate, Prefill, TextJob
+from reame.protocol.jobs import Generate, Prefill, TextJob, Tokenize
 from reame.protocol.stats import Counters, WorkerStats
 from reame.protocol.wire import decode_text_job
 from reame.system.files import private_directory
@@ -41,6 +41,7 @@ from reame_workers.prefix.disk import DiskTier
 from reame_workers.prefix.reuse import reuse_policy
 from reame_workers.prefix.store import BlockStore
 from reame_workers.preprocessing import JobPreprocessor
+from reame_workers.tokenizing import Tokenizing
 
 # Increase this whenever a change gives the same job another answer. Stored answers then expire.
 _ANSWER_VERSION = 1
@@ -65,6 +66,7 @@ class TextWorker:
         self._tokenizer, self._name, self._digest, self._config = tokenizer, name, digest, config
         self._counters = Counters()
         self._preprocessor = JobPreprocessor(tokenizer, self.traits, config)
+        self._tokenizing = Tokenizing(tokenizer, self.traits)
         self._draft_model = draft_model
         self.block_io = self._open_block_io()
         self.archive = self._open_archive()
@@ -91,7 +93,11 @@ class TextWorker:
 
     async def perform(self, body: bytes, listener: Callable[[Event], None]) -> None:
         """Runs a job until it is cancelled."""
-        request = await asyncio.to_thread(self.prepare, decode_text_job(body), listener)
+        job = decode_text_job(body)
+        if isinstance(job, Tokenize):
+            listener(await asyncio.to_thread(self._tokenizing.perform, job))
+            return
+        request = await asyncio.to_thread(self.prepare, job, listener)
         listener(Accepted())
         self.thread.submit(request)
         try:

@@ -37,7 +37,7 @@ _decode = msgspec.json.Decoder(StoredAnswer).decode
 def job_digest(job: TextJob, policy: bytes) -> bytes:
     """Leaves out what changes only the speed. `policy` is what the gateway does to an answer."""
     if isinstance(job, Generate):
-        job = msgspec.structs.replace(job, prediction="", streamed=True)
+        job = msgspec.structs.replace(job, prediction="", streamed=True, background=False)
     return hashlib.sha256(encode_job(job) + policy).digest()
 
 

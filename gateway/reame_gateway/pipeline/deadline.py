@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 from reame.errors import timed_out
+from reame.protocol.jobs import Generate
 from reame_gateway.pipeline.request import Request, Update, Updates
 from reame_gateway.pipeline.stage import Handler
 
@@ -12,7 +13,12 @@ class Deadline:
     def __init__(self, timeout_s: float) -> None:
         self._timeout_s = timeout_s
 
-    async def __call__(self, request: Request, rest: Handler) -> Updates:
+    def __call__(self, request: Request, rest: Handler) -> Updates:
+        # An answer in the background waits for as long as there are live requests.
+        may_wait = isinstance(request.job, Generate) and request.job.background
+        return rest(request) if may_wait else self._in_time(request, rest)
+
+    async def _in_time(self, request: Request, rest: Handler) -> Updates:
         deadline = min(request.deadline, asyncio.get_running_loop().time() + self._timeout_s)
         async with contextlib.aclosing(rest(request.but(deadline=deadline))) as updates:
             while update := await self._next(updates, deadline):

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable
 
 from reame.protocol.events import Finished
+from reame.protocol.jobs import is_background
 from reame.protocol.stats import GatewayCounters
 from reame_gateway.pipeline.answer_store import all_cached
 from reame_gateway.pipeline.request import Request, Started, Update, Updates
@@ -15,7 +16,7 @@ class SingleFlight:
     def __init__(self, digest_of: Callable[[Request], bytes], counters: GatewayCounters) -> None:
         self._digest_of = digest_of
         self._counters = counters
-        self._flights: dict[tuple[str, bytes], _Flight] = {}
+        self._flights: dict[tuple[str, bytes, bool], _Flight] = {}
 
     def __call__(self, request: Request, rest: Handler) -> Updates:
         return self._share(request, rest) if request.cacheable else rest(request)
@@ -25,7 +26,8 @@ class SingleFlight:
         await asyncio.gather(*(f.task for f in self._flights.values()), return_exceptions=True)
 
     async def _share(self, request: Request, rest: Handler) -> Updates:
-        key = (request.model, self._digest_of(request))
+        # A live request must not wait for one that runs in the background.
+        key = (request.model, self._digest_of(request), is_background(request.job))
 
         def forget(flight: _Flight) -> None:
             if self._flights.get(key) is flight:

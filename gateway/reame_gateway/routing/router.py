@@ -29,6 +29,7 @@ class Assignment:
     worker: Heartbeat
     prompt_s: float
     answer_s: float
+    background: bool
 
     def prompt_read(self) -> None:
         self.prompt_s = 0.0
@@ -59,8 +60,7 @@ class Router:
         worker_id = assignment.worker.id
         if may_be_stored(job):
             self._hints.note(chain, worker_id)
-        if not is_background(job):
-            self._assignments.setdefault(worker_id, set()).add(assignment)
+        self._assignments.setdefault(worker_id, set()).add(assignment)
         try:
             yield assignment
         finally:
@@ -89,6 +89,7 @@ class Router:
         self, candidates: list[Heartbeat], job: TextJob, chain: Chain, held: dict[str, int]
     ) -> Assignment:
         max_tokens = job.max_tokens if isinstance(job, Generate) else None
+        background = is_background(job)
         answer_tokens = min(max_tokens or _TYPICAL_ANSWER_TOKENS, _TYPICAL_ANSWER_TOKENS)
 
         def costs_s(worker: Heartbeat) -> tuple[float, float]:
@@ -100,15 +101,20 @@ class Router:
 
         def expected_s(worker: Heartbeat) -> float:
             busy = worker.requests or worker.id in self._assignments
-            return sum(costs_s(worker)) + (self._backlog_s(worker) * _BACKLOG_SHARE if busy else 0)
+            backlog_s = self._backlog_s(worker, background) if busy else 0
+            return sum(costs_s(worker)) + backlog_s * _BACKLOG_SHARE
 
         times_s = [0.0] if self._round_robin else list(map(expected_s, candidates))
         good_enough_s = min(times_s) * _AS_GOOD
         worker = next(w for w, s in zip(candidates, times_s, strict=False) if s <= good_enough_s)
-        return Assignment(worker, *costs_s(worker))
+        return Assignment(worker, *costs_s(worker), background)
 
-    def _backlog_s(self, worker: Heartbeat) -> float:
+    def _backlog_s(self, worker: Heartbeat, background: bool) -> float:
         """Our own jobs are known exactly; other gateways' only by the last heartbeat's count."""
-        ours_s = sum(t.prompt_s + t.answer_s for t in self._assignments.get(worker.id, ()))
+        ours_s = sum(
+            other.prompt_s + other.answer_s
+            for other in self._assignments.get(worker.id, ())
+            if background or not other.background  # A background job delays only its like.
+        )
         theirs = sum(worker.requests.values()) - worker.requests.get(self._gateway_id, 0)
         return ours_s + theirs * _TYPICAL_ANSWER_TOKENS * worker.pace.answer_token_s

@@ -6,7 +6,7 @@ import aiohttp
 import msgspec
 
 from reame.errors import Problem, RequestError
-from reame.protocol.events import WORKER_LOST, Accepted, Embedded, Failed, Finished, Reranked, Text
+from reame.protocol.events import WORKER_LOST, Accepted, Failed, Outcome, Text
 from reame.protocol.heartbeats import Heartbeat
 from reame.protocol.jobs import Job
 from reame.protocol.wire import GATEWAY_HEADER, KEEPALIVE_INTERVAL_S, decode_event, encode_job
@@ -33,7 +33,7 @@ class WorkerClient:
 
     async def run(
         self, worker: Heartbeat, job: Job
-    ) -> AsyncGenerator[Accepted | Text | Finished | Embedded | Reranked, None]:
+    ) -> AsyncGenerator[Accepted | Text | Outcome, None]:
         """Reaches the job's last event or raises WorkerError. Closing it early cancels the job."""
         headers = {**worker.authorization, GATEWAY_HEADER: self._gateway_id}
         code = UNREACHABLE
@@ -53,7 +53,7 @@ class WorkerClient:
                     code, event = WORKER_LOST, decode_event(line)
                     if isinstance(event, Failed):
                         raise WorkerError(event.problem, worker)
-                    if isinstance(event, Finished | Embedded | Reranked):
+                    if isinstance(event, Outcome):
                         await response.read()  # To its end, or the connection cannot be reused.
                     yield event
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError):

@@ -76,10 +76,10 @@ class Scheduler:
 
     def _admit(self) -> None:
         everyone = (*self.running, *self.waiting)
-        warming = all(is_background(sequence.job) for sequence in everyone)
-        for sequence in [s for s in self.running if is_background(s.job) and not warming]:
+        background = all(is_background(sequence.job) for sequence in everyone)
+        for sequence in [s for s in self.running if is_background(s.job) and not background]:
             self._preempt(sequence)
-        for sequence in [s for s in self.waiting if is_background(s.job) == warming]:
+        for sequence in [s for s in self.waiting if is_background(s.job) == background]:
             if len(self.running) == self._backend.traits.parallel:
                 return
             if self._cache.will_compute(sequence.query):

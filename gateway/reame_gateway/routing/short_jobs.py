@@ -1,11 +1,11 @@
-"""Has an embedding model's or a reranker's workers do jobs, in turn."""
+"""Has a model's workers take turns at the jobs that use no KV: embed, rerank and tokenize."""
 
 import contextlib
 from typing import TypeVar
 
-from reame.protocol.events import Embedded, Reranked
+from reame.protocol.events import Embedded, Reranked, Tokenized
 from reame.protocol.heartbeats import Heartbeat
-from reame.protocol.jobs import EncoderJob
+from reame.protocol.jobs import EncoderJob, Tokenize
 from reame.protocol.stats import GatewayCounters
 from reame_gateway.routing.failover import Failover
 from reame_gateway.routing.registry import Registry
@@ -15,10 +15,10 @@ from reame_gateway.routing.worker_client import WorkerClient, WorkerError
 # So that a reply is one line of modest size, and a long list lets other requests in between.
 TEXTS_PER_JOB = 64
 
-_Result = TypeVar("_Result", Embedded, Reranked)
+_Result = TypeVar("_Result", Embedded, Reranked, Tokenized)
 
 
-class EncoderJobs:
+class ShortJobs:
     def __init__(
         self, registry: Registry, router: Router, workers: WorkerClient, counters: GatewayCounters
     ) -> None:
@@ -28,7 +28,7 @@ class EncoderJobs:
         self._counters = counters
 
     async def run(
-        self, model: str, job: EncoderJob, result: type[_Result]
+        self, model: str, job: EncoderJob | Tokenize, result: type[_Result]
     ) -> tuple[Heartbeat, _Result]:
         """The worker that did the job, and its result. If one fails, another is tried."""
         failover = Failover(self._registry, model)
