@@ -13,8 +13,8 @@ from reame.protocol.heartbeats import Heartbeat
 from reame.protocol.jobs import Embed
 from reame.protocol.stats import GatewayCounters
 from reame_gateway.pipeline.request import Started
-from reame_gateway.routing.short_jobs import TEXTS_PER_JOB, ShortJobs
 from reame_gateway.routing.registry import Registry
+from reame_gateway.routing.short_jobs import TEXTS_PER_JOB, ShortJobs
 
 _FORMAT_VERSION = 1
 # The version and the text's tokens. The vector follows.

@@ -27,11 +27,11 @@ from reame_gateway.concierge.store import Store
 from reame_gateway.embeddings import Embeddings
 from reame_gateway.pipeline.assembly import Resources, open_pipeline
 from reame_gateway.reranking import Reranker
-from reame_gateway.routing.short_jobs import ShortJobs
 from reame_gateway.routing.hints import Hints
 from reame_gateway.routing.model_host import ModelHost
 from reame_gateway.routing.registry import Registry
 from reame_gateway.routing.router import Router
+from reame_gateway.routing.short_jobs import ShortJobs
 from reame_gateway.routing.worker_client import WorkerClient
 
 log = structlog.get_logger()

@@ -14,9 +14,9 @@ from reame.protocol.events import Embedded, Embedding
 from reame.protocol.heartbeats import Heartbeat, ModelCard, Pace
 from reame.protocol.stats import GatewayCounters
 from reame_gateway.embeddings import EmbeddingRequest, Embeddings
-from reame_gateway.routing.short_jobs import ShortJobs
 from reame_gateway.routing.hints import Hints
 from reame_gateway.routing.router import Router
+from reame_gateway.routing.short_jobs import ShortJobs
 from reame_workers.fleet.peers import Peers
 from reame_workers.prefix.blocks import Block
 from tests.support.rig import job_of

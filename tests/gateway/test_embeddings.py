@@ -63,8 +63,32 @@ def test_a_long_text_is_cut_only_on_request(api):
     assert reply.json["usage"]["prompt_tokens"] == 128
 
 
+def test_a_pooled_text_is_read_to_its_end(api):
+    def embed(text, **fields):
+        reply = api.send("/v1/embeddings", {"input": text, **fields}).json
+        return np.array(reply["data"][0]["embedding"]), reply["usage"]["prompt_tokens"]
+
+    halves = ["The bank raised its interest rates again. " * 14, "My cat sleeps on the sofa. " * 14]
+    (first, first_tokens), (second, second_tokens) = map(embed, halves)
+    assert first_tokens == second_tokens
+    cut, _ = embed("".join(halves), truncate=True)
+    pooled, tokens = embed("".join(halves), pool=True)
+    assert pooled @ (first + second) / np.linalg.norm(first + second) == pytest.approx(1, abs=1e-3)
+    assert tokens == first_tokens + second_tokens and pooled @ second > cut @ second
+    assert embed(halves[0], pool=True)[0] == pytest.approx(first, abs=1e-3)
+    assert api.send("/v1/embeddings", {"input": "a", "pool": True, "truncate": True}).status == 400
+
+
+def test_dimensions_keep_the_first_values_at_unit_length(api):
+    whole, short = (
+        np.array(api.openai.embeddings.create(model="reame", input="Oak", **size).data[0].embedding)
+        for size in ({}, {"dimensions": 64})
+    )
+    assert short == pytest.approx(whole[:64] / np.linalg.norm(whole[:64]), abs=1e-6)
+
+
 def test_each_kind_of_model_serves_its_own_route(api):
-    wrong_size = api.send("/v1/embeddings", {"input": "a", "dimensions": 64})
+    wrong_size = api.send("/v1/embeddings", {"input": "a", "dimensions": 385})
     assert (wrong_size.status, wrong_size.json["error"]["param"]) == (400, "dimensions")
     assert api.send("/v1/embeddings", {"input": "a", "model": "smollm"}).status == 404
     assert api.chat("Hi", model="minilm-multilingual").status == 404

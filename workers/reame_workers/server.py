@@ -12,7 +12,12 @@ from aiohttp import web
 from reame.config.settings import ServerConfig
 from reame.errors import Problem, RequestError, unavailable
 from reame.protocol.events import Accepted, Event, Failed, Text
-from reame.protocol.wire import GATEWAY_HEADER, KEEPALIVE_INTERVAL_S, asks_for_background, encode_event
+from reame.protocol.wire import (
+    GATEWAY_HEADER,
+    KEEPALIVE_INTERVAL_S,
+    asks_for_background,
+    encode_event,
+)
 from reame.system.http import carries_bearer
 from reame.system.lifecycle import Occupancy
 from reame_workers.encoder_worker import EncoderWorker

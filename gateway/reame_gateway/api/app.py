@@ -5,6 +5,7 @@ from aiohttp import web
 from reame.system.lifecycle import Occupancy
 from reame_gateway.api.concierge_routes import ConciergeRoutes
 from reame_gateway.api.dialect import Dialect
+from reame_gateway.api.embedder import Embedder
 from reame_gateway.api.guard import Guard
 from reame_gateway.api.middleware import Middleware
 from reame_gateway.api.openai.dialect import OpenAiDialect
@@ -15,10 +16,13 @@ from reame_gateway.api.session_routes import SessionRoutes
 from reame_gateway.api.status_routes import StatusRoutes
 from reame_gateway.api.table_routes import table_routes
 from reame_gateway.api.task_routes import TaskRoutes
+from reame_gateway.api.token_routes import TokenRoutes
+from reame_gateway.api.tokenizer import Tokenizer
 from reame_gateway.api.visitors import Visitors
 from reame_gateway.concierge.catalog import Concierges
 from reame_gateway.metrics import Metrics
 from reame_gateway.pipeline.assembly import Pipeline, Resources
+from reame_gateway.routing.short_jobs import ShortJobs
 from reame_gateway.sessions.store import SessionStore
 
 
@@ -28,12 +32,16 @@ def build_app(
     config, arca, registry = resources.config, resources.arca, resources.registry
     serve, timeout_s = pipeline.serve, config.server.timeout_seconds
     metrics = Metrics(resources.counters, registry, resources.http)
+    embedder = Embedder(resources.embeddings, registry, timeout_s)
+    jobs = ShortJobs(registry, resources.router, resources.workers, resources.counters)
+    tokenizer = Tokenizer(jobs, registry, timeout_s)
     dialects: list[Dialect] = [
         OpenAiDialect(serve),
     ]
     routes = [
         *(route for dialect in dialects for route in dialect.routes()),
-        *EmbeddingRoutes(resources.embeddings, registry, timeout_s).routes(),
+        *EmbeddingRoutes(embedder).routes(),
+        *TokenRoutes(tokenizer).routes(),
         *RerankRoutes(resources.reranker, registry, timeout_s).routes(),
         *SessionRoutes(SessionStore(arca), serve, registry).routes(),
         *TaskRoutes(pipeline.tasks, timeout_s).routes(),

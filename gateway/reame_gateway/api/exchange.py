@@ -1,12 +1,15 @@
 """What every route that uses a model reads from the HTTP request, and writes on the reply."""
 
+import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import NamedTuple, Protocol
 
 import msgspec
 from aiohttp import web
+from multidict import MultiMapping
 
-from reame.errors import Problem, bad_request
+from reame.errors import Problem, bad_request, timed_out
 from reame.protocol.events import Finished
 from reame.protocol.jobs import Prefill, TextJob
 from reame_gateway.api.dialect import StreamFormat
@@ -18,13 +21,51 @@ from reame_gateway.pipeline.request import Answer, CacheControl, Request, Starte
 from reame_gateway.upstream.endpoint import RELAY_HEADER
 
 
-def cache_control(http: web.Request) -> CacheControl:
+class Incoming(Protocol):
+    """What a dialect reads of a request. A line of a batch is one too."""
+
+    @property
+    def headers(self) -> MultiMapping[str]: ...
+
+    async def read(self) -> bytes: ...
+
+
+class Exchange(NamedTuple):
+    """A request that a dialect has translated, and the way to word its answer."""
+
+    updates: Updates
+    whole: Callable[[Answer], Json]
+    # None unless the client asked for a stream.
+    stream: StreamFormat | None = None
+
+
+Translate = Callable[[Incoming], Awaitable[Exchange]]
+
+
+def answering(path: str, translate: Translate) -> web.RouteDef:
+    async def handle(http: web.Request) -> web.StreamResponse:
+        return await reply(http, await translate(http))
+
+    return web.post(path, handle)
+
+
+@contextlib.asynccontextmanager
+async def in_time(timeout_s: float) -> AsyncIterator[None]:
+    """The deadline for work that does not pass through the pipeline."""
+    try:
+        async with asyncio.timeout(timeout_s):
+            yield
+    except TimeoutError:
+        raise timed_out(timeout_s) from None
+
+
+def cache_control(http: Incoming) -> CacheControl:
     header = ",".join(http.headers.getall("Cache-Control", ()))
     directives = {directive.strip().lower() for directive in header.split(",")}
     return CacheControl(not directives & {"no-cache", "no-store"}, "no-store" in directives)
 
 
-def new_request(http: web.Request, job: TextJob, model: str | None) -> Request:
+def new_request(http: Incoming, job: TextJob, model: str | None) -> Request:
     """The pipeline's request for a job, with what the HTTP headers ask for."""
     control = cache_control(http)
     if not isinstance(job, Prefill):
@@ -33,6 +74,12 @@ def new_request(http: web.Request, job: TextJob, model: str | None) -> Request:
         raise bad_request("Warming stores the prompt, which `Cache-Control: no-store` forbids.")
     relayed = RELAY_HEADER in http.headers
     return Request(job, model or "", reusable=control.reusable, relayed=relayed)
+
+
+async def reply(http: web.Request, exchange: Exchange) -> web.StreamResponse:
+    if exchange.stream:
+        return await _reply_stream(http, exchange.updates, exchange.stream)
+    return await reply_whole(http, exchange.updates, exchange.whole)
 
 
 async def reply_whole(
@@ -45,7 +92,7 @@ async def reply_whole(
     return response
 
 
-async def reply_stream(
+async def _reply_stream(
     http: web.Request, updates: Updates, stream: StreamFormat
 ) -> web.StreamResponse:
     async with contextlib.aclosing(updates):

@@ -1,6 +1,5 @@
 """The route that sorts documents by their relevance to a query, as Cohere and Jina have it."""
 
-import asyncio
 import math
 import secrets
 from typing import Annotated
@@ -8,7 +7,8 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from reame.errors import bad_request, timed_out
+from reame.errors import bad_request
+from reame_gateway.api.exchange import in_time
 from reame_gateway.api.json_io import decode_body, json_response
 from reame_gateway.message_json import Json
 from reame_gateway.reranking import Reranker
@@ -42,11 +42,8 @@ class RerankRoutes:
             raise bad_request("`query` is empty.", "query")
         texts = [each if isinstance(each, str) else each.text for each in body.documents]
         model = await self._registry.resolve(body.model, "rerank")
-        try:
-            async with asyncio.timeout(self._timeout_s):
-                reranked = await self._reranker.score(model, body.query, texts)
-        except TimeoutError:
-            raise timed_out(self._timeout_s) from None
+        async with in_time(self._timeout_s):
+            reranked = await self._reranker.score(model, body.query, texts)
 
         def describe(index: int) -> Json:
             # The logistic function, in a form that cannot overflow.

@@ -4,23 +4,27 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-_MAX_MESSAGES = 4096
-MAX_INPUTS = 2048
+from reame_gateway.api.embedder import EmbeddingFields
+from reame_gateway.api.fields import (
+    MAX_INPUTS,
+    MAX_MESSAGES,
+    ContentPart,
+    Count,
+    Int64,
+    Likeliest,
+    ModelFields,
+    Penalty,
+    RepetitionPenalty,
+    Share,
+    Stop,
+    Stops,
+    Temperature,
+    TopK,
+)
+from reame_gateway.api.tools import MAX_TOOLS, Function, ToolMode
 
-Share = Annotated[float, Meta(ge=0, le=1)]
-Penalty = Annotated[float, Meta(ge=-2, le=2)]
-Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
-Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]
 Candidates = Annotated[int, Meta(ge=1, le=128)]
 Inputs = Annotated[list[str | int | list[int]], Meta(min_length=1, max_length=MAX_INPUTS)]
-Likeliest = Annotated[int, Meta(ge=0, le=20)]
-Stop = Annotated[str, Meta(max_length=1024)]
-
-
-class ContentPart(Struct):
-    type: str
-    text: str | None = None
-    refusal: str | None = None
 
 
 class FunctionCall(Struct):
@@ -45,7 +49,7 @@ class MessageBody(Struct):
     reasoning: Any = None
 
 
-Messages = Annotated[list[MessageBody], Meta(min_length=1, max_length=_MAX_MESSAGES)]
+Messages = Annotated[list[MessageBody], Meta(min_length=1, max_length=MAX_MESSAGES)]
 
 
 class JsonSchemaBody(Struct):
@@ -65,15 +69,8 @@ class PredictionBody(Struct):
     content: str | list[ContentPart]
 
 
-class FunctionBody(Struct):
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.:-]{1,128}\Z")]
-    description: str | None = None
-    parameters: dict[str, Any] | None = None
-    strict: bool | None = None
-
-
 class ToolBody(Struct):
-    function: FunctionBody
+    function: Function
     type: Literal["function"] = "function"
 
 
@@ -98,17 +95,15 @@ class StreamOptions(Struct):
     include_usage: bool | None = None
 
 
-class Body(Struct, kw_only=True):
-    model: Annotated[str, Meta(max_length=256)] | None = None
-    cache_salt: Annotated[str, Meta(max_length=256)] | None = None
+class Body(ModelFields, kw_only=True):
     user: Any = None
 
 
 class PromptFields(Body, kw_only=True):
     """Besides its messages, all that goes into a chat's prompt."""
 
-    tools: Annotated[list[ToolBody], Meta(max_length=128)] | None = None
-    tool_choice: Literal["none", "auto", "required"] | NamedTool | AllowedTools | None = None
+    tools: Annotated[list[ToolBody], Meta(max_length=MAX_TOOLS)] | None = None
+    tool_choice: ToolMode | NamedTool | AllowedTools | None = None
     parallel_tool_calls: bool | None = None
     reasoning_effort: str | None = None
     chat_template_kwargs: TemplateOptions | None = None
@@ -120,29 +115,26 @@ class WarmBody(PromptFields, kw_only=True):
 
 
 class SessionBody(Body, kw_only=True):
-    messages: Annotated[list[MessageBody], Meta(max_length=_MAX_MESSAGES)] | None = None
+    messages: Annotated[list[MessageBody], Meta(max_length=MAX_MESSAGES)] | None = None
 
 
-class EmbeddingBody(Body, kw_only=True):
+class EmbeddingBody(EmbeddingFields, kw_only=True):
     input: str | Inputs
     encoding_format: Literal["float", "base64"] | None = None
-    dimensions: Count | None = None
-    truncate: bool | None = None
 
 
 class GenerationBody(PromptFields, kw_only=True):
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     max_tokens: Count | None = None
-    stop: Stop | Annotated[list[Stop], Meta(max_length=64)] | None = None
-    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    stop: Stop | Stops | None = None
+    temperature: Temperature | None = None
     top_p: Share | None = None
-    # 0 and -1 both mean "off", as in other servers.
-    top_k: Annotated[int, Meta(ge=-1, le=2**31 - 1)] | None = None
+    top_k: TopK | None = None
     min_p: Share | None = None
     presence_penalty: Penalty | None = None
     frequency_penalty: Penalty | None = None
-    repetition_penalty: Annotated[float, Meta(ge=0.01, le=100)] | None = None
+    repetition_penalty: RepetitionPenalty | None = None
     logit_bias: dict[int, Annotated[float, Meta(ge=-100, le=100)]] | None = None
     seed: Int64 | None = None
     response_format: ResponseFormat | None = None

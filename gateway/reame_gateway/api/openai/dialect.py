@@ -7,7 +7,7 @@ from aiohttp import web
 
 from reame.errors import Problem
 from reame.protocol.jobs import TextJob
-from reame_gateway.api.exchange import new_request, reply_stream, reply_whole
+from reame_gateway.api.exchange import Exchange, Incoming, answering, new_request
 from reame_gateway.api.json_io import decode_body, error_body
 from reame_gateway.api.openai import parsing
 from reame_gateway.api.openai.bodies import Body, ChatBody, CompletionBody, GenerationBody, WarmBody
@@ -26,51 +26,47 @@ class OpenAiDialect:
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.post("/v1/chat/completions", self._chat),
-            web.post("/v1/completions", self._completion),
-            web.post("/v1/warm", self._warm),
+            answering("/v1/chat/completions", self.chat),
+            answering("/v1/completions", self.completion),
+            answering("/v1/warm", self._warm),
         ]
 
     def error_body(self, problem: Problem) -> Json:
         return error_body(problem)
 
-    async def _chat(self, http: web.Request) -> web.StreamResponse:
+    async def chat(self, http: Incoming) -> Exchange:
         body = decode_body(await http.read(), ChatBody)
         job = parsing.chat_job(body)
         request = _request(http, body, job).but(session_id=body.session_id)
         reply_for = functools.partial(ChatReply, request, job.choices)
-        return await _reply(http, body, self._serve(request), reply_for)
+        return _exchange(body, self._serve(request), reply_for)
 
-    async def _completion(self, http: web.Request) -> web.StreamResponse:
+    async def completion(self, http: Incoming) -> Exchange:
         body = decode_body(await http.read(), CompletionBody)
         jobs = parsing.completion_jobs(body)
         requests, choices = [_request(http, body, job) for job in jobs], jobs[0].choices
         serve = compose([echo] if body.echo else [], self._serve)
         updates = merged(requests, choices, serve) if len(jobs) > 1 else serve(requests[0])
         reply_for = functools.partial(CompletionReply, requests[0], len(jobs) * choices)
-        return await _reply(http, body, updates, reply_for)
+        return _exchange(body, updates, reply_for)
 
-    async def _warm(self, http: web.Request) -> web.Response:
+    async def _warm(self, http: Incoming) -> Exchange:
         def write(answer: Answer) -> Json:
             return {"object": "warm", "model": answer.start.model, "usage": usage(answer.end)}
 
         body = decode_body(await http.read(), WarmBody)
         request = _request(http, body, parsing.prefill_job(body))
-        return await reply_whole(http, self._serve(request), write)
+        return Exchange(self._serve(request), write)
 
 
-def _request(http: web.Request, body: Body, job: TextJob) -> Request:
+def _request(http: Incoming, body: Body, job: TextJob) -> Request:
     request = new_request(http, job, body.model)
     return request.but(relayed=True) if body.user == RELAY_USER else request
 
 
-async def _reply(
-    http: web.Request,
-    body: GenerationBody,
-    updates: Updates,
-    reply_for: Callable[[str], CompletionReply],
-) -> web.StreamResponse:
-    if not body.stream:
-        return await reply_whole(http, updates, lambda it: reply_for(it.start.model).whole(it))
+def _exchange(
+    body: GenerationBody, updates: Updates, reply_for: Callable[[str], CompletionReply]
+) -> Exchange:
     with_usage = bool(body.stream_options and body.stream_options.include_usage)
-    return await reply_stream(http, updates, EventStream(reply_for, with_usage=with_usage))
+    stream = EventStream(reply_for, with_usage=with_usage) if body.stream else None
+    return Exchange(updates, lambda answer: reply_for(answer.start.model).whole(answer), stream)

@@ -1,59 +1,46 @@
 """The route that runs an embedding model."""
 
-import asyncio
 import base64
 import struct
 
 from aiohttp import web
 
-from reame.errors import bad_request, timed_out
-from reame_gateway.api.exchange import cache_control, report_start
+from reame.errors import bad_request
+from reame_gateway.api.embedder import Embedder, Vector
+from reame_gateway.api.exchange import Incoming, report_start
 from reame_gateway.api.json_io import decode_body, json_response
 from reame_gateway.api.openai.bodies import EmbeddingBody
-from reame_gateway.embeddings import EmbeddingRequest, Embeddings
-from reame_gateway.routing.registry import Registry
-
-_FLOAT_BYTES = 4
+from reame_gateway.message_json import Json
+from reame_gateway.pipeline.request import Started
 
 
 class EmbeddingRoutes:
-    def __init__(self, embeddings: Embeddings, registry: Registry, timeout_s: float) -> None:
-        self._embeddings = embeddings
-        self._registry = registry
-        self._timeout_s = timeout_s
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.post("/v1/embeddings", self._embed)]
+        return [web.post("/v1/embeddings", self._reply)]
 
-    async def _embed(self, http: web.Request) -> web.Response:
+    async def answer(self, http: Incoming) -> tuple[Json, Started]:
         body = decode_body(await http.read(), EmbeddingBody)
-        texts = _texts(body)
-        model = await self._registry.resolve(body.model, "embedding")
-        reusable, salt = cache_control(http).reusable, body.cache_salt or ""
-        request = EmbeddingRequest(model, texts, bool(body.truncate), salt, reusable)
-        try:
-            async with asyncio.timeout(self._timeout_s):
-                embeddings, start = await self._embeddings.embed(request)
-        except TimeoutError:
-            raise timed_out(self._timeout_s) from None
-        size = len(embeddings[0].vector) // _FLOAT_BYTES
-        if body.dimensions not in (None, size):
-            raise bad_request(f"This model's embeddings have {size} dimensions.", "dimensions")
-
-        def encode(vector: bytes) -> object:
-            if body.encoding_format == "base64":
-                return base64.b64encode(vector).decode()
-            return struct.unpack(f"<{size}f", vector)
-
+        vectors, tokens, start = await self._embedder.embed(http, body, _texts(body))
+        encode = _base64 if body.encoding_format == "base64" else list
         data = [
-            {"object": "embedding", "index": index, "embedding": encode(embedding.vector)}
-            for index, embedding in enumerate(embeddings)
+            {"object": "embedding", "index": index, "embedding": encode(vector)}
+            for index, vector in enumerate(vectors)
         ]
-        tokens = sum(embedding.tokens for embedding in embeddings)
         usage = {"prompt_tokens": tokens, "total_tokens": tokens}
-        response = json_response({"object": "list", "data": data, "model": model, "usage": usage})
+        return {"object": "list", "data": data, "model": start.model, "usage": usage}, start
+
+    async def _reply(self, http: web.Request) -> web.Response:
+        body, start = await self.answer(http)
+        response = json_response(body)
         report_start(http, response, start)
         return response
+
+
+def _base64(vector: Vector) -> str:
+    return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
 
 
 def _texts(body: EmbeddingBody) -> list[str]:

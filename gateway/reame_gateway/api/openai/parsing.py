@@ -1,17 +1,14 @@
 """Turns request bodies into jobs, and refuses what cannot be honoured."""
 
-from typing import Any
-
 import msgspec
 
 from reame.errors import bad_request
 from reame.protocol.jobs import Generate, Prefill, Sampling
 from reame.protocol.prompts import ChatPrompt, Message, Prompt, TextPrompt, TokenPrompt
+from reame_gateway.api.fields import MAX_INPUTS, UNSUPPORTED, refuse, text_of
 from reame_gateway.api.openai.bodies import (
-    MAX_INPUTS,
     ChatBody,
     CompletionBody,
-    ContentPart,
     GenerationBody,
     MessageBody,
     PromptFields,
@@ -19,16 +16,16 @@ from reame_gateway.api.openai.bodies import (
 )
 from reame_gateway.api.openai.output_format import constraint_of
 from reame_gateway.api.openai.tool_parsing import tool_call, toolbox
+from reame_gateway.api.sampling import sampling_of, stops_of, thinks_at
 
 # OpenAI's default for /v1/completions. Chat has none.
 _COMPLETION_MAX_TOKENS = 16
-_UNSUPPORTED = "unsupported_parameter"
 
 
 def chat_job(body: ChatBody) -> Generate:
     if body.functions:
-        raise bad_request("`functions` is deprecated: use `tools`.", "functions", _UNSUPPORTED)
-    _refuse(audio=body.audio, web_search_options=body.web_search_options is not None)
+        raise bad_request("`functions` is deprecated: use `tools`.", "functions", UNSUPPORTED)
+    refuse(audio=body.audio, web_search_options=body.web_search_options is not None)
     if body.top_logprobs and not body.logprobs:
         raise bad_request("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
     return msgspec.structs.replace(
@@ -40,11 +37,11 @@ def chat_job(body: ChatBody) -> Generate:
 
 def completion_jobs(body: CompletionBody) -> list[Generate]:
     """One for each prompt."""
-    _refuse(" on /v1/completions", session_id=body.session_id, tools=body.tools)
+    refuse(" on /v1/completions", session_id=body.session_id, tools=body.tools)
     logprobs = None if body.logprobs is None or body.logprobs is False else int(body.logprobs)
     prompts = _prompts(body)
     if logprobs is not None or not all(isinstance(prompt, TextPrompt) for prompt in prompts):
-        _refuse(" with `logprobs` or token ids", echo=body.echo)
+        refuse(" with `logprobs` or token ids", echo=body.echo)
     max_tokens = body.max_tokens or _COMPLETION_MAX_TOKENS
     job = msgspec.structs.replace(_job(body, prompts[0]), max_tokens=max_tokens, logprobs=logprobs)
     return [msgspec.structs.replace(job, prompt=prompt) for prompt in prompts]
@@ -85,14 +82,8 @@ def _prompts(body: CompletionBody) -> list[Prompt]:
 
 def _thinking(body: PromptFields) -> bool | None:
     if body.reasoning_effort:
-        return body.reasoning_effort not in ("none", "minimal")
+        return thinks_at(body.reasoning_effort)
     return body.chat_template_kwargs.enable_thinking if body.chat_template_kwargs else None
-
-
-def _refuse(where: str = "", **asked: object) -> None:
-    for name, wanted in asked.items():
-        if wanted:
-            raise bad_request(f"Reame does not support `{name}`{where}.", name, _UNSUPPORTED)
 
 
 def _job(body: GenerationBody, prompt: Prompt) -> Generate:
@@ -100,63 +91,46 @@ def _job(body: GenerationBody, prompt: Prompt) -> Generate:
     choices = body.n or 1
     if (candidates := body.best_of or choices) < choices:
         raise bad_request("`best_of` must be at least `n`.", "best_of")
-    stops = [body.stop] if isinstance(body.stop, str) else body.stop or []
     return Generate(
         prompt,
-        _sampling(body, greedy=body.temperature == 0 and candidates == choices),
-        stop=tuple(sorted(set(filter(None, stops)))),
+        _sampling(body, voting=candidates > choices),
+        stop=stops_of(body.stop),
         constraint=constraint_of(body),
         choices=choices,
         candidates=candidates,
         streamed=bool(body.stream),
-        prediction=_text(body.prediction.content, "prediction", "") if body.prediction else "",
+        prediction=text_of(body.prediction.content, "prediction", "") if body.prediction else "",
         salt=body.cache_salt or "",
     )
 
 
-def _sampling(body: GenerationBody, *, greedy: bool) -> Sampling:
-    """Leaves out what cannot matter, so that requests with one answer have one cache key."""
-    given: dict[str, Any] = {
-        "temperature": body.temperature,
-        "presence_penalty": body.presence_penalty,
-        "frequency_penalty": body.frequency_penalty,
-        "repetition_penalty": body.repetition_penalty,
-        "logit_bias": tuple(sorted((body.logit_bias or {}).items())),
-    }
-    if not greedy:
-        top_k = max(0, body.top_k or 0) or None
-        given |= {"top_p": body.top_p, "top_k": top_k, "min_p": body.min_p, "seed": body.seed}
-    return Sampling(**{name: value for name, value in given.items() if value is not None})
+def _sampling(body: GenerationBody, *, voting: bool) -> Sampling:
+    return sampling_of(
+        voting=voting,
+        temperature=body.temperature,
+        top_p=body.top_p,
+        top_k=body.top_k,
+        min_p=body.min_p,
+        presence_penalty=body.presence_penalty,
+        frequency_penalty=body.frequency_penalty,
+        repetition_penalty=body.repetition_penalty,
+        logit_bias=tuple(sorted((body.logit_bias or {}).items())),
+        seed=body.seed,
+    )
 
 
 def _message(body: MessageBody, param: str) -> Message:
     if body.function_call:
         raise bad_request(
-            f"`{param}.function_call` is deprecated: use `tool_calls`.", param, _UNSUPPORTED
+            f"`{param}.function_call` is deprecated: use `tool_calls`.", param, UNSUPPORTED
         )
     if body.content is None and body.role != "assistant":
         raise bad_request(f"`{param}` has no content.", f"{param}.content")
     return Message(
         "system" if body.role == "developer" else "tool" if body.role == "function" else body.role,
-        _text(body.content, f"{param}.content", "\n"),
+        text_of(body.content, f"{param}.content"),
         body.name,
         tuple(tool_call(call, f"{param}.tool_calls") for call in body.tool_calls or ()),
         body.tool_call_id,
         body.reasoning_content or (body.reasoning if isinstance(body.reasoning, str) else ""),
     )
-
-
-def _text(content: str | list[ContentPart] | None, param: str, separator: str) -> str:
-    if not isinstance(content, list):
-        return content or ""
-    texts = []
-    for part in content:
-        text = {"text": part.text, "refusal": part.refusal}.get(part.type)
-        if text is None:
-            raise bad_request(
-                f"Reame's models read text only, and `{param}` has a part of type "
-                f"{part.type[:40]!r} with no text.",
-                param,
-            )
-        texts.append(text)
-    return separator.join(texts)
