@@ -6,8 +6,8 @@ set(core ${CMAKE_CURRENT_LIST_DIR}/workers/reame_workers/backends/nucleo/core)
 find_package(Threads REQUIRED)
 
 add_library(nucleo_core OBJECT)
-foreach(name attention compute decoder dispatch encoder kernels_reference norm projection rope
-             thread_pool tiles)
+foreach(name attention compute convolution decoder dispatch encoder experts kernels_reference norm
+             projection rope thread_pool tiles)
   target_sources(nucleo_core PRIVATE ${core}/${name}.c)
 endforeach()
 

@@ -13,7 +13,7 @@ from bench.parts.setting import Setting
 from reame.config.sources import load_config
 from reame.models.nuc.file import NucFile, open_nuc
 from reame_workers.backends.nucleo.loading import load_nucleo
-from reame_workers.backends.nucleo.pages import token_bytes
+from reame_workers.backends.nucleo.page_layout import PageLayout
 from reame_workers.backends.protocol import Backend, Span
 from reame_workers.machine import usable_cores
 
@@ -100,7 +100,11 @@ def _limits(file: NucFile, directory: Path) -> list[Figure]:
     )
     return [
         Figure(_PREFILL, products_per_s / products, "tok/s"),
-        Figure(_DECODE, bytes_per_s / (weight_bytes + _DEPTH * token_bytes(shape)), "tok/s"),
+        Figure(
+            _DECODE,
+            bytes_per_s / (weight_bytes + _DEPTH * PageLayout(shape, "f16").token_bytes),
+            "tok/s",
+        ),
         Figure("memory", bytes_per_s / 1e9, "GB/s"),
         Figure("8-bit multiply-adds", products_per_s / 1e9, "G/s"),
     ]

@@ -54,7 +54,7 @@ class MemoryConfig(Struct, frozen=True):
     ] = None
     kv_cache_type: Annotated[
         Literal["auto", "f16", "q8_0", "q4_0"],
-        doc("`auto` is f16, or q8_0 (slower to read prompts) when f16 would not fit."),
+        doc("`auto` is f16, or q8_0 when f16 would not fit. q4_0 needs llama.cpp."),
     ] = "auto"
     use_mmap: Annotated[
         bool, doc("Map the model's file instead of copying it. nucleo always does.")

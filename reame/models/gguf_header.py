@@ -17,6 +17,8 @@ _NUMBER_FORMATS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", 
 _STRING, _ARRAY = 8, 9
 _MAX_DIMENSIONS = 4
 _DEFAULT_ALIGNMENT = 32
+# Enough for a value for each layer.
+_SHORT_ARRAY = 512
 
 
 class TensorInfo(NamedTuple):
@@ -37,6 +39,8 @@ class GgufHeader(NamedTuple):
     tensors: dict[str, TensorInfo]
     # Where each entry, arrays included, lies in the file.
     entries: dict[str, slice]
+    # The short arrays of numbers.
+    arrays: dict[str, tuple[float, ...]]
 
     @property
     def architecture(self) -> str:
@@ -74,12 +78,14 @@ class _Cursor:
             raise ValueError("past the end")
         return self._data[self.at - size : self.at].decode(errors="replace")
 
-    def value(self) -> Scalar | None:
+    def value(self) -> Scalar | tuple[float, ...] | None:
         kind = self.number("I")
         if kind != _ARRAY:
             return self.text() if kind == _STRING else self.number(_NUMBER_FORMATS[kind])
         kind, count = self.number("I"), self.number("Q")
         if kind != _STRING:
+            if count <= _SHORT_ARRAY:
+                return tuple(self.number(_NUMBER_FORMATS[kind]) for _ in range(count))
             self.at += count * struct.calcsize(_NUMBER_FORMATS[kind])
             return None
         at, data, size_at = self.at, self._data, struct.Struct("<Q").unpack_from
@@ -107,13 +113,15 @@ def _parse(cursor: _Cursor) -> GgufHeader:
     if (cursor.number("I"), cursor.number("I")) not in ((0x46554747, 2), (0x46554747, 3)):
         raise ValueError("not GGUF 2 or 3")
     tensor_count, entry_count = cursor.number("Q"), cursor.number("Q")
-    settings, entries = {}, {}
+    settings, entries, arrays = {}, {}, {}
     for _ in range(entry_count):
         start, key = cursor.at, cursor.text()
-        if (value := cursor.value()) is not None:
+        if isinstance(value := cursor.value(), tuple):
+            arrays[key] = value
+        elif value is not None:
             settings[key] = value
         entries[key] = slice(start, cursor.at)
     tensors = {cursor.text(): cursor.tensor() for _ in range(tensor_count)}
     data_at = cursor.at + -cursor.at % int(settings.get("general.alignment", _DEFAULT_ALIGNMENT))
     tensors = {name: info._replace(offset=data_at + info.offset) for name, info in tensors.items()}
-    return GgufHeader(settings, tensors, entries)
+    return GgufHeader(settings, tensors, entries, arrays)

@@ -51,12 +51,12 @@ static void check_multiply(int fill, float middle, float spread) {
     }
 }
 
-static void check_steps(const nucleo_model *model, const float *expected) {
-    const float *whole = read_text(model, family, 1, TOKENS);
+static void check_steps(const nucleo_model *model, int kv_type, const float *expected) {
+    const float *whole = read_text(model, kv_type, family, 1, TOKENS);
     /* Loose, since a last bit can flip the rounding of an activation. */
     require(relative_error(whole, expected, TOKENS * VOCABULARY) < 0.05, "the logits are wrong");
     for (int threads = 2; threads <= 3; threads++) {
-        const float *pieces = read_text(model, family, threads, threads == 2 ? 1 : 11);
+        const float *pieces = read_text(model, kv_type, family, threads, threads == 2 ? 1 : 11);
         require(!memcmp(whole, pieces, TOKENS * VOCABULARY * sizeof *whole), "the batch changed a bit");
     }
 }
@@ -80,37 +80,44 @@ static void check_floats(void) {
     scores[5] = -INFINITY;
     gates[0] = -200, gates[1] = 200;
     float weights[2][64], gated[2][BAND_ROWS], activated[2][BAND_ROWS], totals[2];
-    uint16_t halves[2][16];
+    uint16_t halves[2][16], scales[2];
+    int8_t integers[2][KV_TILE_SIDE];
     for (int i = 0; i < 2; i++) {
         memcpy(weights[i], scores, sizeof weights[i]);
         memcpy(gated[i], gates, sizeof gated[i]);
-        totals[i] = both[i]->exponentiate(weights[i], 32, 2);
+        totals[i] = both[i]->pages->exponentiate(weights[i], 32, 2);
         both[i]->swiglu(gated[i], scores + 16);
         both[i]->gelu(memcpy(activated[i], gates, sizeof activated[i]));
-        both[i]->to_halves(extremes, halves[i], 16);
+        both[i]->pages->to_halves(extremes, halves[i], 16);
+        scales[i] = both[i]->pages->to_int8s(gates, integers[i]);
     }
     require(relative_error(weights[0], weights[1], 64) < 1e-6 && weights[0][5] == 0, "a weight is wrong");
     require(relative_error(totals, totals + 1, 1) < 1e-6, "the sum of the weights is wrong");
     require(relative_error(gated[0], gated[1], BAND_ROWS) < 1e-6, "a gate is wrong");
     require(relative_error(activated[0], activated[1], BAND_ROWS) < 1e-6, "a GELU is wrong");
     require(!memcmp(halves[0], halves[1], sizeof halves[0]), "an f16 is wrong");
+    require(scales[0] == scales[1] && !memcmp(integers[0], integers[1], sizeof integers[0]), "8-bit KV is wrong");
 }
 
 int main(void) {
     for (format = 0; format < FORMATS; format++) {
         const nucleo_model model = random_model(format);
-        const float *expected = read_text(&model, "reference", 2, TOKENS);
+        const float *expected = read_text(&model, NUCLEO_KV_F16, "reference", 2, TOKENS);
         for (int index = 0; strcmp(family = nucleo_kernels(index), "reference"); index++) {
             check_multiply(0, 0, 1);
             check_multiply(0xff, 1, 0);
             check_multiply(0x80, -1, 0);
             check_floats();
-            check_steps(&model, expected);
+            check_steps(&model, NUCLEO_KV_F16, expected);
             printf("%s %d\n", family, format);
         }
         free_all();
     }
     /* The formats differ only in the matrix kernels, which are checked above. */
+    const nucleo_model hybrid = random_hybrid();
+    const float *logits = read_text(&hybrid, NUCLEO_KV_Q8_0, "reference", 2, TOKENS);
+    for (int index = 0; strcmp(family = nucleo_kernels(index), "reference"); index++)
+        check_steps(&hybrid, NUCLEO_KV_Q8_0, logits);
     const nucleo_encoder_model encoder = random_encoder(format = NUCLEO_Q8_0);
     const float *input = random_floats(TEXT_VALUES, 0, 1);
     const float *expected = encode_texts(&encoder, "reference", 2, input, 2);

@@ -29,10 +29,16 @@ int main(void) {
         for (int format = 0; format < FORMATS; format++) {
             random_state = 1;
             const nucleo_model model = random_model(format);
-            decoder = add_to_hash(decoder, read_text(&model, family, 1, TOKENS), TOKENS * VOCABULARY);
+            decoder = add_to_hash(decoder, read_text(&model, NUCLEO_KV_F16, family, 1, TOKENS), TOKENS * VOCABULARY);
             free_all();
         }
         printf("decoder %s %016" PRIx64 "\n", family, decoder);
+
+        random_state = 1;
+        const nucleo_model hybrid = random_hybrid();
+        const float *logits = read_text(&hybrid, NUCLEO_KV_Q8_0, family, 1, TOKENS);
+        printf("hybrid %s %016" PRIx64 "\n", family, add_to_hash(EMPTY_HASH, logits, TOKENS * VOCABULARY));
+        free_all();
 
         random_state = 1;
         const nucleo_encoder_model model = random_encoder(NUCLEO_Q8_0);

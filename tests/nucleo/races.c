@@ -48,7 +48,9 @@ static bool run_jobs(void) {
 int main(void) {
     if (!run_jobs()) return 1;
     const nucleo_model model = random_model(NUCLEO_Q8_0);
-    read_text(&model, "reference", THREADS, 11);
+    read_text(&model, NUCLEO_KV_F16, "reference", THREADS, 11);
+    const nucleo_model hybrid = random_hybrid();
+    read_text(&hybrid, NUCLEO_KV_Q8_0, "reference", THREADS, 11);
     const nucleo_encoder_model encoder = random_encoder(NUCLEO_Q8_0);
     encode_texts(&encoder, "reference", THREADS, random_floats(TEXT_VALUES, 0, 1), TEXTS);
     free_all();

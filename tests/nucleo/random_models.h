@@ -4,12 +4,13 @@
 #include <string.h>
 
 #include "half.h"
+#include "pages.h"
 #include "tiles.h"
 
 enum { WIDTH = 256, VOCABULARY = 96, LAYERS = 2, HEADS = 4, KV_HEADS = 2, HEAD_SIZE = 64 };
 enum { TOKENS = 37, PAGES = 2, FORMATS = 6 };
 
-static void *owned[256];
+static void *owned[512];
 static size_t owned_count;
 
 static inline void *allocate(size_t bytes) { return owned[owned_count++] = calloc(1, bytes); }
@@ -61,26 +62,62 @@ static inline nucleo_matrix random_matrix(int format, int rows, int columns, int
 
 static inline nucleo_model random_model(int format) {
     nucleo_layer *layers = allocate(LAYERS * sizeof *layers);
+    nucleo_rope *rope = allocate(sizeof *rope);
     for (nucleo_layer *layer = layers; layer < layers + LAYERS; layer++) {
-        layer->attention_norm = layer->ffn_norm = random_floats(WIDTH, 1, 0.3f);
-        layer->query_norm = layer->key_norm = layer > layers ? random_floats(HEAD_SIZE, 1, 0.3f) : NULL;
-        layer->query = layer->output = layer->gate = random_matrix(format, WIDTH, WIDTH, 0);
-        layer->up = layer->down = random_matrix(format, WIDTH, WIDTH, 0);
-        layer->key = random_matrix(format, KV_HEADS * HEAD_SIZE, WIDTH, 0);
-        layer->value = random_matrix(format, KV_HEADS * HEAD_SIZE, WIDTH, 0);
-        layer->query.bias = random_floats(WIDTH, 0, 0.5f);
+        nucleo_mixer *mixer = &layer->mixer;
+        nucleo_mlp *mlp = &layer->feed_forward.mlp;
+        mixer->norm = layer->feed_forward.norm = random_floats(WIDTH, 1, 0.3f);
+        const float *head_norm = layer > layers ? random_floats(HEAD_SIZE, 1, 0.3f) : NULL;
+        mixer->attention = (nucleo_attention){rope, head_norm, head_norm, .scale = 0.125f};
+        mixer->query = mixer->output = mlp->gate = random_matrix(format, WIDTH, WIDTH, 0);
+        mlp->up = mlp->down = random_matrix(format, WIDTH, WIDTH, 0);
+        mixer->key = random_matrix(format, KV_HEADS * HEAD_SIZE, WIDTH, 0);
+        mixer->value = random_matrix(format, KV_HEADS * HEAD_SIZE, WIDTH, 0);
+        mixer->query.bias = random_floats(WIDTH, 0, 0.5f);
     }
     const nucleo_matrix table = random_matrix(format, VOCABULARY, WIDTH, 0);
-    const float *norm = random_floats(WIDTH, 1, 0.3f), *frequencies = random_floats(HEAD_SIZE / 2, 0.5f, 0.5f);
-    return (nucleo_model){layers, norm, frequencies, table, table, LAYERS, HEADS, KV_HEADS, HEAD_SIZE, 1e-5f, 1};
+    const float *norm = random_floats(WIDTH, 1, 0.3f);
+    *rope = (nucleo_rope){random_floats(HEAD_SIZE / 2, 0.5f, 0.5f), HEAD_SIZE, 1};
+    return (nucleo_model){layers, rope, norm, table, table, LAYERS, 1, HEADS, KV_HEADS, HEAD_SIZE, 1e-5f, 1};
+}
+
+static inline nucleo_experts random_experts(void) {
+    enum { EXPERTS = 5, HIDDEN = 32 };
+    nucleo_mlp *mlps = allocate(EXPERTS * sizeof *mlps);
+    for (nucleo_mlp *mlp = mlps; mlp < mlps + EXPERTS; mlp++) {
+        mlp->gate = mlp->up = random_matrix(NUCLEO_Q4_0, HIDDEN, WIDTH, 0);
+        mlp->down = random_matrix(NUCLEO_Q4_0, WIDTH, HIDDEN, 0);
+    }
+    void *router = allocate(head_bytes(NUCLEO_KV_F16, WIDTH));
+    write_scales(router, head_bytes(NUCLEO_KV_F16, WIDTH), 0.1f);
+    return (nucleo_experts){mlps, router, EXPERTS, 3, true};
+}
+
+/* A model with every part and option that `random_model` lacks. */
+static inline nucleo_model random_hybrid(void) {
+    nucleo_model model = random_model(NUCLEO_Q8_0);
+    nucleo_layer *layers = (nucleo_layer *)model.layers;
+    nucleo_mixer *attention = &layers[0].mixer, *convolution = &layers[1].mixer;
+    ((nucleo_rope *)model.ropes)->rotated = 48;
+    attention->attention = (nucleo_attention){model.ropes, model.final_norm, model.final_norm, true, 4, 0.2f};
+    attention->output_norm = layers[0].feed_forward.output_norm = model.final_norm;
+    layers[0].feed_forward.mlp.activation = NUCLEO_GELU;
+    convolution->kind = NUCLEO_CONVOLUTION;
+    convolution->key = convolution->value = convolution->output;
+    convolution->convolution = (nucleo_convolution){random_floats(3 * WIDTH, 0, 0.5f), 3};
+    layers[1].feed_forward.kind = NUCLEO_EXPERTS;
+    layers[1].feed_forward.experts = random_experts();
+    model.embedding_scale = 3;
+    return model;
 }
 
 /* The logits after each token of one text, read `chunk` tokens at a time. */
-static inline float *read_text(const nucleo_model *model, const char *kernels, int threads, int chunk) {
-    const size_t stride = LAYERS * KV_HEADS * 2 * HEAD_SIZE * NUCLEO_PAGE_TOKENS;
-    const nucleo_kv kv = {allocate(PAGES * stride * sizeof(uint16_t)), stride, TOKENS};
+static inline float *read_text(const nucleo_model *model, int kv_type, const char *kernels, int threads, int chunk) {
+    size_t stride = 0;
+    for (int layer = 0; layer < LAYERS; layer++) stride += layer_bytes(model, kv_type, &model->layers[layer].mixer);
+    const nucleo_kv kv = {allocate(PAGES * stride), stride, kv_type, TOKENS};
     /* NaNs, which must never reach a result. */
-    memset(kv.pages, 0xff, PAGES * stride * sizeof(uint16_t));
+    memset(kv.pages, 0xff, PAGES * stride);
     const int32_t page_ids[PAGES] = {1, 0};
     float *logits = allocate(TOKENS * VOCABULARY * sizeof *logits);
     nucleo_engine *engine = nucleo_open(model, &kv, kernels, threads);

@@ -16,19 +16,19 @@ from tests.support.servers import need
 ROOT = Path(__file__).parents[2]
 CORE = ROOT / "workers/reame_workers/backends/nucleo/core"
 ON_X86 = platform.machine() == "x86_64"
-VERSIONS = {"decoder": DECODER_VERSION, "encoder": ENCODER_VERSION}
+VERSIONS = {"decoder": DECODER_VERSION, "hybrid": DECODER_VERSION, "encoder": ENCODER_VERSION}
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
 # From the bottom up. A file may include and call only its own module and those of lower layers.
 LAYERS = [
     "nucleo half rope thread_pool",
-    "tiles",
+    "tiles pages",
     "kernels",
-    "vector vector_floats vector_multiply",
+    "vector vector_floats vector_attention vector_multiply",
     "kernels_reference kernels_avx2 kernels_avx512 kernels_neon",
     "dispatch",
     "compute",
     "norm projection",
-    "attention",
+    "attention convolution experts",
     "decoder encoder",
 ]
 

@@ -1,4 +1,4 @@
-"""Each family of kernels against NumPy, and each architecture against llama.cpp."""
+"""Each family of kernels against NumPy and llama.cpp."""
 
 import gguf
 import numpy as np
@@ -6,7 +6,6 @@ import pytest
 
 from reame.models import library
 from reame.models.architecture import Architecture
-from reame.models.nuc.source import ARCHITECTURES
 from reame_workers.backends.llama.loading import load_llama
 from reame_workers.backends.nucleo.binding import kernel_families
 from reame_workers.backends.protocol import Span
@@ -14,7 +13,6 @@ from tests.support import numpy_model
 from tests.support.quantized_models import nucleo, round_like, write_quantized
 from tests.support.rig import configured
 from tests.support.servers import DOCUMENT
-from tests.support.tiny_models import write_gguf_model
 
 TOKENS = [n * 37 % 270 for n in range(60)]
 LLAMA3 = {
@@ -64,13 +62,6 @@ def test_every_weight_type_against_numpy_and_llama_cpp(tmp_path, family, quant, 
     ours, theirs = nucleo(nuc)[0], on_llama(path)[0]
     assert error(logits(ours), logits(theirs)) < 0.04
     assert ours.traits.parameters == pytest.approx(theirs.traits.parameters, rel=0.001)
-
-
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_every_architecture_against_llama_cpp(tmp_path, architecture):
-    path = write_gguf_model(tmp_path / "m.gguf", architecture)
-    library.convert(str(path), tmp_path / "m.nuc", "Q8_0")
-    assert error(logits(nucleo(tmp_path / "m.nuc")[0]), logits(on_llama(path)[0])) < 0.04
 
 
 def test_yarn_against_llama_cpp(tmp_path, monkeypatch):

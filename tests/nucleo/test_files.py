@@ -69,10 +69,10 @@ def test_a_manifest_with_a_right_checksum_and_wrong_numbers_is_refused_or_harmle
 
 def test_a_newer_file_and_an_unsupported_model_are_refused_in_one_line(files, tiny, tmp_path):
     content = files[1].read_bytes()
-    (tmp_path / "new.nuc").write_bytes(content[:8] + b"\2" + content[9:])
-    assert_one_line(reame("run", tmp_path / "new.nuc", "hi"), "format version 2", "upgrade")
-    moe = write_gguf_model(tmp_path / "moe.gguf", "olmoe")
-    assert_one_line(reame("convert", moe, "-o", tmp_path / "m.nuc"), "olmoe", "--engine llama")
+    (tmp_path / "new.nuc").write_bytes(content[:8] + b"\3" + content[9:])
+    assert_one_line(reame("run", tmp_path / "new.nuc", "hi"), "format version 3", "upgrade")
+    mamba = write_gguf_model(tmp_path / "m.gguf", "mamba")
+    assert_one_line(reame("convert", mamba, "-o", tmp_path / "m.nuc"), "mamba", "--engine llama")
     with pytest.raises(UserError, match="--quant Q8_0"):
         library.convert(str(tiny), tmp_path / "m.nuc", None)
     (tmp_path / "cut.gguf").write_bytes(files[0].read_bytes()[:-500])

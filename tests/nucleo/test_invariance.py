@@ -13,7 +13,7 @@ from reame.protocol.jobs import Constraint, Sampling
 from reame.protocol.prompts import Message
 from reame_workers.backends.nucleo.binding import kernel_families
 from reame_workers.backends.protocol import Span
-from tests.support.quantized_models import nucleo, write_quantized
+from tests.support.quantized_models import nucleo, write_quantized, write_tiny_nuc
 from tests.support.rig import Rig, plain_rig
 from tests.support.servers import DOCUMENT, serving
 
@@ -41,21 +41,41 @@ def engines(small):
     return functools.cache(lambda threads, kernels: nucleo(small, threads, kernels)[0])
 
 
+@pytest.fixture(scope="module")
+def tiny_engines(tmp_path_factory):
+    @functools.cache
+    def engines(architecture, kv_type):
+        _, nuc = write_tiny_nuc(tmp_path_factory.mktemp(architecture), architecture)
+        return [nucleo(nuc, threads, kv_type=kv_type)[0] for threads in (3, 1)]
+
+    return engines
+
+
 @pytest.mark.parametrize("kernels", kernel_families())
 @settings(max_examples=25)
 @given(actions=ACTIONS, threads=st.sampled_from([2, 3, 7]))
 def test_a_tokens_logits_depend_on_the_tokens_before_it_alone(engines, kernels, actions, threads):
-    backend, alone, texts = (
-        engines(threads, kernels),
-        engines(1, kernels),
-        [[] for _ in range(SLOTS)],
-    )
+    actions = actions[:5] if kernels == "reference" else actions
+    play(actions, engines(threads, kernels), engines(1, kernels))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "kv_type"),
+    [("gemma3", "f16"), ("gemma3", "q8_0"), ("lfm2", "q8_0"), ("qwen3moe", "f16")],
+)
+@settings(max_examples=12)
+@given(actions=ACTIONS)
+def test_the_same_holds_for_every_part(tiny_engines, architecture, kv_type, actions):
+    play(actions, *tiny_engines(architecture, kv_type))
+
+
+def play(actions, backend, alone):
+    """Runs, forks, cuts and restores sequences, and compares their logits with fresh ones."""
+    texts = [[] for _ in range(SLOTS)]
     for slot in range(SLOTS):
         backend.truncate(slot, 0)
     assert backend.free_cells == backend.traits.pool_cells
-    for action, (first, second, *others), sizes, seed in actions[
-        : 5 if kernels == "reference" else None
-    ]:
+    for action, (first, second, *others), sizes, seed in actions:
         random, cut = np.random.default_rng(seed), seed % (len(texts[first]) + 1)
         if action == "cut":
             backend.truncate(first, cut)
@@ -120,6 +140,26 @@ def test_a_pool_that_just_holds_the_context_serves_everyone_to_its_end(small):
     for prompt, run in zip(prompts, runs, strict=True):
         assert run.end.prompt_tokens + run.end.completion_tokens == 512
         assert run.answer == rig(plain_rig).ask(prompt, None, endless).answer
+
+
+@pytest.mark.parametrize("architecture", ["gemma3", "lfm2", "olmoe"])
+def test_drafts_forced_tokens_and_the_disk_change_no_answer(tmp_path, architecture):
+    _, nuc = write_tiny_nuc(tmp_path, architecture)
+    pattern = Constraint("regex", "the [a-z]{3}, a [a-z]{9} and a [a-z]{4}")
+
+    def answers(rig):
+        prompts = [f"{'the price list ' * 12}{question}" for question in ("who", "when")]
+        runs = [rig.submit(prompts[0], 40), rig.submit(prompts[1], 60, constraint=pattern)]
+        rig.finish()
+        return [run.answer for run in runs]
+
+    expected = answers(plain_rig(*nucleo(nuc, 1, kv_type="q8_0")))
+    warm = Rig(*nucleo(nuc, kv_type="q8_0"))
+    assert answers(warm) == answers(warm) == expected
+    assert warm.drafts("accepted") > 20 and warm.counters.forced_tokens
+    restarted = Rig(*nucleo(nuc, 3, kv_type="q8_0"))
+    assert answers(restarted) == expected
+    assert restarted.counters.disk_hit_tokens > 100 and not restarted.worker.stats().limitations
 
 
 def test_the_real_model_answers_the_same_with_every_mechanism_on(smollm_nuc):

@@ -10,7 +10,7 @@ from reame.models import library
 from reame.models.nuc.file import open_nuc
 from reame_workers.backends.nucleo.loading import load_nucleo
 from tests.support.rig import configured
-from tests.support.tiny_models import write_hf_model
+from tests.support.tiny_models import write_gguf_model, write_hf_model
 
 
 def write_quantized(folder, family, quant, **settings):
@@ -19,6 +19,15 @@ def write_quantized(folder, family, quant, **settings):
     library.convert(str(source), folder / "m.gguf", quant)
     library.convert(str(folder / "m.gguf"), folder / "m.nuc", None)
     return source, folder / "m.gguf", folder / "m.nuc"
+
+
+def write_tiny_nuc(folder, architecture, **changes):
+    """Returns a GGUF in F32 and a .nuc in Q8_0, with exactly the same weights."""
+    path, rounded = folder / "tiny.gguf", folder / "rounded.gguf"
+    library.convert(str(write_gguf_model(path, architecture, **changes)), rounded, "Q8_0")
+    library.convert(str(rounded), path, "F32")
+    library.convert(str(rounded), folder / "tiny.nuc", None)
+    return path, folder / "tiny.nuc"
 
 
 def round_like(folder, path):
@@ -41,6 +50,8 @@ def round_like(folder, path):
     return {tensor.tensor_type.name for tensor in stored.values()}
 
 
-def nucleo(path, threads=2, kernels="auto", kv_mb=48, **sections):
-    config = configured(memory={"kv_mb": kv_mb}, model={"kernels": kernels}, **sections)
+def nucleo(path, threads=2, kernels="auto", kv_mb=48, kv_type="f16", context=None, **sections):
+    memory = {"kv_mb": kv_mb, "kv_cache_type": kv_type}
+    model = {"kernels": kernels, "context_length": context}
+    config = configured(memory=memory, model=model, **sections)
     return load_nucleo(open_nuc(path), config, threads)

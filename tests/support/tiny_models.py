@@ -6,7 +6,9 @@ import gguf
 import numpy as np
 from safetensors.numpy import save_file
 
-WIDTH, HEADS, HEAD, HIDDEN, LAYERS = 64, 2, 32, 96, 2
+from tests.support.tiny_architectures import ARCHITECTURES, HEAD, HEADS, HIDDEN, WIDTH, weights
+
+LAYERS = 2
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
@@ -85,87 +87,12 @@ def write_hf_model(folder, family, width=WIDTH, **settings):
     return folder
 
 
-def _weights(**shapes):
-    return {f"{name}.weight": shape for name, shape in shapes.items()}
+def write_gguf_model(path, architecture, template=CHATML, settings=None, tensors=None):
+    """With a SentencePiece vocabulary that adds BOS, unlike SmolLM2's.
 
-
-_SQUARE = [WIDTH, WIDTH]
-_ATTENTION = _weights(
-    attn_norm=[WIDTH], attn_q=_SQUARE, attn_k=_SQUARE, attn_v=_SQUARE, attn_output=_SQUARE
-)
-_QKV_BIASES = {f"attn_{name}.bias": [WIDTH] for name in "qkv"}
-_HEAD_NORMS = _weights(attn_q_norm=[HEAD], attn_k_norm=[HEAD])
-_MLP = _weights(ffn_gate=[HIDDEN, WIDTH], ffn_up=[HIDDEN, WIDTH], ffn_down=[WIDTH, HIDDEN])
-_FFN_NORM = _weights(ffn_norm=[WIDTH])
-_POST_NORM = _weights(post_attention_norm=[WIDTH])
-_EXPERTS = _weights(
-    attn_q_norm=[WIDTH],
-    attn_k_norm=[WIDTH],
-    ffn_gate_inp=[4, WIDTH],
-    ffn_gate_exps=[4, HIDDEN, WIDTH],
-    ffn_up_exps=[4, HIDDEN, WIDTH],
-    ffn_down_exps=[4, WIDTH, HIDDEN],
-)
-_MAMBA = _weights(
-    attn_norm=[WIDTH],
-    ssm_in=[256, WIDTH],
-    ssm_conv1d=[128, 4],
-    ssm_x=[36, 128],
-    ssm_dt=[128, 4],
-    ssm_out=[WIDTH, 128],
-) | {"ssm_conv1d.bias": [128], "ssm_dt.bias": [128], "ssm_a": [128, 16], "ssm_d": [128]}
-_DELTA_NET = _weights(
-    attn_norm=[WIDTH],
-    attn_qkv=[3 * WIDTH, WIDTH],
-    attn_gate=_SQUARE,
-    ssm_conv1d=[3 * WIDTH, 4],
-    ssm_beta=[HEADS, WIDTH],
-    ssm_alpha=[HEADS, WIDTH],
-    ssm_norm=[HEAD],
-    ssm_out=_SQUARE,
-) | {"ssm_dt.bias": [HEADS], "ssm_a": [HEADS]}
-
-# Each architecture's own settings, and the tensors of each of its layers.
-ARCHITECTURES = {
-    "llama": ({}, [_ATTENTION | _FFN_NORM | _MLP] * 2),
-    "qwen2": ({}, [_ATTENTION | _QKV_BIASES | _FFN_NORM | _MLP] * 2),
-    "qwen3": ({}, [_ATTENTION | _HEAD_NORMS | _FFN_NORM | _MLP] * 2),
-    "olmoe": ({"expert_count": 4, "expert_used_count": 2}, [_ATTENTION | _FFN_NORM | _EXPERTS] * 2),
-    "gemma3": (
-        {"attention.sliding_window": 16},
-        [_ATTENTION | _HEAD_NORMS | _FFN_NORM | _MLP | _POST_NORM | _weights(post_ffw_norm=[WIDTH])]
-        * 6,
-    ),
-    "mamba": (
-        {
-            "ssm.conv_kernel": 4,
-            "ssm.inner_size": 128,
-            "ssm.state_size": 16,
-            "ssm.time_step_rank": 4,
-        },
-        [_MAMBA] * 2,
-    ),
-    "qwen35": (
-        {
-            "ssm.conv_kernel": 4,
-            "ssm.inner_size": WIDTH,
-            "ssm.state_size": HEAD,
-            "ssm.time_step_rank": HEADS,
-            "ssm.group_count": HEADS,
-            "full_attention_interval": 2,
-            "rope.dimension_sections": [6, 5, 5, 0],
-        },
-        [
-            _DELTA_NET | _POST_NORM | _MLP,
-            _ATTENTION | _weights(attn_q=[2 * WIDTH, WIDTH]) | _HEAD_NORMS | _POST_NORM | _MLP,
-        ],
-    ),
-}
-
-
-def write_gguf_model(path, architecture, template=CHATML):
-    """With a SentencePiece vocabulary that adds BOS, unlike SmolLM2's."""
-    settings, layers = ARCHITECTURES[architecture]
+    `settings` and `tensors` change the architecture's own, and None in them removes one.
+    """
+    own_settings, layers, others = ARCHITECTURES[architecture]
     writer = gguf.GGUFWriter(path, architecture)
     common = {
         "context_length": 2048,
@@ -174,10 +101,16 @@ def write_gguf_model(path, architecture, template=CHATML):
         "block_count": len(layers),
         "attention.head_count": 0 if architecture == "mamba" else HEADS,
     }
-    for key, value in (common | settings).items():
-        (writer.add_array if isinstance(value, list) else writer.add_uint32)(
-            f"{architecture}.{key}", value
-        )
+    add = {
+        list: writer.add_array,
+        bool: writer.add_bool,
+        int: writer.add_uint32,
+        float: writer.add_float32,
+        str: writer.add_string,
+    }
+    for key, value in (common | own_settings | (settings or {})).items():
+        if value is not None:
+            add[type(value)](f"{architecture}.{key}", value)
     writer.add_layer_norm_rms_eps(1e-5)
     kinds = gguf.TokenType
     vocabulary = [("<unk>", kinds.UNKNOWN)]
@@ -192,12 +125,14 @@ def write_gguf_model(path, architecture, template=CHATML):
     writer.add_token_scores([0.0] * len(vocabulary))
     if template:
         writer.add_chat_template(template)
-    shapes = _weights(
+    shapes = weights(
         token_embd=[len(vocabulary), WIDTH], output=[len(vocabulary), WIDTH], output_norm=[WIDTH]
     )
     shapes |= {f"blk.{n}.{name}": s for n, layer in enumerate(layers) for name, s in layer.items()}
     random = np.random.default_rng(1)
-    for name, shape in shapes.items():
+    for name, shape in (shapes | (others or {}) | (tensors or {})).items():
+        if shape is None:
+            continue
         values = _random(random, shape)
         writer.add_tensor(name, -np.abs(values) / 50 if name.endswith("ssm_a") else values)
     return _finish(writer, path)
@@ -237,7 +172,7 @@ def write_gguf_encoder(path, pooling="MEAN", heads=4):
     stems = {f"blk.{n}.{name}": shape for n in range(LAYERS) for name, shape in layer.items()}
     stems["token_embd_norm"] = [width]
     tables = {"token_embd": len(vocabulary), "position_embd": context, "token_types": 2}
-    shapes = _weights(**stems, **{name: [rows, width] for name, rows in tables.items()})
+    shapes = weights(**stems, **{name: [rows, width] for name, rows in tables.items()})
     random = np.random.default_rng(2)
     for name, shape in shapes.items():
         writer.add_tensor(name, _random(random, shape))

@@ -15,7 +15,8 @@ from reame_workers.drafting.draft_model import DraftModel, check_vocabulary
 from reame_workers.prefix.block_file import decode_block, encode_block
 from tests.support.rig import Rig, configured, plain_rig
 from tests.support.servers import DOCUMENT
-from tests.support.tiny_models import ARCHITECTURES, write_gguf_model
+from tests.support.tiny_architectures import ARCHITECTURES
+from tests.support.tiny_models import write_gguf_model
 
 # llama.cpp's logits for one token differ by up to about half of this between batch shapes.
 NEAR_TIE = 1.0
@@ -151,7 +152,9 @@ def test_every_kind_of_model_reuses_a_prompt_and_answers_the_same(tmp_path, arch
         assert run.answer == expected.answer
         assert logprobs(run) == pytest.approx(logprobs(expected), abs=0.02)
         assert run.end.cached_tokens > 130 or question == "who"
-    assert bool(rig.worker.stats().limitations) == (architecture in ("gemma3", "mamba", "qwen35"))
+    assert bool(rig.worker.stats().limitations) == (
+        architecture in ("gemma3", "lfm2", "mamba", "qwen35")
+    )
 
 
 def test_a_sliding_window_is_not_cut_back_to_cells_that_it_has_lost(tmp_path):

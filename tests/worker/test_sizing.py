@@ -95,7 +95,7 @@ def test_what_cannot_fit_is_refused_with_advice(free_gb, sections, words):
 
 def test_a_pool_that_is_not_yet_filled_is_not_free_for_the_next_worker(monkeypatch, home):
     monkeypatch.setattr(reservations, "available_bytes", lambda: GB)
-    pool = PagePool(SimpleNamespace(layers=4, kv_heads=4, head_size=64), pages=100, slots=1)
+    pool = PagePool(SimpleNamespace(token_bytes=4096), pages=100, slots=1)
     whole = GB - reservations.unreserved_bytes()
     assert whole >= 100 * PAGE_TOKENS * 4096
     for _ in range(2):  # The same pages again.

@@ -189,7 +189,7 @@ class TextWorker:
         ]
         sources = list(filter(None, optional)) if self._drafting else []
         proposer = Proposer(sources, self._draft_model if self._drafting else None, self._tokenizer)
-        cost = StepCost(self._meter.pace, self.traits.efficient_rows)
+        cost = StepCost(self._meter.pace, self.traits.efficient_rows, self.traits.experts)
         return Drafter(proposer, cost, settings.draft_tokens)
 
     def _archive_answer(self, sequence: Sequence) -> None:

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from reame.errors import UserError
 from reame.models.nuc.file import NucWriter
-from reame.models.nuc.source import ARCHITECTURES, GgufSource
+from reame.models.nuc.source import GgufSource
 from reame.models.nuc.tiling import tile
 from reame.system.files import replacing
 
@@ -20,19 +20,23 @@ def write_nuc(source: GgufSource, output: Path) -> None:
     try:
         with replacing(output, durable=True) as partial, partial.open("wb") as file:
             writer = NucWriter(file, source.tokenizer())
-            writer.add("rope_frequencies", "F32", [source.rope_frequencies().tobytes()])
-            for name, spec in tqdm(
-                source.tensor_specs.items(), "Tiling", unit="tensor", disable=None
-            ):
-                if len(spec.shape) == 1:
-                    writer.add(
-                        name, "F32", [_reordered(source, name, source.floats(name)).tobytes()]
-                    )
+            for name, frequencies in source.ropes.items():
+                writer.add(name, "F32", [frequencies.tobytes()])
+            specs = tqdm(source.tensor_specs.items(), "Tiling", unit="tensor", disable=None)
+            for name, spec in specs:
+                if spec.is_tiled:
+                    writer.add(name, source.weight_type(name), _tiles(source, name, spec.matrix[0]))
                 else:
-                    writer.add(name, source.weight_type(name), _tiles(source, name, spec.shape[0]))
+                    writer.add(name, "F32", [_floats(source, name)])
             writer.finish(source.architecture, source.shape)
     except OSError as error:
         raise UserError(f"cannot write {output}: {error.strerror}") from None
+
+
+def _floats(source: GgufSource, name: str) -> bytes:
+    # Scaling the head's input scales the logits, at no cost when the model runs.
+    scale = source.logit_scale if name == "output_norm.weight" else 1
+    return _reordered(source, name, source.floats(name) * scale).tobytes()
 
 
 def _tiles(source: GgufSource, name: str, rows: int) -> Iterator[bytes]:
@@ -46,7 +50,7 @@ def _tiles(source: GgufSource, name: str, rows: int) -> Iterator[bytes]:
 def _reordered(source: GgufSource, name: str, rows: NDArray[Any]) -> NDArray[Any]:
     """Moves the rows that RoPE rotates together half a head apart, where nucleo expects them."""
     is_rotated = name.split(".")[-2].startswith(("attn_q", "attn_k"))
-    if not is_rotated or ARCHITECTURES[source.architecture] == "halves":
+    if not is_rotated or not source.family.rotates_neighbours:
         return rows
     pairs = rows.reshape(-1, source.shape.head_size // 2, 2, *rows.shape[1:])
     return pairs.swapaxes(1, 2).reshape(rows.shape)

@@ -8,7 +8,7 @@ import structlog
 from reame.config.settings import home
 from reame.errors import UserError
 from reame.models.gguf_file import content_digest, shards
-from reame.models.nuc.file import FORMAT_VERSION, NucFile, open_nuc
+from reame.models.nuc.file import NucFile, open_nuc
 from reame.system.files import PARTIAL_SUFFIX, locked, private_directory
 
 log = structlog.get_logger()
@@ -20,7 +20,8 @@ _SPARE_DISK_BYTES = 256 << 20
 def converted(gguf: Path) -> tuple[Path, NucFile]:
     """Returns the model's `.nuc` file. It is converted only if it is missing or damaged."""
     folder = private_directory(home() / "models" / ".nucleo")
-    path = folder / f"{content_digest(gguf)[:32]}-{FORMAT_VERSION}.nuc"
+    # The name is that of Reame 0.1's copies, which still open.
+    path = folder / f"{content_digest(gguf)[:32]}-1.nuc"
     with locked(path.with_suffix(".lock")):
         try:
             return path, open_nuc(path)

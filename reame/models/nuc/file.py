@@ -1,6 +1,7 @@
 """Writes a `.nuc` file, and maps one after checking all that the C core will trust."""
 
 import hashlib
+import math
 import mmap
 import struct
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ from reame.models.memo import remembered, states_of
 from reame.models.nuc.manifest import Manifest, Shape, Tensor, TensorSpec
 from reame.models.nuc.weight_types import LAYOUTS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAGIC = b"REAMENUC"
 # Magic and version; then the manifest's place, size and checksum. The manifest comes last, so that
@@ -96,7 +97,7 @@ def _check(path: Path, header: bytes, data: memoryview) -> NucFile:
     if manifest_at + manifest_bytes > len(data):
         raise ValueError("it is truncated")
     text = data[manifest_at:][:_MAX_MANIFEST_BYTES]
-    if version != FORMAT_VERSION or xxhash.xxh3_64_intdigest(text) != checksum:
+    if version < 1 or xxhash.xxh3_64_intdigest(text) != checksum:
         raise ValueError("its manifest fails its checksum")
     manifest, body = msgspec.json.decode(text, type=Manifest), data[_BODY_OFFSET:manifest_at]
     if not manifest.tokenizer_bytes <= manifest.body_bytes == len(body):
@@ -119,10 +120,10 @@ def _check(path: Path, header: bytes, data: memoryview) -> NucFile:
 
 
 def _fits(tensor: Tensor, spec: TensorSpec, body_bytes: int) -> bool:
-    if (tensor.type == "F32") != (len(spec.shape) == 1) or tensor.offset % _ALIGNMENT:
+    if (tensor.type == "F32") == spec.is_tiled or tensor.offset % _ALIGNMENT:
         return False
     if tensor.type == "F32":
-        return tensor.offset + 4 * spec.shape[0] <= body_bytes
-    layout, (rows, columns) = LAYOUTS[tensor.type], spec.shape
+        return tensor.offset + 4 * math.prod(spec.shape) <= body_bytes
+    layout, (rows, columns) = LAYOUTS[tensor.type], spec.matrix
     whole_blocks = columns % layout.column_multiple == 0
     return whole_blocks and tensor.offset + layout.size_bytes(rows, columns) <= body_bytes

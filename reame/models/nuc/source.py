@@ -3,104 +3,124 @@
 import math
 from pathlib import Path
 
+import gguf
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from reame.models.nuc.architectures import ARCHITECTURES
 from reame.models.nuc.gguf_tensors import GgufTensors, UnsupportedModelError
-from reame.models.nuc.manifest import Shape, TensorSpec
+from reame.models.nuc.layer_parts import Layer
+from reame.models.nuc.manifest import LONG_ROPE, ROPES, Count, Shape, TensorSpec
+from reame.models.nuc.rope import plain_frequencies
+from reame.models.nuc.settings import Settings
 from reame.models.nuc.weight_types import LAYOUTS
 
-# For each architecture, which two values of a head its GGUFs rotate together in RoPE: neighbours,
-# or those that are half a head apart.
-ARCHITECTURES = {"llama": "neighbours", "qwen2": "halves", "qwen3": "halves"}
-_ROPE_DIVISORS = "rope_freqs.weight"
-# YaRN keeps the frequencies that complete at least 32 turns in the original context, and fully
-# scales those that complete at most one.
-_YARN_FAST_TURNS, _YARN_SLOW_TURNS = 32, 1
+# What RoPE's frequencies are divided by: in Llama 3, and in LongRoPE for short and long contexts.
+_DIVISORS = "rope_freqs.weight"
+_SHORT_DIVISORS, _LONG_DIVISORS = "rope_factors_short.weight", "rope_factors_long.weight"
 
 
 class GgufSource(GgufTensors):
+    """Shows the GGUF's tensors as nucleo has them: with its names, and unstacked."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         if self.architecture not in ARCHITECTURES or self._header.embeds:
             known = ", ".join(ARCHITECTURES)
             raise UnsupportedModelError(f"it is a {self.architecture[:40]} model, and not {known}")
-        self.shape = self._read_shape()
-        tensor_specs = self.shape.tensor_specs()
-        if unknown := self._tensors.keys() - tensor_specs.keys() - {_ROPE_DIVISORS}:
-            raise UnsupportedModelError(f"it has no use for the tensor {min(unknown)[:80]!r}")
-        del tensor_specs["rope_frequencies"]
-        self.tensor_specs = {
-            n: s for n, s in tensor_specs.items() if s.required or n in self._tensors
-        }
-        for name, spec in self.tensor_specs.items():
-            self._check(name, spec)
+        settings = Settings(self._header)
+        if not settings.get("attention.causal", True):
+            raise UnsupportedModelError("its attention is not causal")
+        self.family = ARCHITECTURES[self.architecture](settings)
+        self.shape = self._read_shape(settings)
+        self.ropes = self._read_ropes()
+        self.logit_scale = self.family.logit_scale()
+        settings.refuse_unread()
+        self.tensor_specs = self._find_tensors()
 
-    def rope_frequencies(self) -> NDArray[np.float32]:
-        size, base = self.shape.head_size, self._number("rope.freq_base", 10000)
-        pairs = np.arange(size // 2)
-        frequencies = base ** (-2 * pairs / size)
-        if _ROPE_DIVISORS in self._tensors:
-            self._check(_ROPE_DIVISORS, TensorSpec((size // 2,)))
-            frequencies /= self.floats(_ROPE_DIVISORS)
-        slowed = frequencies / self._rope_factor
-        if self._rope_scaling != "yarn":
-            return slowed.astype("<f4")
-        original = self._number("rope.scaling.original_context_length", self.shape.context)
-
-        def pair_with(turns: int) -> float:
-            return size * math.log(original / (turns * 2 * math.pi)) / (2 * math.log(base))
-
-        first = max(0, math.floor(pair_with(_YARN_FAST_TURNS)))
-        last = min(size - 1, math.ceil(pair_with(_YARN_SLOW_TURNS)))
-        share = np.clip((pairs - first) / max(0.001, last - first), 0, 1)
-        return np.asarray(share * slowed + (1 - share) * frequencies, "<f4")
-
-    @property
-    def _rope_scaling(self) -> object:
-        return self._header.settings.get(f"{self.architecture}.rope.scaling.type", "linear")
-
-    @property
-    def _rope_factor(self) -> float:
-        factor = self._number("rope.scaling.factor", self._number("rope.scale_linear", 1))
-        return 1 if self._rope_scaling == "none" else factor
-
-    def _read_shape(self) -> Shape:
-        number, embeddings = self._number, self._tensors.get("token_embd.weight")
-        width, heads = number("embedding_length", 0), number("attention.head_count", 1)
-        head_size = number("attention.key_length", width // heads)
-        yarn = self._rope_scaling == "yarn"
-        for unsupported, feature in [
-            (number("expert_count", 0), "it is a mixture of experts"),
-            (self._rope_scaling not in ("none", "linear", "yarn"), "of its kind of RoPE scaling"),
-            (any(".rope.scaling.yarn_" in key for key in self._header.settings), "it tunes YaRN"),
-            (number("rope.dimension_count", head_size) != head_size, "it rotates part of a head"),
-            (number("attention.scale", 0), "it scales attention in its own way"),
-        ]:
-            if unsupported:
-                raise UnsupportedModelError(feature)
-        magnitude = 1 + 0.1 * math.log(max(1, self._rope_factor)) if yarn else 1.0
-        fields = {
-            "vocabulary": embeddings.info.shape[0] if embeddings and embeddings.info.shape else 0,
-            "context": number("context_length", 0),
-            "width": width,
-            "hidden": number("feed_forward_length", 0),
-            "layers": number("block_count", 0),
-            "heads": heads,
-            "kv_heads": number("attention.head_count_kv", heads),
-            "head_size": head_size,
-            "norm_epsilon": number("attention.layer_norm_rms_epsilon", 0),
-            "rope_magnitude": magnitude * number("rope.scaling.attn_factor", 1),
-        }
+    def _read_shape(self, settings: Settings) -> Shape:
+        family, embeddings = self.family, self._tensors.get("token_embd.weight")
         try:
-            return msgspec.convert(fields, Shape)
-        except msgspec.ValidationError as error:
+            layers = [family.layer(n) for n in range(msgspec.convert(family.layers, Count))]
+            shape = Shape(
+                vocabulary=embeddings.info.shape[0] if embeddings and embeddings.info.shape else 0,
+                context=settings.count("context_length"),
+                width=family.width,
+                hidden=family.hidden(),
+                layers=family.layers,
+                heads=family.heads,
+                kv_heads=family.kv_heads(),
+                head_size=family.head_size,
+                norm_epsilon=family.norm_epsilon(),
+                rope_magnitude=float(family.rope.magnitude),
+                layer_parts=() if set(layers) == {Layer()} else tuple(layers),
+                embedding_scale=family.embedding_scale(),
+                unrotated=family.head_size - family.rotated(),
+                short_context=family.rope.original_context if self._has_long_rope else None,
+            )
+            # Only decoding checks the bounds.
+            return msgspec.json.decode(msgspec.json.encode(shape), type=Shape)
+        except (ValueError, ArithmeticError) as error:
             raise UnsupportedModelError(f"of its shape ({error})") from None
+
+    @property
+    def _has_long_rope(self) -> bool:
+        return _LONG_DIVISORS in self._tensors
+
+    def _read_ropes(self) -> dict[str, NDArray[np.float32]]:
+        rope, rotated = self.family.rope, self.shape.rotated
+        short = _SHORT_DIVISORS if self._has_long_rope else _DIVISORS
+        divisors = self._take(short) if self._has_long_rope or short in self._tensors else 1
+        ropes = {
+            ROPES["global"]: rope.frequencies(rotated, divisors),
+            ROPES["local"]: plain_frequencies(self.family.local_rope_base(), rotated),
+        }
+        if self._has_long_rope:
+            ropes[LONG_ROPE] = rope.frequencies(rotated, self._take(_LONG_DIVISORS))
+        return {name: ropes[name].astype("<f4") for name in self.shape.rope_specs()}
+
+    def _take(self, name: str) -> NDArray[np.float32]:
+        """Reads RoPE's divisors, which are not a tensor of the `.nuc` file."""
+        self._check(name, TensorSpec((self.shape.rotated // 2,)))
+        divisors = self.floats(name)
+        del self._tensors[name]
+        return divisors
+
+    def _find_tensors(self) -> dict[str, TensorSpec]:
+        specs = self.shape.weight_specs()
+        for prefix in ("", *(f"blk.{n}." for n in range(self.shape.layers))):
+            for stem, parts in self.family.stacked.items():
+                names = [f"{prefix}{part}.weight" for part in parts]
+                if f"{prefix}{stem}.weight" in self._tensors and specs.keys() >= set(names):
+                    self._unstack(f"{prefix}{stem}.weight", {name: specs[name] for name in names})
+        if unknown := self._tensors.keys() - specs.keys():
+            raise UnsupportedModelError(f"it has no use for the tensor {min(unknown)[:80]!r}")
+        found = {name: s for name, s in specs.items() if s.required or name in self._tensors}
+        for name, spec in found.items():
+            self._check(name, spec)
+        return found
+
+    def _unstack(self, name: str, parts: dict[str, TensorSpec]) -> None:
+        shapes = [spec.shape for spec in parts.values()]
+        self.require(name, (sum(shape[0] for shape in shapes), *shapes[0][1:]))
+        whole = self._tensors.pop(name)
+        if twice := self._tensors.keys() & parts.keys():
+            raise UnsupportedModelError(f"it has both {name} and {min(twice)}")
+        # `_check` refuses a type that is unknown.
+        block_values, block_bytes = gguf.GGML_QUANT_SIZES.get(whole.info.ggml_type, (1, 1))  # type: ignore[call-overload]
+        offset = whole.info.offset
+        for part, shape in zip(parts, shapes, strict=True):
+            info = whole.info._replace(shape=shape, offset=offset)
+            self._tensors[part] = whole._replace(info=info)
+            offset += math.prod(shape) // block_values * block_bytes
 
     def _check(self, name: str, spec: TensorSpec) -> None:
         self.require(name, spec.shape)
-        if not (self.is_float(name) if len(spec.shape) == 1 else self.can_tile(name)):
+        if spec.is_tiled:
+            stored = self._tensors[name]  # A layer's experts are read as one tall matrix.
+            self._tensors[name] = stored._replace(info=stored.info._replace(shape=spec.matrix))
+        if not (self.can_tile(name) if spec.is_tiled else self.is_float(name)):
             raise UnsupportedModelError(
                 f"its weights are not all {', '.join(LAYOUTS)} "
                 "(`reame convert --quant Q8_0` makes them so)"

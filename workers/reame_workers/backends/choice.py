@@ -84,8 +84,8 @@ def _file_for_nucleo(path: Path, config: Config, threads: int) -> tuple[NucFile 
             raise UserError("llama.cpp cannot read a .nuc file: name the GGUF, or drop --engine")
         return open_nuc(path), "it is a .nuc file"
     may_fall_back = config.model.engine == "auto"
-    if may_fall_back and config.memory.kv_cache_type not in ("auto", "f16"):
-        return None, "nucleo keeps KV only in f16"
+    if may_fall_back and config.memory.kv_cache_type == "q4_0":
+        return None, "nucleo keeps KV only in f16 or q8_0"
     on_nucleo, reason = choose_engine(config, threads)
     if not on_nucleo:
         return None, reason

@@ -28,6 +28,15 @@ class Span(NamedTuple):
     wanted: Ids | None = None
 
 
+class ExpertUse(NamedTuple):
+    """How a mixture of experts reads its weights."""
+
+    # The share of a layer's experts that one row chooses.
+    chosen_share: float
+    # The share of those experts in all the weights that a step of one row reads.
+    weight_share: float
+
+
 @dataclass(frozen=True)
 class Traits:
     # Includes the engine's version, because another version may answer differently.
@@ -45,11 +54,12 @@ class Traits:
     max_rows: int
     # The smallest batch that reads a prompt at full speed; at most half of `max_rows`.
     efficient_rows: int
-    # Whether a slot can be truncated, forked and exported at any position. This is false for
-    # recurrent and sliding-window models; prefix/reuse.py has what follows from that.
+    # Whether a slot can be truncated, forked and exported at any position. On llama.cpp, this is
+    # false for recurrent and sliding-window models; prefix/reuse.py has what follows from that.
     rewindable: bool
     # Setting `Span.wanted` saves time only if it lists at most this many tokens.
     max_sparse_logits: int = 0
+    experts: ExpertUse | None = None
 
 
 class Backend(Protocol):

@@ -14,7 +14,7 @@ _POOL_SHARE = 0.7
 _LONGEST_DEFAULT_CONTEXT = 32768
 # A text must fit in one batch, and on llama.cpp memory grows with the square of a batch's rows.
 _LONGEST_DEFAULT_ENCODER_CONTEXT = 2048
-# q8_0 reads prompts up to half as fast, so it is chosen only to reach this context.
+# On llama.cpp, q8_0 reads prompts up to half as fast, so it is chosen only to reach this context.
 _USEFUL_CONTEXT = 4096
 # The pool stops growing at this size or at two contexts, since the disk holds older prefixes.
 _ENOUGH_CELLS = 16384
@@ -28,6 +28,12 @@ class Footprint(NamedTuple):
     trained_context: int
     fixed_bytes: int
     f16_token_bytes: int
+    # The part of those that keeps its size with any KV type.
+    unquantized_token_bytes: int = 0
+
+    def token_bytes(self, kv_type: str) -> float:
+        quantized = self.f16_token_bytes - self.unquantized_token_bytes
+        return self.unquantized_token_bytes + quantized * _KV_SHARE[kv_type]
 
 
 class PoolPlan(NamedTuple):
@@ -58,7 +64,9 @@ def useful_bytes(model: Footprint, config: Config) -> int:
     return least_bytes(model) + int(tokens * model.f16_token_bytes / _POOL_SHARE)
 
 
-def plan_pool(model: Footprint, available_bytes: int, config: Config) -> PoolPlan:
+def plan_pool(
+    model: Footprint, available_bytes: int, config: Config, *, q8_0_is_fast: bool = False
+) -> PoolPlan:
     asked, kv_mb = config.model.context_length, config.memory.kv_mb
     if asked and asked > model.trained_context:
         raise UserError(
@@ -77,12 +85,13 @@ def plan_pool(model: Footprint, available_bytes: int, config: Config) -> PoolPla
     def cells_for(kv_type: str) -> int:
         if model.f16_token_bytes == 0:
             return enough * config.server.parallel  # Pure recurrent state takes no cells.
-        cells = int(budget_bytes / (model.f16_token_bytes * _KV_SHARE[kv_type]))
+        cells = int(budget_bytes / model.token_bytes(kv_type))
         return (cells if kv_mb else min(cells, enough)) // _CELL_STEP * _CELL_STEP
 
     kv_type: str = config.memory.kv_cache_type
     if kv_type == "auto":
-        kv_type = "f16" if cells_for("f16") >= (asked or min(wanted, _USEFUL_CONTEXT)) else "q8_0"
+        needed = wanted if asked or q8_0_is_fast else min(wanted, _USEFUL_CONTEXT)
+        kv_type = "f16" if cells_for("f16") >= needed else "q8_0"
     cells = cells_for(kv_type)
     if cells < _CELL_STEP and not kv_mb:
         raise UserError(
@@ -95,5 +104,5 @@ def plan_pool(model: Footprint, available_bytes: int, config: Config) -> PoolPla
             f"the KV pool holds {cells} tokens, fewer than a context of {asked or _CELL_STEP}: "
             f"{advice}, or lower model.context_length"
         )
-    token_bytes = round(model.f16_token_bytes * _KV_SHARE[kv_type])
+    token_bytes = round(model.token_bytes(kv_type))
     return PoolPlan(kv_type, token_bytes, min(wanted, cells), cells)

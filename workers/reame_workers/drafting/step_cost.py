@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.protocol.heartbeats import Pace
+from reame_workers.backends.protocol import ExpertUse
 
 # Kernels work on tiles of 4 or 8 rows, which is why 4 rows can cost less than 3.
 _TILE_ROWS = 8
@@ -42,12 +43,15 @@ class BatchShape(NamedTuple):
 
 
 class StepCost:
-    def __init__(self, pace: Pace, efficient_rows: int) -> None:
+    def __init__(self, pace: Pace, efficient_rows: int, experts: ExpertUse | None = None) -> None:
+        self._experts = experts
         self._efficient_rows = efficient_rows
         self._unit_s = pace.answer_token_s
         row = min(1, pace.prompt_token_s / pace.answer_token_s)
-        self._prior = np.zeros(7 + _TILE_ROWS)
-        self._prior[:2] = 1 - row, row
+        # What a row's arithmetic leaves of a small step is the time to read the weights.
+        added_experts = (1 - row) * experts.weight_share if experts else 0
+        self._prior = np.zeros(8 + _TILE_ROWS)
+        self._prior[:3] = 1 - row, row, added_experts
         self._weights = self._prior
         self._ridge = _RIDGE * np.eye(len(self._prior))
         self._moments = np.zeros_like(self._ridge)
@@ -82,4 +86,15 @@ class StepCost:
         # A small step is limited by memory bandwidth, so its first rows are almost free. The
         # feature is scaled down so that it does not absorb a general rise in the cost of rows.
         spare_rows = max(0, _TILE_ROWS - shape.rows) / 4
-        return [1, shape.rows, spare_rows, outputs, depth, *by_kernel, *remainder]
+        experts = self._added_experts(shape.rows)
+        return [1, shape.rows, experts, spare_rows, outputs, depth, *by_kernel, *remainder]
+
+    def _added_experts(self, rows: int) -> float:
+        """The experts that a step should read beyond its first row's, counted in rows' worth.
+
+        A second row adds nearly as many as the first, and a row of a large batch adds none.
+        """
+        if not self._experts:
+            return 0
+        chosen = self._experts.chosen_share
+        return (1 - (1 - chosen) ** rows) / chosen - 1

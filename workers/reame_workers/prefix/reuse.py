@@ -1,8 +1,9 @@
 """Everything that differs between models whose state can be rewound and models whose state cannot.
 
 A transformer's KV has an entry for each token, so any start of it can be reused, and a wrong draft
-can be removed. A recurrent, hybrid or sliding-window model overwrites its state as it reads. It can
-resume only from a *checkpoint*: a copy of the whole state, taken at the right moment.
+can be removed. A recurrent, hybrid or sliding-window model on llama.cpp overwrites its state as it
+reads. It can resume only from a *checkpoint*: a copy of the whole state, taken at the right moment.
+nucleo keeps every position's state for all its models, so they can all be rewound.
 """
 
 from collections.abc import Iterable

@@ -13,6 +13,8 @@ from reame.models.nuc.file import NucFile
 from reame.models.nuc.weight_types import BAND_ROWS, padded_rows
 from reame_workers.backends.nucleo import binding
 from reame_workers.backends.nucleo.binding import PAGE_TOKENS
+from reame_workers.backends.nucleo.description import ModelDescription
+from reame_workers.backends.nucleo.page_layout import PageLayout
 from reame_workers.backends.nucleo.pages import PagePool
 from reame_workers.backends.protocol import Logits, Payload, Span, Traits
 
@@ -27,12 +29,12 @@ class NucleoBackend:
         self._vocabulary = file.manifest.shape.vocabulary
         self._spare_pages = SPARE_PAGES_PER_SPAN * traits.parallel
         pages = traits.pool_cells // PAGE_TOKENS + self._spare_pages
-        self._pool = PagePool(file.manifest.shape, pages, traits.slots)
+        self._pool = PagePool(PageLayout(file.manifest.shape, traits.kv_type), pages, traits.slots)
         self._logits = np.zeros((traits.max_rows, padded_rows(self._vocabulary)), np.float32)
-        # The C core keeps pointers into both of these, so they must stay alive.
-        self._file, self._model = file, binding.describe(file)
+        # The C core keeps pointers into this, so it must stay alive.
+        self._description = ModelDescription(file, traits.context_tokens)
         core, kv = binding.core(), self._pool.describe(traits.context_tokens)
-        self._engine = core.nucleo_open(self._model, kv, kernels.encode(), threads)
+        self._engine = core.nucleo_open(self._description.model, kv, kernels.encode(), threads)
         if not self._engine:
             raise UserError(f"nucleo cannot start {threads} threads, or is out of memory")
         # Do not close at exit, when the model's thread may still be in a step.

@@ -6,16 +6,13 @@ import itertools
 from ctypes import POINTER, c_char_p, c_float, c_int32, c_size_t, c_void_p
 from importlib import resources
 
-import numpy as np
-
 from reame.errors import UserError
-from reame.models.nuc.file import NucFile
-from reame.models.nuc.weight_types import LAYOUTS, padded_rows
 
 PAGE_TOKENS = 32
-
-_LAYER_NORMS = ("attn_norm", "ffn_norm", "attn_q_norm", "attn_k_norm")
-_LAYER_MATRICES = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
+ATTENTION, CONVOLUTION = range(2)
+DENSE, EXPERTS = range(2)
+ACTIVATIONS = {"silu": 0, "gelu": 1}
+KV_TYPES = {"f16": 0, "q8_0": 1}
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, type]]:
@@ -26,25 +23,78 @@ class Matrix(ctypes.Structure):
     _fields_ = (*_fields(c_void_p, "tiles bias"), *_fields(c_int32, "format rows columns"))
 
 
-class _Layer(ctypes.Structure):
+class Rope(ctypes.Structure):
+    _fields_ = (("frequencies", c_void_p), ("rotated", c_int32), ("magnitude", c_float))
+
+
+class Attention(ctypes.Structure):
     _fields_ = (
-        *((name, c_void_p) for name in _LAYER_NORMS),
-        *((name, Matrix) for name in _LAYER_MATRICES),
+        *_fields(c_void_p, "rope query_norm key_norm"),
+        *_fields(c_int32, "norms_span_heads window"),
+        ("scale", c_float),
     )
+
+
+class _Convolution(ctypes.Structure):
+    _fields_ = (("taps", c_void_p), ("length", c_int32))
+
+
+class _MixerKinds(ctypes.Union):
+    _fields_ = (("attention", Attention), ("convolution", _Convolution))
+
+
+class Mixer(ctypes.Structure):
+    _anonymous_ = ("kinds",)
+    _fields_ = (
+        ("kind", c_int32),
+        *_fields(c_void_p, "norm output_norm"),
+        *_fields(Matrix, "query key value output"),
+        ("kinds", _MixerKinds),
+    )
+
+
+class Mlp(ctypes.Structure):
+    _fields_ = (*_fields(Matrix, "gate up down"), ("activation", c_int32))
+
+
+class _Experts(ctypes.Structure):
+    _fields_ = (*_fields(c_void_p, "mlps router"), *_fields(c_int32, "count used normalizes"))
+
+
+class _FeedForwardKinds(ctypes.Union):
+    _fields_ = (("mlp", Mlp), ("experts", _Experts))
+
+
+class FeedForward(ctypes.Structure):
+    _anonymous_ = ("kinds",)
+    _fields_ = (
+        ("kind", c_int32),
+        *_fields(c_void_p, "norm output_norm"),
+        ("kinds", _FeedForwardKinds),
+    )
+
+
+class Layer(ctypes.Structure):
+    _fields_ = (("mixer", Mixer), ("feed_forward", FeedForward))
 
 
 class Model(ctypes.Structure):
     _fields_ = (
-        ("layers", POINTER(_Layer)),
-        *_fields(c_void_p, "final_norm rope_frequencies"),
+        ("layers", POINTER(Layer)),
+        ("ropes", POINTER(Rope)),
+        ("final_norm", c_void_p),
         *_fields(Matrix, "embedding head"),
-        *_fields(c_int32, "layer_count heads kv_heads head_size"),
-        *_fields(c_float, "norm_epsilon rope_magnitude"),
+        *_fields(c_int32, "layer_count rope_count heads kv_heads head_size"),
+        *_fields(c_float, "norm_epsilon embedding_scale"),
     )
 
 
 class Kv(ctypes.Structure):
-    _fields_ = (("pages", c_void_p), ("page_stride", c_size_t), ("max_positions", c_int32))
+    _fields_ = (
+        ("pages", c_void_p),
+        ("page_stride", c_size_t),
+        *_fields(c_int32, "type max_positions"),
+    )
 
 
 class Batch(ctypes.Structure):
@@ -103,44 +153,3 @@ def kernel_families() -> list[str]:
     """The kernel families that this CPU can run, fastest first."""
     names = map(core().nucleo_kernels, itertools.count())
     return [name.decode() for name in itertools.takewhile(bool, names)]
-
-
-def describe(file: NucFile) -> Model:
-    """The result points into the file's mapping, which must outlive it."""
-    shape, tensors, tensor_specs = (
-        file.manifest.shape,
-        file.manifest.tensors,
-        file.manifest.shape.tensor_specs(),
-    )
-    body = np.frombuffer(file.body, np.uint8).ctypes.data
-
-    def address(name: str) -> int | None:
-        return body + tensors[name].offset if name in tensors else None
-
-    def matrix(stem: str) -> Matrix:
-        name = f"{stem}.weight"
-        kind, (rows, columns) = tensors[name].type, tensor_specs[name].shape
-        assert kind != "F32"
-        code = LAYOUTS[kind].code
-        return Matrix(address(name), address(f"{stem}.bias"), code, padded_rows(rows), columns)
-
-    layers = [
-        _Layer(
-            *(address(f"blk.{index}.{name}.weight") for name in _LAYER_NORMS),
-            *(matrix(f"blk.{index}.{name}") for name in _LAYER_MATRICES),
-        )
-        for index in range(shape.layers)
-    ]
-    return Model(
-        (_Layer * len(layers))(*layers),
-        address("output_norm.weight"),
-        address("rope_frequencies"),
-        matrix("token_embd"),
-        matrix("output" if "output.weight" in tensors else "token_embd"),
-        shape.layers,
-        shape.heads,
-        shape.kv_heads,
-        shape.head_size,
-        shape.norm_epsilon,
-        shape.rope_magnitude,
-    )

@@ -4,21 +4,18 @@ import contextlib
 import mmap
 from array import array
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reame.models.nuc.manifest import Shape
-from reame_workers.backends.nucleo.binding import PAGE_TOKENS, Kv
+from reame_workers.backends.nucleo.binding import KV_TYPES, PAGE_TOKENS, Kv
+from reame_workers.backends.nucleo.page_layout import PageLayout
 from reame_workers.backends.protocol import Payload
 from reame_workers.backends.reservations import MemoryReservation
 
 # Padding between pages. At a stride that is a power of two, they would map to the same cache sets.
-_PAGE_GAP_VALUES = 2048
-
-
-def token_bytes(shape: Shape) -> int:
-    return shape.layers * shape.kv_heads * 2 * shape.head_size * 2
+_PAGE_GAP_BYTES = 4096
 
 
 def pages_for(positions: int) -> int:
@@ -26,19 +23,16 @@ def pages_for(positions: int) -> int:
 
 
 class PagePool:
-    def __init__(self, shape: Shape, pages: int, slots: int) -> None:
-        self._token_bytes = token_bytes(shape)
-        values = PAGE_TOKENS * self._token_bytes // 2
-        self._stride = values + _PAGE_GAP_VALUES
+    def __init__(self, layout: PageLayout, pages: int, slots: int) -> None:
+        self._layout = layout
+        page_bytes = PAGE_TOKENS * layout.token_bytes
+        self._stride = page_bytes + _PAGE_GAP_BYTES
         # The system commits a page only when it is first written.
-        memory = mmap.mmap(-1, 2 * pages * self._stride, flags=mmap.MAP_PRIVATE)
+        memory = mmap.mmap(-1, pages * self._stride, flags=mmap.MAP_PRIVATE)
         self._reservation, self._touched_pages = MemoryReservation(len(memory)), 0
         with contextlib.suppress(AttributeError, OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)
-        self._pages = np.frombuffer(memory, np.uint16).reshape(pages, -1)[:, :values]
-        heads = self._pages.reshape(pages, -1, 2, shape.head_size * PAGE_TOKENS, copy=False)
-        self._keys = heads[:, :, 0].reshape(pages, -1, shape.head_size, PAGE_TOKENS, copy=False)
-        self._values = heads[:, :, 1].reshape(pages, -1, PAGE_TOKENS, shape.head_size, copy=False)
+        self._pages = np.frombuffer(memory, np.uint8).reshape(pages, -1)[:, :page_bytes]
         self._reference_counts = [0] * pages
         # A stack: freed pages are reused first, so the system need not commit new ones.
         self._free = list(reversed(range(pages)))
@@ -46,7 +40,9 @@ class PagePool:
         self.lengths = [0] * slots
 
     def describe(self, max_positions: int) -> Kv:
-        return Kv(self._pages.ctypes.data, self._stride, max_positions)
+        return Kv(
+            self._pages.ctypes.data, self._stride, KV_TYPES[self._layout.kv_type], max_positions
+        )
 
     @property
     def free_pages(self) -> int:
@@ -84,7 +80,7 @@ class PagePool:
                 self._free.append(page)
 
     def read(self, slot: int, start: int, end: int) -> Payload:
-        payload = np.empty((end - start) * self._token_bytes, np.uint8)
+        payload = np.empty((end - start) * self._layout.token_bytes, np.uint8)
         for part, stored in self._pair(slot, start, end, payload):
             stored[...] = part
         return payload
@@ -97,17 +93,16 @@ class PagePool:
         self._reference_counts[page := self._free.pop()] = 1
         if page == self._touched_pages:
             self._touched_pages += 1
-            self._reservation.mark_committed(2 * self._stride)
+            self._reservation.mark_committed(self._stride)
         return page
 
     def _pair(
         self, slot: int, start: int, end: int, payload: Payload
-    ) -> Iterator[tuple[NDArray[np.uint16], NDArray[np.uint16]]]:
-        """Pairs each page's keys, and then its values, with the matching part of `payload`."""
-        rest = payload.view(np.uint16)
+    ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        """Pairs each part of the pages with the matching part of `payload`."""
+        offset = 0
         for index in range(start // PAGE_TOKENS, pages_for(end)):
-            page, base = self.tables[slot][index], index * PAGE_TOKENS
-            places = slice(max(0, start - base), end - base)
-            for part in (self._keys[page, :, :, places], self._values[page, :, places]):
-                yield part, rest[: part.size].reshape(part.shape)
-                rest = rest[part.size :]
+            page, base = self._pages[self.tables[slot][index]], index * PAGE_TOKENS
+            for part in self._layout.views(page, slice(max(0, start - base), end - base)):
+                yield part, np.ndarray(part.shape, part.dtype, payload, offset)
+                offset += part.nbytes

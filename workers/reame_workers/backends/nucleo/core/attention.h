@@ -12,15 +12,16 @@ typedef struct {
 
 /* One layer's attention for a batch of rows. */
 typedef struct {
+    paged_rows batch;
+    int kv_type;
     int heads, kv_heads, head_size;
-    /* This layer's part of page 0, and the distance between pages. nucleo.h gives the layout. */
-    uint16_t *pages;
-    size_t page_stride;
-    const int32_t *page_ids;
-    const nucleo_row *rows;
-    int row_count;
-    /* What `rope_angles` gives for each row, or NULL for a model without RoPE. */
+    /* What the scores are multiplied by. */
+    float scale;
+    /* How many positions a row sees, its own among them, or 0 for all. */
+    int window;
+    /* What `rope_angles` gives for each row: `rotated` floats. That is 0 in a layer without RoPE. */
     const float *rotations;
+    int rotated;
     /* RMS normalization over each head, or NULL. */
     const float *query_norm, *key_norm;
     float norm_epsilon;
@@ -32,7 +33,7 @@ attention_scratch allocate_attention_scratch(compute *cpu, int head_size, int ma
 /* Writes each row's keys and values at its position. Both are [row_count][kv_heads][head_size]. */
 void store_kv(const compute *cpu, const attention *layer, const float *keys, const float *values);
 
-/* Each row's queries attend to positions 0 to its own. They are [row_count][heads][head_size]. */
+/* Each row's queries attend to the positions up to its own. They are [row_count][heads][head_size]. */
 void attend(const compute *cpu, const attention *layer, const float *queries, activations out);
 
 #endif

@@ -4,6 +4,7 @@
  * decoder's: each text gets its own KV pages, which hold one layer at a time, so a row reads only its
  * own text. A row attends as if it were its text's last, which makes the attention bidirectional.
  */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,7 +25,7 @@ struct nucleo_encoder {
     /* Each row at its own position, for storing KV, and at its text's last one, for attending. */
     nucleo_row *key_rows, *query_rows;
     int row_count;
-    uint16_t *pages;
+    uint8_t *pages;
     int32_t *page_ids;
 
     /* These cover one chunk. */
@@ -33,7 +34,7 @@ struct nucleo_encoder {
     attention_scratch scratch;
 };
 
-static size_t page_values(const nucleo_encoder *encoder) { return 2 * PAGE * (size_t)encoder->width; }
+static size_t page_bytes(const nucleo_encoder *encoder) { return 2 * head_bytes(NUCLEO_KV_F16, encoder->width); }
 
 nucleo_encoder *nucleo_encoder_open(const nucleo_encoder_model *model, const char *kernels, int32_t threads) {
     nucleo_encoder *encoder = malloc(sizeof *encoder);
@@ -46,7 +47,7 @@ nucleo_encoder *nucleo_encoder_open(const nucleo_encoder_model *model, const cha
     encoder->quantized_states = compute_allocate(cpu, rows * (size_t)width / BLOCK_COLUMNS, sizeof(activation_block));
     encoder->key_rows = compute_allocate(cpu, rows, sizeof(nucleo_row));
     encoder->query_rows = compute_allocate(cpu, rows, sizeof(nucleo_row));
-    encoder->pages = compute_allocate(cpu, pages * page_values(encoder), sizeof(uint16_t));
+    encoder->pages = compute_allocate(cpu, pages, page_bytes(encoder));
     encoder->page_ids = compute_allocate(cpu, pages, sizeof(int32_t));
     encoder->queries = allocate_rows(cpu, width);
     encoder->keys = allocate_rows(cpu, width);
@@ -95,14 +96,12 @@ static chunk chunk_at(const nucleo_encoder *encoder, int first) {
 
 static attention attention_of(const nucleo_encoder *encoder, const nucleo_row *rows, int row_count) {
     return (attention){
+        .batch = {encoder->pages, page_bytes(encoder), encoder->page_ids, rows, row_count},
+        .kv_type = NUCLEO_KV_F16,
         .heads = encoder->model.heads,
         .kv_heads = encoder->model.heads,
         .head_size = encoder->model.head_size,
-        .pages = encoder->pages,
-        .page_stride = page_values(encoder),
-        .page_ids = encoder->page_ids,
-        .rows = rows,
-        .row_count = row_count,
+        .scale = 1 / sqrtf((float)encoder->model.head_size),
         .scratch = encoder->scratch,
     };
 }

@@ -5,6 +5,7 @@
 #ifndef NUCLEO_KERNELS_H
 #define NUCLEO_KERNELS_H
 
+#include "pages.h"
 #include "tiles.h"
 
 /* 32 activations of one row, as 8-bit integers and their scale. */
@@ -25,18 +26,32 @@ INLINE size_t activation_index(int group_rows, int rows, int blocks, int row, in
     return (size_t)first * (size_t)blocks + (size_t)(block * width + row - first);
 }
 
-/* sums[r][0..31] += the sum over k of factors[r][k] * halves[k][0..31], in the order of k. */
+/* One head's keys or values in one page. */
 typedef struct {
-    float *sums;
-    const float *factors;
-    const uint16_t *halves;
-    /* The next call's `halves`, which this call prefetches. */
-    const uint16_t *prefetch;
-    int rows, depth;
-    int sum_stride, factor_stride, half_stride;
-    /* Whether the sums start from zero. */
-    bool from_zero;
-} accumulation;
+    const uint8_t *tiles;
+    /* The next call's `tiles`, which this call prefetches. */
+    const uint8_t *prefetch;
+    int type, head_size;
+    /* How many positions' values count. All 32 keys are always scored. */
+    int positions;
+} page_tiles;
+
+/* The kernels that write and read KV pages. */
+typedef struct {
+    /* scores[r][p] = queries[r] times the key at position p. */
+    void (*score_keys)(const page_tiles *keys, const float *queries, int rows, float *scores);
+    /* Replaces each score s, in `runs` runs of 32, by exp(s - the largest); returns their sum. */
+    float (*exponentiate)(float *scores, size_t run_stride, int runs);
+    /* sums[r] += weights[r][p] times the value at position p, in the order of p. */
+    void (*sum_values)(const page_tiles *values, const float *weights, int rows, float *sums);
+    void (*to_halves)(const float *values, uint16_t *halves, int count);
+    /* Rounds 32 values, and returns their scale as an f16. It is always finite. */
+    uint16_t (*to_int8s)(const float *values, int8_t *integers);
+    /* Replaces 32 values by their Walsh-Hadamard transform, without normalizing it. */
+    void (*hadamard)(float *values);
+    /* sums[i] += taps[i] * halves[i] */
+    void (*add_tap)(const float *taps, const uint16_t *halves, int count, float *sums);
+} page_kernels;
 
 /* GELU in its tanh form, x / (1 + exp(x * (GELU_LINEAR + GELU_CUBIC * x * x))). It is within 0.0005
  * of the exact function, which is far less than the error of quantizing the result. */
@@ -55,14 +70,11 @@ typedef struct {
     /* out[r * stride + i] = products[r * BAND_ROWS + i] + bias[i], plus its old value if `adds`.
      * `bias` may be NULL, and `out` may be `products`. */
     void (*store_band)(const float *products, int rows, const float *bias, bool adds, float *out, size_t stride);
-    void (*accumulate)(const accumulation *work);
-    /* Replaces each score s, in `runs` runs of 32, by exp(s - the largest); returns their sum. */
-    float (*exponentiate)(float *scores, size_t run_stride, int runs);
     /* gates[i] = silu(gates[i]) * values[i], for BAND_ROWS of them. */
     void (*swiglu)(float *gates, const float *values);
     /* values[i] = gelu(values[i]), for BAND_ROWS of them. */
     void (*gelu)(float *values);
-    void (*to_halves)(const float *values, uint16_t *halves, int count);
+    const page_kernels *pages;
 } kernel_family;
 
 extern const kernel_family reference_kernels, avx2_kernels, avx512_kernels, neon_kernels;

@@ -48,9 +48,10 @@ INLINE void store_low_bytes(void *to, ints x) {
 }
 
 #include "vector_floats.h"
+#include "vector_attention.h"
 #include "vector_multiply.h"
 
 const kernel_family avx512_kernels = {
     "avx512", GROUP_ROWS, quantize, quantize_hadamard, multiply, store_band,
-    accumulate, exponentiate, swiglu, gelu, to_halves,
+    swiglu, gelu, &vector_page_kernels,
 };

@@ -12,9 +12,7 @@ static void quantize(const float *values, activation_block *block) {
     for (int i = 0; i < BLOCK_COLUMNS; i++) block->integers[i] = (int8_t)lrintf(values[i] * inverse);
 }
 
-static void quantize_hadamard(const float *values, activation_block *block) {
-    float x[BLOCK_COLUMNS];
-    for (int i = 0; i < BLOCK_COLUMNS; i++) x[i] = values[i];
+static void hadamard(float *x) {
     for (int distance = 1; distance < BLOCK_COLUMNS; distance *= 2) {
         for (int i = 0; i < BLOCK_COLUMNS; i++) {
             if (i & distance) continue;
@@ -23,6 +21,12 @@ static void quantize_hadamard(const float *values, activation_block *block) {
             x[i + distance] = low - high;
         }
     }
+}
+
+static void quantize_hadamard(const float *values, activation_block *block) {
+    float x[BLOCK_COLUMNS];
+    for (int i = 0; i < BLOCK_COLUMNS; i++) x[i] = values[i];
+    hadamard(x);
     quantize(x, block);
 }
 
@@ -53,16 +57,32 @@ static void store_band(const float *products, int rows, const float *bias, bool 
     }
 }
 
-static void accumulate(const accumulation *work) {
-    for (int row = 0; row < work->rows; row++) {
-        for (int i = 0; i < NUCLEO_PAGE_TOKENS; i++) {
-            float *sum = &work->sums[row * work->sum_stride + i];
-            if (work->from_zero) *sum = 0;
-            for (int k = 0; k < work->depth; k++)
-                *sum += work->factors[row * work->factor_stride + k] *
-                        half_to_float(work->halves[k * work->half_stride + i]);
+/* Value `index` of a head's key or value at a position. */
+static float stored_at(const page_tiles *page, bool is_key, int position, int index) {
+    const uint8_t *tile = page->tiles + (size_t)(index / KV_TILE_SIDE) * kv_tile_bytes(page->type);
+    const int column = index % KV_TILE_SIDE;
+    const int at = is_key ? column * KV_TILE_SIDE + position : position * KV_TILE_SIDE + column;
+    if (page->type == NUCLEO_KV_F16) return half_to_float(((const uint16_t *)tile)[at]);
+    return (int8_t)tile[at] * half_to_float(((const uint16_t *)(tile + KV_TILE_VALUES))[position]);
+}
+
+static void score_keys(const page_tiles *keys, const float *queries, int rows, float *scores) {
+    for (int row = 0; row < rows; row++) {
+        for (int position = 0; position < KV_TILE_SIDE; position++) {
+            float score = 0;
+            for (int i = 0; i < keys->head_size; i++)
+                score += queries[row * keys->head_size + i] * stored_at(keys, true, position, i);
+            scores[row * KV_TILE_SIDE + position] = score;
         }
     }
+}
+
+static void sum_values(const page_tiles *values, const float *weights, int rows, float *sums) {
+    for (int row = 0; row < rows; row++)
+        for (int i = 0; i < values->head_size; i++)
+            for (int position = 0; position < values->positions; position++)
+                sums[row * values->head_size + i] +=
+                    weights[row * KV_TILE_SIDE + position] * stored_at(values, false, position, i);
 }
 
 static float exponentiate(float *scores, size_t run_stride, int runs) {
@@ -94,7 +114,24 @@ static void to_halves(const float *values, uint16_t *halves, int count) {
     for (int i = 0; i < count; i++) halves[i] = float_to_half(values[i]);
 }
 
+static uint16_t to_int8s(const float *values, int8_t *integers) {
+    float largest = 0;
+    for (int i = 0; i < KV_TILE_SIDE; i++) largest = fmaxf(largest, fabsf(values[i]));
+    const uint16_t half = float_to_half(largest / 127);
+    const float scale = half_to_float(half), inverse = scale > 0 ? 1 / scale : 0;
+    for (int i = 0; i < KV_TILE_SIDE; i++) integers[i] = (int8_t)lrintf(fminf(fmaxf(values[i] * inverse, -127), 127));
+    return half;
+}
+
+static void add_tap(const float *taps, const uint16_t *halves, int count, float *sums) {
+    for (int i = 0; i < count; i++) sums[i] += taps[i] * half_to_float(halves[i]);
+}
+
+static const page_kernels reference_page_kernels = {
+    score_keys, exponentiate, sum_values, to_halves, to_int8s, hadamard, add_tap,
+};
+
 const kernel_family reference_kernels = {
     "reference", 1, quantize, quantize_hadamard, multiply, store_band,
-    accumulate, exponentiate, swiglu, gelu, to_halves,
+    swiglu, gelu, &reference_page_kernels,
 };

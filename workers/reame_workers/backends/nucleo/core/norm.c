@@ -42,6 +42,28 @@ void rms_norm(const compute *cpu, const float *values, const float *weights, flo
     pool_run(cpu->pool, rms_group, &(rms_job){cpu, values, weights, epsilon, out}, group_count(cpu, out));
 }
 
+typedef struct {
+    const float *values, *weights;
+    float epsilon;
+    float_rows out;
+} rms_floats_job;
+
+static void rms_row(const void *argument, int row, int thread) {
+    (void)thread;
+    const rms_floats_job job = *(const rms_floats_job *)argument;
+    const int width = job.out.columns;
+    const float *line = job.values + row * width, factor = rms_factor(line, width, job.epsilon);
+    float *out = job.out.values + row * width;
+    for (int i = 0; i < width; i++) {
+        const float normal = line[i] * factor * job.weights[i];
+        out[i] = job.out.adds ? out[i] + normal : normal;
+    }
+}
+
+void rms_norm_floats(const compute *cpu, const float *values, const float *weights, float epsilon, float_rows out) {
+    pool_run(cpu->pool, rms_row, &(rms_floats_job){values, weights, epsilon, out}, out.rows);
+}
+
 static float mean_of(const float *values, int count) {
     float sums[BLOCK_COLUMNS] = {0}, total = 0;
     for (int at = 0; at < count; at += BLOCK_COLUMNS)

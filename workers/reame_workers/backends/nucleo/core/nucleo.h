@@ -1,4 +1,4 @@
-/* nucleo: the forward passes of llama-family decoders and BERT-family encoders on a CPU.
+/* nucleo: the forward passes of language models and BERT-family encoders on a CPU.
  *
  * The caller owns the weights, the KV pages and every buffer named here, keeps them alive while the
  * model is open, and has checked every size and index: nothing is checked again.
@@ -16,6 +16,8 @@
 enum {
     NUCLEO_MAX_ROWS = 128,
     NUCLEO_MAX_HEAD_SIZE = 256,
+    NUCLEO_MAX_EXPERTS = 512,
+    NUCLEO_MAX_USED_EXPERTS = 32,
     NUCLEO_PAGE_TOKENS = 32,
 };
 
@@ -31,28 +33,90 @@ typedef struct {
 } nucleo_matrix;
 
 typedef struct {
-    const float *attention_norm, *ffn_norm;
-    const float *query_norm, *key_norm; /* Over each head, or NULL. */
-    nucleo_matrix query, key, value, output, gate, up, down;
+    /* For each i, the radians per position by which values i and i + rotated / 2 are rotated. */
+    const float *frequencies;
+    int32_t rotated; /* How many of a head's values are rotated: the first ones. */
+    float magnitude;
+} nucleo_rope;
+
+typedef struct {
+    const nucleo_rope *rope;            /* One of the model's, or NULL. */
+    const float *query_norm, *key_norm; /* Or NULL. */
+    int32_t norms_span_heads;           /* Whether those two cover all heads at once, and not each. */
+    int32_t window;                     /* How many positions a row sees, or 0 for all. */
+    float scale;                        /* Of the scores. */
+} nucleo_attention;
+
+typedef struct {
+    const float *taps; /* [length][width], the oldest position's first. */
+    int32_t length;
+} nucleo_convolution;
+
+enum { NUCLEO_ATTENTION, NUCLEO_CONVOLUTION };
+
+/* The part of a layer that reads earlier positions. Each kind stores what it makes of a row's keys
+ * and values, and combines what is stored with a row's queries. */
+typedef struct {
+    int32_t kind;
+    const float *norm, *output_norm; /* The second may be NULL. */
+    nucleo_matrix query, key, value, output;
+    union {
+        nucleo_attention attention;
+        nucleo_convolution convolution;
+    };
+} nucleo_mixer;
+
+enum { NUCLEO_SILU, NUCLEO_GELU };
+
+/* down * (activation(gate * x) * (up * x)) */
+typedef struct {
+    nucleo_matrix gate, up, down;
+    int32_t activation;
+} nucleo_mlp;
+
+typedef struct {
+    const nucleo_mlp *mlps;
+    /* In f16, as [ceil(count / 32)][width][32]: each 32 experts are laid out like a page's keys. */
+    const uint16_t *router;
+    int32_t count, used;
+    int32_t normalizes; /* Whether the weights of the experts in use are scaled to sum to 1. */
+} nucleo_experts;
+
+enum { NUCLEO_DENSE, NUCLEO_EXPERTS };
+
+/* The part of a layer that works on each row alone. */
+typedef struct {
+    int32_t kind;
+    const float *norm, *output_norm; /* The second may be NULL, and is for a dense part only. */
+    union {
+        nucleo_mlp mlp;
+        nucleo_experts experts;
+    };
+} nucleo_feed_forward;
+
+/* Each part reads the residual through its RMS norm, and adds its output to it. */
+typedef struct {
+    nucleo_mixer mixer;
+    nucleo_feed_forward feed_forward;
 } nucleo_layer;
 
 typedef struct {
     const nucleo_layer *layers;
+    const nucleo_rope *ropes;
     const float *final_norm;
-    /* For each i, the radians per position by which values i and i + head_size / 2 are rotated. */
-    const float *rope_frequencies;
     nucleo_matrix embedding, head;
-    int32_t layer_count, heads, kv_heads;
+    int32_t layer_count, rope_count, heads, kv_heads;
     int32_t head_size; /* A multiple of 32. */
-    float norm_epsilon, rope_magnitude;
+    float norm_epsilon, embedding_scale;
 } nucleo_model;
 
-/* A page holds 32 positions in f16. For each layer and then each KV head, it has the keys as
- * [head_size][32] and then the values as [32][head_size]. */
+enum { NUCLEO_KV_F16, NUCLEO_KV_Q8_0 };
+
+/* A page holds 32 positions. pages.h gives its bytes. */
 typedef struct {
-    uint16_t *pages;
-    size_t page_stride; /* In values. */
-    int32_t max_positions;
+    uint8_t *pages;
+    size_t page_stride;
+    int32_t type, max_positions;
 } nucleo_kv;
 
 typedef struct {

@@ -50,23 +50,31 @@ typedef struct {
     const compute *cpu;
     activations input, hidden;
     const nucleo_matrix *gate, *up;
+    int activation;
 } hidden_job;
 
-static void swiglu_band(const void *argument, int band, int thread) {
+static void gated_band(const void *argument, int band, int thread) {
     (void)thread;
     const hidden_job *job = argument;
     band_products gates, values;
     multiply_band(job->cpu, job->gate, band, job->input, gates);
     multiply_band(job->cpu, job->up, band, job->input, values);
     for (int row = 0; row < job->input.rows; row++) {
-        job->cpu->kernels->swiglu(gates[row], values[row]);
+        if (job->activation == NUCLEO_SILU) {
+            job->cpu->kernels->swiglu(gates[row], values[row]);
+        } else {
+            job->cpu->kernels->gelu(gates[row]);
+            for (int i = 0; i < BAND_ROWS; i++) gates[row][i] *= values[row][i];
+        }
         quantize_into(job->cpu, job->hidden, row, band * BAND_ROWS, gates[row]);
     }
 }
 
-void project_swiglu(const compute *cpu, activations input, const nucleo_matrix *gate,
-                    const nucleo_matrix *up, activations hidden) {
-    pool_run(cpu->pool, swiglu_band, &(hidden_job){cpu, input, hidden, gate, up}, up->rows / BAND_ROWS);
+void project_mlp(const compute *cpu, activations input, const nucleo_mlp *mlp, activation_block *hidden,
+                 float *out, bool adds) {
+    const hidden_job job = {cpu, input, {hidden, input.rows, mlp->up.rows, false}, &mlp->gate, &mlp->up, mlp->activation};
+    pool_run(cpu->pool, gated_band, &job, mlp->up.rows / BAND_ROWS);
+    project(cpu, job.hidden, &(projection){&mlp->down, out, adds}, 1);
 }
 
 static void gelu_band(const void *argument, int band, int thread) {
@@ -81,5 +89,5 @@ static void gelu_band(const void *argument, int band, int thread) {
 }
 
 void project_gelu(const compute *cpu, activations input, const nucleo_matrix *up, activations hidden) {
-    pool_run(cpu->pool, gelu_band, &(hidden_job){cpu, input, hidden, NULL, up}, up->rows / BAND_ROWS);
+    pool_run(cpu->pool, gelu_band, &(hidden_job){cpu, input, hidden, NULL, up, NUCLEO_GELU}, up->rows / BAND_ROWS);
 }

@@ -16,9 +16,9 @@ void project(const compute *cpu, activations input, const projection *projection
 /* Computes only the listed bands of one projection. */
 void project_bands(const compute *cpu, activations input, projection only, const int32_t *bands, int count);
 
-/* hidden = silu(gate * input) * (up * input). */
-void project_swiglu(const compute *cpu, activations input, const nucleo_matrix *gate,
-                    const nucleo_matrix *up, activations hidden);
+/* Replaces `out` by the network's output, or adds that to it. `hidden` is working memory. */
+void project_mlp(const compute *cpu, activations input, const nucleo_mlp *mlp, activation_block *hidden,
+                 float *out, bool adds);
 
 /* hidden = gelu(up * input). */
 void project_gelu(const compute *cpu, activations input, const nucleo_matrix *up, activations hidden);

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-void rope_angles(const float *frequencies, float magnitude, int head_size, int position, float *rotation) {
-    const int half = head_size / 2;
+void rope_angles(const float *frequencies, float magnitude, int rotated, int position, float *rotation) {
+    const int half = rotated / 2;
     for (int i = 0; i < half; i++) {
         double angle = (double)position * (double)frequencies[i];
         rotation[i] = (float)cos(angle) * magnitude;
@@ -11,8 +11,8 @@ void rope_angles(const float *frequencies, float magnitude, int head_size, int p
     }
 }
 
-void rope_rotate(const float *rotation, int head_size, const float *head, float scale, float *restrict out) {
-    const int half = head_size / 2;
+void rope_rotate(const float *rotation, int rotated, const float *head, float scale, float *restrict out) {
+    const int half = rotated / 2;
     const float *cosines = rotation, *sines = rotation + half;
     for (int i = 0; i < half; i++) {
         out[i] = (head[i] * cosines[i] - head[half + i] * sines[i]) * scale;

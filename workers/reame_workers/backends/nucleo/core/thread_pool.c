@@ -103,7 +103,7 @@ static void *worker_main(void *argument) {
 }
 
 void pool_run(thread_pool *pool, task_function *function, const void *job, int count) {
-    if (count <= 1 || pool->size == 1) {
+    if (count <= 1 || !pool || pool->size == 1) {
         for (int task = 0; task < count; task++) function(job, task, 0);
         return;
     }

@@ -1,4 +1,4 @@
-/* The kernels that work on floats. A family supplies ACCUMULATE_ROWS, and conversions and reductions. */
+/* The kernels that work on floats. A family supplies conversions and reductions. */
 #include "half.h"
 
 enum { RUN_PARTS = NUCLEO_PAGE_TOKENS / LANES, BLOCK_PARTS = BLOCK_COLUMNS / LANES };
@@ -43,8 +43,8 @@ INLINE floats butterfly(floats x, int distance) {
     return fused(x, signs, partners);
 }
 
-static void quantize_hadamard(const float *values, activation_block *block) {
-    floats x[BLOCK_PARTS];
+/* Loads the Walsh-Hadamard transform of 32 values. */
+INLINE void load_hadamard(const float *values, floats x[BLOCK_PARTS]) {
     UNROLLED for (int part = 0; part < BLOCK_PARTS; part++) {
         x[part] = load_floats(values + part * LANES);
         UNROLLED for (int level = 0; level < __builtin_ctz(LANES); level++) x[part] = butterfly(x[part], 1 << level);
@@ -57,6 +57,11 @@ static void quantize_hadamard(const float *values, activation_block *block) {
             x[part | 1 << level] = low - high;
         }
     }
+}
+
+static void quantize_hadamard(const float *values, activation_block *block) {
+    floats x[BLOCK_PARTS];
+    load_hadamard(values, x);
     quantize_parts(x, block);
 }
 
@@ -66,38 +71,6 @@ static void store_band(const float *products, int rows, const float *bias, bool 
             floats x = load_floats(products + at);
             if (bias) x += load_floats(bias + at);
             store_floats(out + at, adds ? x + load_floats(out + at) : x);
-        }
-    }
-}
-
-INLINE void accumulate_group(const accumulation *work, int first, int rows) {
-    float *out = work->sums + first * work->sum_stride;
-    const float *factors = work->factors + first * work->factor_stride;
-    floats sums[ACCUMULATE_ROWS][RUN_PARTS];
-    UNROLLED for (int row = 0; row < rows; row++)
-        UNROLLED for (int part = 0; part < RUN_PARTS; part++)
-            sums[row][part] = work->from_zero ? splat(0) : load_floats(out + row * work->sum_stride + part * LANES);
-    for (ptrdiff_t k = 0, at = 0; k < work->depth; k++, at += work->half_stride) {
-        __builtin_prefetch(work->prefetch + at);
-        UNROLLED for (int part = 0; part < RUN_PARTS; part++) {
-            floats halves = load_halves(work->halves + at + part * LANES);
-            UNROLLED for (int row = 0; row < rows; row++)
-                sums[row][part] = fused(splat(factors[row * work->factor_stride + k]), halves, sums[row][part]);
-        }
-    }
-    UNROLLED for (int row = 0; row < rows; row++)
-        UNROLLED for (int part = 0; part < RUN_PARTS; part++)
-            store_floats(out + row * work->sum_stride + part * LANES, sums[row][part]);
-}
-
-static void accumulate(const accumulation *given) {
-    const accumulation work = *given; /* A copy, which no store can alias. */
-    int first = 0;
-    for (; work.rows - first >= ACCUMULATE_ROWS; first += ACCUMULATE_ROWS) accumulate_group(&work, first, ACCUMULATE_ROWS);
-    UNROLLED for (int rows = 4; rows > 0; rows /= 2) {
-        if (rows < ACCUMULATE_ROWS && work.rows - first >= rows) {
-            accumulate_group(&work, first, rows);
-            first += rows;
         }
     }
 }
@@ -113,25 +86,6 @@ INLINE floats exponential(floats x) {
     return (floats)(((bytes)series + ((bytes)shifted << 23)) & (bytes)(x > -limit));
 }
 
-static float exponentiate(float *scores, size_t run_stride, int runs) {
-    floats peaks[RUN_PARTS], totals = {0};
-    UNROLLED for (int part = 0; part < RUN_PARTS; part++) peaks[part] = load_floats(scores + part * LANES);
-    for (size_t run = 1; run < (size_t)runs; run++)
-        UNROLLED for (int part = 0; part < RUN_PARTS; part++)
-            peaks[part] = maximum(peaks[part], load_floats(scores + run * run_stride + part * LANES));
-    UNROLLED for (int part = 1; part < RUN_PARTS; part++) peaks[0] = maximum(peaks[0], peaks[part]);
-    const float peak = largest_lane(peaks[0]);
-    for (size_t run = 0; run < (size_t)runs; run++) {
-        UNROLLED for (int part = 0; part < RUN_PARTS; part++) {
-            float *at = scores + run * run_stride + part * LANES;
-            floats weights = exponential(load_floats(at) - peak);
-            store_floats(at, weights);
-            totals += weights;
-        }
-    }
-    return sum_lanes(totals);
-}
-
 static void swiglu(float *gates, const float *values) {
     UNROLLED for (int at = 0; at < BAND_ROWS; at += LANES) {
         floats x = load_floats(gates + at);
@@ -144,9 +98,4 @@ static void gelu(float *values) {
         floats x = load_floats(values + at);
         store_floats(values + at, x / (1 + exponential(x * fused(x * x, splat(GELU_CUBIC), splat(GELU_LINEAR)))));
     }
-}
-
-static void to_halves(const float *values, uint16_t *halves, int count) {
-    for (int at = 0; at < count; at += LANES)
-        store_halves(halves + at, clamp(load_floats(values + at), LARGEST_HALF));
 }
