@@ -96,6 +96,7 @@ async def test_a_holder_is_found_among_a_hundred_workers(route):
 async def test_each_embedding_worker_takes_its_turn_whatever_else_is_routed():
     workers, served = [worker("a"), worker("b")], []
     registry = SimpleNamespace(workers_of=lambda _: workers, suspects=set, among=lambda *_: [])
+    registry.holding = contextlib.nullcontext
     router = Router(registry, None, "us", round_robin=False)
 
     async def run(chosen, _job):

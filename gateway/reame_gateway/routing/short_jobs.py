@@ -31,6 +31,12 @@ class ShortJobs:
         self, model: str, job: EncoderJob | Tokenize, result: type[_Result]
     ) -> tuple[Heartbeat, _Result]:
         """The worker that did the job, and its result. If one fails, another is tried."""
+        async with self._registry.holding(model):
+            return await self._run_on_any(model, job, result)
+
+    async def _run_on_any(
+        self, model: str, job: EncoderJob | Tokenize, result: type[_Result]
+    ) -> tuple[Heartbeat, _Result]:
         failover = Failover(self._registry, model)
         while True:
             worker = self._router.next_in_turn(model, failover.excluded)
