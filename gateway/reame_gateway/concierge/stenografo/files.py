@@ -13,7 +13,7 @@ from reame_gateway.concierge.stenografo.spreadsheet import read_spreadsheet
 
 MAX_FILE_BYTES = 32 << 20
 MAX_FILES = 500
-_SUFFIXES = {".html", ".htm", ".md", ".markdown", ".txt", ".csv", ".tsv", ".xlsx", ".docx", ".pdf"}
+SUFFIXES = {".html", ".htm", ".md", ".markdown", ".txt", ".csv", ".tsv", ".xlsx", ".docx", ".pdf"}
 
 
 def condense_file(name: str, data: bytes) -> list[str]:
@@ -31,7 +31,7 @@ def files_in(paths: Sequence[Path]) -> list[Path]:
     """Of a folder's files, those of a known kind that are neither hidden nor Office's locks."""
     files = []
     for path in paths:
-        inside = (each for each in path.rglob("*") if each.suffix.lower() in _SUFFIXES)
+        inside = (each for each in path.rglob("*") if each.suffix.lower() in SUFFIXES)
         seen = [f for f in inside if not any(p[0] in ".~" for p in f.relative_to(path).parts)]
         files += sorted(filter(Path.is_file, seen)) if path.is_dir() else [path]
     if not 0 < len(files) <= MAX_FILES:

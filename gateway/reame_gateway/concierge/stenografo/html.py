@@ -27,7 +27,9 @@ _HIDDEN = ":is([hidden], [style*='display:none'], [style*='display: none']):not(
 _FOLDS = re.compile("tab|panel|accordion|collaps|faq|answer")
 _BANNER = "body :is([id*=cookie i], [class*=cookie i], [class*=consent i]), body > div:has(>button)"
 _UNFILLED = re.compile(r"[-–—]|[^\w\s]? ?0[.,0]* ?[^\w\s]?")
-_INLINE = re.compile("-text|[abiqu]|abbr|bdi|br|em|font|img|ins|mark|small|span|strong|su[bp]|time")
+_INLINE = re.compile(
+    "-text|[abiqu]|abbr|bdi|br|code|em|font|img|ins|kbd|mark|small|span|strong|su[bp]|time"
+)
 _RANKS = {f"h{n}": n for n in range(1, 7)} | dict.fromkeys(["dt", "summary", "legend"], TERM)
 _CLOSED = ("li", "dl", "article", "details", "aside", "blockquote", "figure", "form", "footer")
 _MAX_DEPTH = 100  # Deeper elements are read as plain text, which bounds the recursion.
