@@ -15,7 +15,9 @@ from reame.text.decoding import read_text
 T = TypeVar("T")
 
 ENCODER_FAMILIES = ("bert", "xlm-roberta")
-_FAMILIES = ("llama", "qwen2", "qwen3", *ENCODER_FAMILIES)
+_FAMILIES = ("llama", "qwen2", "qwen3", "smollm3", "granite", "granitemoe", *ENCODER_FAMILIES)
+# llama.cpp leaves RoPE out of every fourth layer of SmolLM3, whatever its file says.
+_SMOLLM3_INTERVAL = 4
 USE_A_GGUF = "use a repo that publishes it as a GGUF"
 
 
@@ -62,6 +64,32 @@ class Architecture(msgspec.Struct):
     rope_scaling: _Rope | None = None
     # Where transformers 5 puts the two fields above.
     rope_parameters: _Rope | None = None
+    # SmolLM3's: despite the name, 1 for each layer that has RoPE.
+    no_rope_layers: list[int] | None = None
+    no_rope_layer_interval: int = _SMOLLM3_INTERVAL
+    # Granite's.
+    attention_multiplier: float = 1.0
+    embedding_multiplier: float = 1.0
+    residual_multiplier: float = 1.0
+    logits_scaling: float = 1.0
+    num_local_experts: int = 0
+    num_experts_per_tok: int = 0
+
+    @property
+    def gguf_architecture(self) -> gguf.MODEL_ARCH:
+        return next(kind for kind, name in gguf.MODEL_ARCH_NAMES.items() if name == self.model_type)
+
+    @property
+    def rotates_neighbours(self) -> bool:
+        """Whether llama.cpp's RoPE pairs the values of a head otherwise than Hugging Face's."""
+        return not self.model_type.startswith("qwen")
+
+    @property
+    def skips_rope_unusually(self) -> bool:
+        layers = range(1, self.num_hidden_layers + 1)
+        usual = [int(number % _SMOLLM3_INTERVAL != 0) for number in layers]
+        stated = self.no_rope_layers or usual
+        return stated != usual or self.no_rope_layer_interval != _SMOLLM3_INTERVAL
 
     @property
     def kv_heads(self) -> int:
@@ -95,6 +123,14 @@ class Architecture(msgspec.Struct):
         if self.rope.kind == "linear":
             writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
             writer.add_rope_scaling_factor(self.rope.factor)
+        if self.model_type.startswith("granite"):
+            writer.add_attention_scale(self.attention_multiplier)
+            writer.add_embedding_scale(self.embedding_multiplier)
+            writer.add_residual_scale(self.residual_multiplier)
+            writer.add_logit_scale(self.logits_scaling)
+        if self.num_local_experts:
+            writer.add_expert_count(self.num_local_experts)
+            writer.add_expert_used_count(self.num_experts_per_tok)
 
     def rope_divisors(self) -> NDArray[np.float32] | None:
         """Llama 3's RoPE scaling: it divides low frequencies by `factor`, keeps high ones, and
@@ -122,6 +158,7 @@ def read_architecture(folder: Path) -> Architecture:
     for unsupported, feature in [
         (model.rope.kind not in ropes, f"{model.rope.kind} RoPE scaling"),
         (model.hidden_act != "silu", f"the {model.hidden_act} activation"),
+        (model.skips_rope_unusually, "its pattern of layers without RoPE"),
         (model.use_sliding_window, "a sliding window"),
     ]:
         if unsupported:

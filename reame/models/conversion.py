@@ -101,23 +101,36 @@ def _transcribe(folder: Path, output: Path) -> None:
 
 def _plan_tensors(model: Architecture, stored: dict[str, StoredTensor]) -> Iterator[_Tensor]:
     float32 = gguf.GGMLQuantizationType.F32
-    names = gguf.get_tensor_name_map(
-        gguf.MODEL_ARCH[model.model_type.upper()], model.num_hidden_layers
-    )
+    names = gguf.get_tensor_name_map(model.gguf_architecture, model.num_hidden_layers)
     if (divisors := model.rope_divisors()) is not None:
         yield _Tensor("rope_freqs.weight", divisors.shape, float32, lambda: divisors)
     for source_name, tensor in sorted(stored.items()):
         tied = source_name == "lm_head.weight" and model.tie_word_embeddings
         if tied or source_name.endswith("inv_freq"):
             continue
+        if source_name.endswith("block_sparse_moe.input_linear.weight"):
+            yield from _plan_gate_and_up(f"blk.{source_name.split('.')[2]}", tensor)
+            continue
         name = _gguf_name(names, source_name)
-        # llama.cpp wants norms and biases in float32.
-        vector = len(tensor.shape) == 1
-        load = tensor.read_float32 if vector else tensor.read
-        if model.model_type == "llama" and name.split(".")[-2] in ("attn_q", "attn_k"):
+        # llama.cpp wants norms, biases and routers in float32.
+        exact = len(tensor.shape) == 1 or name.endswith("ffn_gate_inp.weight")
+        load = tensor.read_float32 if exact else tensor.read
+        if model.rotates_neighbours and name.split(".")[-2] in ("attn_q", "attn_k"):
             load = functools.partial(_pair_rotated_rows, load, model.head_size)
-        kind = float32 if vector else gguf.GGMLQuantizationType[tensor.dtype]
+        kind = float32 if exact else gguf.GGMLQuantizationType[tensor.dtype]
         yield _Tensor(name, tensor.shape, kind, load)
+
+
+def _plan_gate_and_up(block: str, both: StoredTensor) -> Iterator[_Tensor]:
+    """Granite stacks each expert's gate on its up matrix."""
+    experts, rows, columns = both.shape
+    shape, kind = (experts, rows // 2, columns), gguf.GGMLQuantizationType[both.dtype]
+
+    def load(half: int) -> NDArray[Any]:
+        return np.ascontiguousarray(np.split(both.read(), 2, axis=1)[half])
+
+    for half, name in enumerate(("ffn_gate_exps", "ffn_up_exps")):
+        yield _Tensor(f"{block}.{name}.weight", shape, kind, functools.partial(load, half))
 
 
 def _plan_encoder_tensors(model: Encoder, stored: dict[str, StoredTensor]) -> Iterator[_Tensor]:
@@ -143,7 +156,7 @@ def _gguf_name(names: gguf.TensorNameMap, source_name: str) -> str:
 
 
 def _pair_rotated_rows(load: Callable[[], NDArray[Any]], head_size: int) -> NDArray[Any]:
-    """Hugging Face rotates row i of a head with row i + half; llama.cpp's llama, with row i + 1."""
+    """Hugging Face rotates row i of a head with row i + half; llama.cpp may use row i + 1."""
     rows = load()
     order = np.arange(len(rows)).reshape(-1, 2, head_size // 2).transpose(0, 2, 1)
     return rows[order.ravel()]

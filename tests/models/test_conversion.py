@@ -26,6 +26,12 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 64,
 }
+GRANITE = {
+    "attention_multiplier": 0.1,
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.5,
+    "logits_scaling": 2.0,
+}
 
 
 def loaded(path):
@@ -79,6 +85,9 @@ def test_logits_are_the_originals(smollm_folder, smollm, tmp_path):
         ("llama", {"rope_scaling": {"rope_type": "linear", "factor": 4.0}}),
         ("qwen2", {}),
         ("qwen3", {}),
+        ("smollm3", {"num_hidden_layers": 4, "no_rope_layers": [1, 1, 1, 0]}),
+        ("granite", GRANITE),
+        ("granitemoe", GRANITE | {"num_local_experts": 4, "num_experts_per_tok": 2}),
     ],
 )
 def test_each_family_converts_to_the_same_logits(tmp_path, family, settings):
@@ -122,6 +131,7 @@ def edit_json(path, change):
     [
         ("config.json", {"model_type": "gpt2"}, "not gpt2"),
         ("config.json", {"rope_scaling": {"rope_type": "yarn"}}, "yarn RoPE"),
+        ("config.json", {"no_rope_layers": [0, 1]}, "without RoPE"),
         ("config.json", {"hidden_size": "wide"}, "hidden_size"),
         ("tokenizer.json", {"pre_tokenizer": {"type": "Metaspace"}}, "tokenizer"),
         ("model.safetensors", None, "truncated"),

@@ -39,6 +39,22 @@ def _frequencies(config, head):
     return (1 - blend) * slowed + blend * frequencies
 
 
+def _silu(x):
+    return x / (1 + np.exp(-x))
+
+
+def _granite_experts(rows, w, name, used):
+    out = np.zeros_like(rows)
+    for row, x in enumerate(rows):
+        scores = w[f"{name}.router.layer.weight"] @ x
+        chosen = np.argsort(-scores)[:used]
+        odds = np.exp(scores[chosen] - scores.max())
+        for expert, weight in zip(chosen, odds / odds.sum(), strict=True):
+            gate, up = np.split(w[f"{name}.input_linear.weight"][expert] @ x, 2)
+            out[row] += weight * (w[f"{name}.output_linear.weight"][expert] @ (_silu(gate) * up))
+    return out
+
+
 def logits(folder, tokens):
     """A row for each token."""
     w = _load(folder)
@@ -69,8 +85,18 @@ def hidden_states(folder, tokens):
             [a * np.cos(angles) - b * np.sin(angles), b * np.cos(angles) + a * np.sin(angles)], -1
         )
 
-    x = w["embed_tokens.weight"][tokens]
-    for layer in (f"layers.{n}" for n in range(config["num_hidden_layers"])):
+    def feed_forward(h, layer):
+        if "num_local_experts" in config:
+            return _granite_experts(
+                h, w, f"{layer}.block_sparse_moe", config["num_experts_per_tok"]
+            )
+        gate, up = (linear(h, f"{layer}.mlp.{p}_proj") for p in ("gate", "up"))
+        return linear(_silu(gate) * up, f"{layer}.mlp.down_proj")
+
+    residual_scale = config.get("residual_multiplier", 1)
+    x = w["embed_tokens.weight"][tokens] * config.get("embedding_multiplier", 1)
+    for n in range(config["num_hidden_layers"]):
+        layer = f"layers.{n}"
         h = norm(x, f"{layer}.input_layernorm")
         q, k, v = (
             norm(
@@ -79,18 +105,16 @@ def hidden_states(folder, tokens):
             )
             for p in "qkv"
         )
-        k, v = (np.repeat(each, heads // each.shape[1], axis=1) for each in (rotate(k), v))
-        scores = np.einsum("ihd,jhd->hij", rotate(q), k) / head**0.5
+        if "no_rope_layers" not in config or config["no_rope_layers"][n]:
+            q, k = rotate(q), rotate(k)
+        k, v = (np.repeat(each, heads // each.shape[1], axis=1) for each in (k, v))
+        scores = np.einsum("ihd,jhd->hij", q, k) * config.get("attention_multiplier", head**-0.5)
         scores = np.where(np.tri(count, dtype=bool), scores, -np.inf)
         attention = np.exp(scores - scores.max(-1, keepdims=True))
         mixed = np.einsum("hij,jhd->ihd", attention / attention.sum(-1, keepdims=True), v)
-        x = x + linear(mixed.reshape(count, -1), f"{layer}.self_attn.o_proj")
-        h = norm(x, f"{layer}.post_attention_layernorm")
-        gate = linear(h, f"{layer}.mlp.gate_proj")
-        x = x + linear(
-            gate / (1 + np.exp(-gate)) * linear(h, f"{layer}.mlp.up_proj"), f"{layer}.mlp.down_proj"
-        )
-    return norm(x, "norm")
+        x = x + residual_scale * linear(mixed.reshape(count, -1), f"{layer}.self_attn.o_proj")
+        x = x + residual_scale * feed_forward(norm(x, f"{layer}.post_attention_layernorm"), layer)
+    return norm(x, "norm") / config.get("logits_scaling", 1)
 
 
 def embeddings(folder, texts):

@@ -63,17 +63,22 @@ def write_hf_model(folder, family, width=WIDTH, **settings):
         "input_layernorm.weight": [width],
         "post_attention_layernorm.weight": [width],
         "self_attn.o_proj.weight": [width, queries],
-        "mlp.gate_proj.weight": [hidden, width],
-        "mlp.up_proj.weight": [hidden, width],
-        "mlp.down_proj.weight": [width, hidden],
     }
+    if experts := config.get("num_local_experts"):
+        layer["block_sparse_moe.router.layer.weight"] = [experts, width]
+        layer["block_sparse_moe.input_linear.weight"] = [experts, 2 * hidden, width]
+        layer["block_sparse_moe.output_linear.weight"] = [experts, width, hidden]
+    else:
+        layer["mlp.gate_proj.weight"] = layer["mlp.up_proj.weight"] = [hidden, width]
+        layer["mlp.down_proj.weight"] = [width, hidden]
     for name, rows in (("q", queries), ("k", keys), ("v", keys)):
         layer[f"self_attn.{name}_proj.weight"] = [rows, width]
         if family == "qwen2":
             layer[f"self_attn.{name}_proj.bias"] = [rows]
         if family == "qwen3" and name != "v":
             layer[f"self_attn.{name}_norm.weight"] = [head]
-    shapes = {f"model.layers.{n}.{name}": s for n in range(LAYERS) for name, s in layer.items()}
+    layers = range(config["num_hidden_layers"])
+    shapes = {f"model.layers.{n}.{name}": s for n in layers for name, s in layer.items()}
     shapes |= {
         "model.embed_tokens.weight": [config["vocab_size"], width],
         "model.norm.weight": [width],
