@@ -9,6 +9,7 @@ import click
 from bench.data import Data
 from bench.parts import (
     arca,
+    architectures,
     archive,
     concierge,
     condensing,
@@ -17,6 +18,7 @@ from bench.parts import (
     fitting,
     fleet,
     gateway,
+    kv_types,
     memory,
     partition,
     quality,
@@ -39,6 +41,8 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
     "memory": (memory.small_box, "smollm2-1.7b"),
     "scale": (scale.ten_times, "smollm2-135m"),
     "engine": (engine.speed, "smollm2-1.7b"),
+    "architectures": (architectures.speed, ""),
+    "kv-types": (kv_types.compare, "smollm2-1.7b"),
     "embedding": (encoders.speed, "minilm-multilingual"),
     "reranking": (encoders.speed, "minilm-reranker"),
     "start-up": (engine.start_up, "smollm2-1.7b"),

@@ -16,7 +16,7 @@ from reame_workers.engine.logprobs import log_softmax
 from reame_workers.machine import usable_cores
 
 _TEXTS, _TEXT_TOKENS, _CHUNK = 4, 256, 64
-_CONFIG = Config(memory=MemoryConfig(kv_mb=256))
+_CONFIG = Config(memory=MemoryConfig(kv_mb=256, kv_cache_type="f16"))
 
 
 def divergence(setting: Setting) -> Comparison:
@@ -28,24 +28,27 @@ def divergence(setting: Setting) -> Comparison:
     texts = [
         tokenizer.encode(each.text, parse_control=False)[: _TEXT_TOKENS + 1] for each in articles
     ]
-    following = np.concatenate([text[1:] for text in texts])
-    expected = _logprobs(original, texts)
+    expected = logprobs(original, texts)
     for name, found in [
-        ("nucleo", _logprobs(load_nucleo(open_nuc(setting.as_nuc()), _CONFIG, threads)[0], texts)),
-        ("llama.cpp", _logprobs(load_llama(setting.model, _CONFIG, threads)[0], texts)),
+        ("nucleo", logprobs(load_nucleo(open_nuc(setting.as_nuc()), _CONFIG, threads)[0], texts)),
+        ("llama.cpp", logprobs(load_llama(setting.model, _CONFIG, threads)[0], texts)),
         ("f16", expected),
     ]:
-        divergences = (np.exp(expected) * (expected - found)).sum(axis=1)
-        perplexity = np.exp(-found[np.arange(len(following)), following].mean())
-        figures = [
-            Figure("KL divergence", float(divergences.mean()), "nats"),
-            Figure("perplexity", float(perplexity), ""),
-        ]
-        comparison.add(name, figures)
+        comparison.add(name, distance(found, expected, texts))
     return comparison
 
 
-def _logprobs(backend: Backend, texts: Sequence[Sequence[int]]) -> Logits:
+def distance(found: Logits, expected: Logits, texts: Sequence[Sequence[int]]) -> list[Figure]:
+    following = np.concatenate([text[1:] for text in texts])
+    divergences = (np.exp(expected) * (expected - found)).sum(axis=1)
+    perplexity = np.exp(-found[np.arange(len(following)), following].mean())
+    return [
+        Figure("KL divergence", float(divergences.mean()), "nats"),
+        Figure("perplexity", float(perplexity), ""),
+    ]
+
+
+def logprobs(backend: Backend, texts: Sequence[Sequence[int]]) -> Logits:
     rows: list[Logits] = []
     for text in texts:
         backend.truncate(0, 0)

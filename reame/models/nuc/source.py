@@ -4,14 +4,12 @@ import math
 from pathlib import Path
 
 import gguf
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from reame.models.nuc.architectures import ARCHITECTURES
 from reame.models.nuc.gguf_tensors import GgufTensors, UnsupportedModelError
-from reame.models.nuc.layer_parts import Layer
-from reame.models.nuc.manifest import LONG_ROPE, ROPES, Count, Shape, TensorSpec
+from reame.models.nuc.manifest import LONG_ROPE, ROPES, TensorSpec, TensorSpecs
 from reame.models.nuc.rope import plain_frequencies
 from reame.models.nuc.settings import Settings
 from reame.models.nuc.weight_types import LAYOUTS
@@ -33,50 +31,24 @@ class GgufSource(GgufTensors):
         if not settings.get("attention.causal", True):
             raise UnsupportedModelError("its attention is not causal")
         self.family = ARCHITECTURES[self.architecture](settings)
-        self.shape = self._read_shape(settings)
+        embeddings = self._tensors.get("token_embd.weight")
+        vocabulary = embeddings.info.shape[0] if embeddings and embeddings.info.shape else 0
+        self.shape = self.family.shape(vocabulary, long_rope=_LONG_DIVISORS in self._tensors)
         self.ropes = self._read_ropes()
         self.logit_scale = self.family.logit_scale()
         settings.refuse_unread()
         self.tensor_specs = self._find_tensors()
 
-    def _read_shape(self, settings: Settings) -> Shape:
-        family, embeddings = self.family, self._tensors.get("token_embd.weight")
-        try:
-            layers = [family.layer(n) for n in range(msgspec.convert(family.layers, Count))]
-            shape = Shape(
-                vocabulary=embeddings.info.shape[0] if embeddings and embeddings.info.shape else 0,
-                context=settings.count("context_length"),
-                width=family.width,
-                hidden=family.hidden(),
-                layers=family.layers,
-                heads=family.heads,
-                kv_heads=family.kv_heads(),
-                head_size=family.head_size,
-                norm_epsilon=family.norm_epsilon(),
-                rope_magnitude=float(family.rope.magnitude),
-                layer_parts=() if set(layers) == {Layer()} else tuple(layers),
-                embedding_scale=family.embedding_scale(),
-                unrotated=family.head_size - family.rotated(),
-                short_context=family.rope.original_context if self._has_long_rope else None,
-            )
-            # Only decoding checks the bounds.
-            return msgspec.json.decode(msgspec.json.encode(shape), type=Shape)
-        except (ValueError, ArithmeticError) as error:
-            raise UnsupportedModelError(f"of its shape ({error})") from None
-
-    @property
-    def _has_long_rope(self) -> bool:
-        return _LONG_DIVISORS in self._tensors
-
     def _read_ropes(self) -> dict[str, NDArray[np.float32]]:
         rope, rotated = self.family.rope, self.shape.rotated
-        short = _SHORT_DIVISORS if self._has_long_rope else _DIVISORS
-        divisors = self._take(short) if self._has_long_rope or short in self._tensors else 1
+        has_long_rope = self.shape.short_context is not None
+        short = _SHORT_DIVISORS if has_long_rope else _DIVISORS
+        divisors = self._take(short) if has_long_rope or short in self._tensors else 1
         ropes = {
             ROPES["global"]: rope.frequencies(rotated, divisors),
             ROPES["local"]: plain_frequencies(self.family.local_rope_base(), rotated),
         }
-        if self._has_long_rope:
+        if has_long_rope:
             ropes[LONG_ROPE] = rope.frequencies(rotated, self._take(_LONG_DIVISORS))
         return {name: ropes[name].astype("<f4") for name in self.shape.rope_specs()}
 
@@ -87,13 +59,11 @@ class GgufSource(GgufTensors):
         del self._tensors[name]
         return divisors
 
-    def _find_tensors(self) -> dict[str, TensorSpec]:
+    def _find_tensors(self) -> TensorSpecs:
         specs = self.shape.weight_specs()
-        for prefix in ("", *(f"blk.{n}." for n in range(self.shape.layers))):
-            for stem, parts in self.family.stacked.items():
-                names = [f"{prefix}{part}.weight" for part in parts]
-                if f"{prefix}{stem}.weight" in self._tensors and specs.keys() >= set(names):
-                    self._unstack(f"{prefix}{stem}.weight", {name: specs[name] for name in names})
+        for stack, parts in self.family.stacks(specs).items():
+            if stack in self._tensors:
+                self._unstack(stack, {name: specs[name] for name in parts})
         if unknown := self._tensors.keys() - specs.keys():
             raise UnsupportedModelError(f"it has no use for the tensor {min(unknown)[:80]!r}")
         found = {name: s for name, s in specs.items() if s.required or name in self._tensors}
@@ -101,14 +71,15 @@ class GgufSource(GgufTensors):
             self._check(name, spec)
         return found
 
-    def _unstack(self, name: str, parts: dict[str, TensorSpec]) -> None:
+    def _unstack(self, name: str, parts: TensorSpecs) -> None:
         shapes = [spec.shape for spec in parts.values()]
         self.require(name, (sum(shape[0] for shape in shapes), *shapes[0][1:]))
         whole = self._tensors.pop(name)
         if twice := self._tensors.keys() & parts.keys():
             raise UnsupportedModelError(f"it has both {name} and {min(twice)}")
-        # `_check` refuses a type that is unknown.
-        block_values, block_bytes = gguf.GGML_QUANT_SIZES.get(whole.info.ggml_type, (1, 1))  # type: ignore[call-overload]
+        if (kind := whole.info.ggml_type) not in gguf.GGML_QUANT_SIZES:
+            raise UnsupportedModelError(f"its tensor {name} has the unknown type {kind}")
+        block_values, block_bytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType(kind)]
         offset = whole.info.offset
         for part, shape in zip(parts, shapes, strict=True):
             info = whole.info._replace(shape=shape, offset=offset)
