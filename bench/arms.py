@@ -26,7 +26,7 @@ EVIDENCE = {
 @dataclass(frozen=True)
 class Arm:
     name: str
-    # Reame's settings, or llama-server's flags.
+    # Reame's settings, and either server's flags.
     settings: Mapping[str, object] = field(default_factory=dict)
     flags: tuple[str, ...] = ()
     switched_on: tuple[str, ...] = ()
@@ -100,7 +100,7 @@ class Server:
         if arm.is_reame:
             on_nucleo = setup.converted and arm.settings.get("model_engine") != "llama"
             model = setup.converted if on_nucleo else setup.model
-            return [*REAME, "run", model, "--serve", "--port", self.port]
+            return [*REAME, "run", model, "--serve", "--port", self.port, *arm.flags]
         if arm.name == "ollama":
             return ollama.command(setup.ollama, self.directory, self.port, "serve")
         flags = ["-m", setup.model, "-t", setup.threads, "--port", self.port, *arm.flags]

@@ -15,7 +15,7 @@ SOURCES = """\
 e2e.csv        github.com/tuetschek/e2e-dataset (devset.csv)
 banking77.csv  github.com/PolyAI-LDN/task-specific-datasets (banking_data/train.csv)
 snips-restaurant.jsonl  github.com/sonos/nlu-benchmark (BookRestaurant), as {"text", "slots"} lines
-xquad.en.json  github.com/google-deepmind/xquad
+xquad.en.json, xquad.es.json  github.com/google-deepmind/xquad
 gsm8k.jsonl    github.com/openai/grade-school-math (train.jsonl)"""
 
 _LITERAL_FACTS = ("name", "eatType", "food", "area", "near")
@@ -94,8 +94,8 @@ class Data:
                 found.append(Article(kept, self._random().sample(questions, len(questions))))
         return self._random().sample(found, len(found))
 
-    def xquad(self) -> str | None:
-        return self._text("xquad.en.json") if self._folder else None
+    def xquad(self, language: str = "en") -> str | None:
+        return self._text(f"xquad.{language}.json") if self._folder else None
 
     def pages(self) -> Path | None:
         """The folder of the real pages that exams/real/pages.tsv lists, if the user has them."""

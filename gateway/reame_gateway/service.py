@@ -4,7 +4,9 @@ import contextlib
 import secrets
 import socket
 from collections.abc import AsyncIterator
-from typing import NamedTuple
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import aiohttp
 import structlog
@@ -34,6 +36,9 @@ from reame_gateway.routing.router import Router
 from reame_gateway.routing.short_jobs import ShortJobs
 from reame_gateway.routing.worker_client import WorkerClient
 
+if TYPE_CHECKING:
+    from reame_gateway.documents.search import Documents
+
 log = structlog.get_logger()
 
 
@@ -59,6 +64,7 @@ class Gateway(NamedTuple):
 
     registry: Registry
     concierges: Concierges
+    documents: "Documents | None"
 
 
 @contextlib.asynccontextmanager
@@ -69,6 +75,7 @@ async def running_gateway(
     shutdown: Shutdown,
     group: str = "",
     host: ModelHost | None = None,
+    documents_folder: Path | None = None,
 ) -> AsyncIterator[Gateway]:
     """Serves for the length of the block, then lets the requests in hand finish."""
     gateway_id, counters, occupancy = f"g-{secrets.token_hex(4)}", GatewayCounters(), Occupancy()
@@ -88,7 +95,10 @@ async def running_gateway(
         resources = Resources(
             config, arca, http, counters, registry, router, workers, embeddings, reranker
         )
-        pipeline = await enter(open_pipeline(resources))
+        documents = None
+        if documents_folder:
+            documents = await enter(_open_documents(documents_folder, resources, ttl_s))
+        pipeline = await enter(open_pipeline(resources, documents))
         timeout_s = config.concierge.model_timeout_seconds
         models = Models(embeddings, reranker, registry, pipeline.upstream, timeout_s)
         concierges = stack.enter_context(contextlib.closing(Concierges(Store(arca), models)))
@@ -100,6 +110,18 @@ async def running_gateway(
         await enter(background(registry.follow()))
         await enter(background(hints.publish()))
         site = await enter(serving(app, listener))
-        yield Gateway(registry, concierges)
+        yield Gateway(registry, concierges, documents)
         await site.stop()
         await occupancy.drained(shutdown)
+
+
+def _open_documents(
+    root: Path, resources: Resources, ttl_s: int | None
+) -> AbstractAsyncContextManager["Documents"]:
+    # NumPy and SciPy are loaded only by a gateway that has documents.
+    from reame_gateway.documents.encoders import Encoders
+    from reame_gateway.documents.folder import Folder
+    from reame_gateway.documents.search import Documents
+
+    encoders = Encoders(resources.registry, resources.embeddings, resources.reranker)
+    return contextlib.aclosing(Documents(Folder(root, resources.arca, ttl_s), encoders))

@@ -1,14 +1,17 @@
-"""The terminal's side of `reame run`: an ordinary streaming client of the local gateway."""
+"""The terminal's side of `reame run`: an ordinary streaming client of a gateway."""
 
 import contextlib
 import http.client
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
 from urllib.parse import urlsplit
 
 import click
+import msgspec
 import orjson
 
+from reame.batch.client import Server
 from reame.errors import UserError
 
 _HELP = "Ctrl-C stops an answer, /clear forgets the conversation, Ctrl-D or /bye leaves."
@@ -37,10 +40,9 @@ class _Thoughts:
 
 
 class Conversation:
-    def __init__(self, url: str, api_key: str | None, fields: Mapping[str, object]) -> None:
-        self._address = urlsplit(url).netloc
-        self._headers = {"Authorization": f"Bearer {api_key}"}
-        self._settings = {"stream": True, **fields}
+    def __init__(self, server: Server, fields: Mapping[str, object]) -> None:
+        self._server = server
+        self._settings = {"stream": True, "model": server.model, **fields}
         self._notes: list[str] = []
         self._thoughts = _Thoughts()
         self.history: list[dict[str, str]] = []
@@ -75,16 +77,10 @@ class Conversation:
 
     def _stream(self, messages: list[dict[str, str]]) -> Iterator[str]:
         body = orjson.dumps({"messages": messages, **self._settings})
-        with contextlib.closing(http.client.HTTPConnection(self._address)) as connection:
-            # The gateway may refuse a large body before it is all sent; its reply says why.
-            with contextlib.suppress(ConnectionError):
-                connection.request("POST", "/v1/chat/completions", body, self._headers)
-            for line in connection.getresponse():
-                if line.isspace() or line.startswith(b"data: [DONE]"):
-                    continue
-                event = orjson.loads(line.removeprefix(b"data: "))
+        with contextlib.closing(self._events(body)) as events:
+            for event in events:
                 if error := event.get("error"):
-                    too_long = error["code"] == "context_length_exceeded"
+                    too_long = error.get("code") == "context_length_exceeded"
                     raise (_TooLongError if too_long else UserError)(error["message"])
                 if vote := event.get("conclave"):
                     self._notes.append(f"CONCLAVE consensus={vote['votes']}/{vote['candidates']}")
@@ -97,7 +93,39 @@ class Conversation:
                     self._thoughts.end()
                     yield text
                 if choice.get("finish_reason") == "length" and self._thoughts.unfinished:
-                    raise UserError("the model was still thinking: raise --max-tokens, or --no-think")
+                    raise UserError(
+                        "the model was still thinking: raise --max-tokens, or --no-think"
+                    )
+
+    def _events(self, body: bytes) -> Generator[dict[str, Any], None, None]:
+        """Those of a stream, or the one of an error."""
+        base_url, key = self._server.base_url, self._server.api_key
+        url = urlsplit(f"{base_url}/chat/completions")
+        connect = (
+            http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+        )
+        headers = {"Content-Type": "application/json"}
+        headers |= {"Authorization": f"Bearer {key}"} if key else {}
+        try:
+            with contextlib.closing(
+                connect(url.netloc, timeout=self._server.timeout_s)
+            ) as connection:
+                connection.connect()
+                # The gateway may refuse a large body before it is all sent; its reply says why.
+                with contextlib.suppress(ConnectionError):
+                    connection.request("POST", url.path, body, headers)
+                if (response := connection.getresponse()).status == 401:
+                    raise UserError(f"{base_url} refused us: set REAME_SERVER_API_KEY to its key")
+                for line in response:
+                    if line.startswith(b"data: [DONE]"):
+                        return
+                    if not line.isspace():
+                        yield msgspec.json.decode(line.removeprefix(b"data: "), type=dict[str, Any])
+        except (OSError, http.client.HTTPException) as error:
+            raise UserError(f"cannot use {base_url} ({error}): is the server running?") from None
+        except msgspec.DecodeError:
+            raise UserError(f"{base_url} does not answer as Reame does: check the URL") from None
+        raise UserError(f"{base_url} broke off its answer")
 
 
 def chat(conversation: Conversation) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from reame.batch.client import Server
 from reame.config.settings import Config
@@ -11,7 +12,12 @@ from reame.system.network import api_base
 
 @contextlib.contextmanager
 def gateway_when_needed(
-    config: Config, url: str | None, model: str | None = None, *, model_on_demand: bool = False
+    config: Config,
+    url: str | None,
+    model: str | None = None,
+    *,
+    model_on_demand: bool = False,
+    docs: Path | None = None,
 ) -> Iterator[Callable[[], Server]]:
     """Yields a function that gives the gateway. Without `url`, its first call starts one.
 
@@ -28,7 +34,7 @@ def gateway_when_needed(
         def start() -> Server:
             from reame.cli.one_box import OneBox
 
-            box = OneBox.private(config, model_on_demand=model_on_demand)
+            box = OneBox.private(config, model_on_demand=model_on_demand, docs=docs)
             stack.enter_context(box.in_background())
             return Server(f"{box.url}/v1", box.api_key, timeout_s)
 

@@ -6,6 +6,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import structlog
@@ -37,14 +38,16 @@ class OneBox:
         files: "ConciergeFiles | None" = None,
         *,
         model_on_demand: bool = False,
+        docs: Path | None = None,
     ) -> None:
         """With `files`, they are the source of the concierge `default`.
 
         With `model_on_demand`, the language model is loaded only if a request needs it, and the
-        settings need not name one.
+        settings need not name one. With `docs`, every chat is answered from that folder.
         """
         self._model_on_demand = model_on_demand
         self._files = files
+        self._docs = docs
         self._config = config
         # Bound first, so that a busy port is reported before a model is downloaded.
         self._listener = bind_gateway(config.server)
@@ -52,12 +55,15 @@ class OneBox:
         configure_logs("gateway", config.logging.level or "info")
 
     @classmethod
-    def private(cls, config: Config, *, model_on_demand: bool = False) -> "OneBox":
+    def private(
+        cls, config: Config, *, model_on_demand: bool = False, docs: Path | None = None
+    ) -> "OneBox":
         """For this process alone: any free port, and a key that no other local user has."""
         server = replace(config.server, host="127.0.0.1", port=0, api_key=secrets.token_urlsafe())
         server = replace(server, load_on_request=False)
         logging = LoggingConfig(config.logging.level or "warning")
-        return cls(replace(config, server=server, logging=logging), model_on_demand=model_on_demand)
+        config = replace(config, server=server, logging=logging)
+        return cls(config, model_on_demand=model_on_demand, docs=docs)
 
     @property
     def api_key(self) -> str | None:
@@ -73,18 +79,22 @@ class OneBox:
                 await stack.enter_async_context(hosting_arca(config))
             workers = OnDemandWorkers(config, arca.url, group)
             stack.push_async_callback(workers.stop)
-            registry, concierges = await stack.enter_async_context(
-                running_gateway(config, self._listener, arca, shutdown, group, workers)
+            registry, concierges, documents = await stack.enter_async_context(
+                running_gateway(config, self._listener, arca, shutdown, group, workers, self._docs)
             )
 
             async def supervise() -> None:
                 if files := self._files:
                     await files.open(concierges)
+                if documents:
+                    await documents.check()
                 if not self._model_on_demand:
                     await workers.start_main()
                     await _await_worker(registry)
                 if files:
                     await files.await_models(concierges)
+                if documents:
+                    await documents.update()
                 on_ready()
                 await (files.follow(concierges) if files else asyncio.Future())
 

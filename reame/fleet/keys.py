@@ -47,6 +47,10 @@ def embedding_key(digest: str) -> str:
     return f"reame:embedding:{digest}"
 
 
+def document_key(digest: str) -> str:
+    return f"reame:document:{digest}"
+
+
 def session_key(session_id: str) -> str:
     return f"reame:session:{session_id}"
 
@@ -100,6 +104,7 @@ ERASED_PATTERNS = tuple(
         answer_key,
         similar_key,
         embedding_key,
+        document_key,
         session_key,
         concierge_key,
         unanswered_key,

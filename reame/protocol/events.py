@@ -80,6 +80,14 @@ class Verdict(Struct, frozen=True):
     source: Source
 
 
+class Citation(Struct, frozen=True):
+    """A passage of the user's documents that the model was shown."""
+
+    file: str
+    heading: str
+    text: str
+
+
 class Finished(Struct, frozen=True, tag=True, omit_defaults=True):
     # One for each choice.
     reasons: tuple[FinishReason, ...]
@@ -95,6 +103,8 @@ class Finished(Struct, frozen=True, tag=True, omit_defaults=True):
     escalated: bool | None = None
     # Set by the gateway when a task answered.
     verdict: Verdict | None = None
+    # Set by a gateway that has documents: the best first.
+    sources: tuple[Citation, ...] | None = None
 
 
 class Embedding(Struct, frozen=True):

@@ -122,4 +122,5 @@ def report_start(http: web.Request, response: web.StreamResponse, start: Started
 
 def _log_end(http: web.Request, end: Finished | Problem) -> None:
     fields = {"error": end.code} if isinstance(end, Problem) else msgspec.to_builtins(end)
+    fields.pop("sources", None)  # The log never holds users' text.
     http[LOG_FIELDS].update(fields)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import aiohttp
 
@@ -35,6 +35,9 @@ from reame_gateway.upstream.endpoint import EndpointUpstream
 from reame_gateway.upstream.fleet import FleetUpstream
 from reame_gateway.upstream.protocol import Upstream
 
+if TYPE_CHECKING:
+    from reame_gateway.documents.search import Documents
+
 
 class Resources(NamedTuple):
     """What the stages and the routes are built from."""
@@ -58,7 +61,9 @@ class Pipeline(NamedTuple):
 
 
 @contextlib.asynccontextmanager
-async def open_pipeline(resources: Resources) -> AsyncIterator[Pipeline]:
+async def open_pipeline(
+    resources: Resources, documents: "Documents | None"
+) -> AsyncIterator[Pipeline]:
     config, registry, counters = resources.config, resources.registry, resources.counters
     trigger = compile_trigger(config.escalation)
 
@@ -80,6 +85,7 @@ async def open_pipeline(resources: Resources) -> AsyncIterator[Pipeline]:
         Deadline(config.server.timeout_seconds),
         SessionTurns(SessionStore(resources.arca)),
         TaskChat(tasks),
+        _document_chat(documents) if documents else None,
         ModelChoice(registry),
         Retries(registry, counters),
         flights if caching else None,
@@ -106,6 +112,12 @@ def _upstream(resources: Resources, serve: Handler) -> Upstream | None:
     if settings.model_id:
         return FleetUpstream(settings.model_id, resources.registry, serve)
     return None
+
+
+def _document_chat(documents: "Documents") -> Stage:
+    from reame_gateway.pipeline.document_chat import DocumentChat
+
+    return DocumentChat(documents)
 
 
 def _semantic_cache(resources: Resources, answers: AnswerStore) -> Stage:

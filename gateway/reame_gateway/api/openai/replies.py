@@ -127,7 +127,7 @@ class ChatReply(CompletionReply):
 
 def _provenance(end: Finished) -> Json:
     fields = {"conclave": end.vote, "escalated": end.escalated, "task": end.verdict}
-    return present(msgspec.to_builtins(fields))
+    return present(msgspec.to_builtins(fields | {"sources": end.sources}))
 
 
 def _spelling(token: TokenLogprob) -> str:
