@@ -77,6 +77,6 @@ def test_they_are_listed_and_run(user, tiny, home, monkeypatch):
     assert ["phi:2b", "text", "0.0", "GB", "Ollama", str(blob)] in map(
         str.split, reame("list").stdout.splitlines()
     )
-    done = reame("run", "phi:2b", "hello", "--max-tokens", 3, model_threads=1)
+    done = reame("run", "phi:2b", "hello", "--max-tokens", 3, "--engine", "llama", model_threads=1)
     assert (done.returncode, done.stderr) == (0, "")
     assert not [*home.rglob("*.gguf"), *home.rglob("*.nuc")]

@@ -20,7 +20,7 @@ from reame_gateway.documents.reading import Paragraph, read_paragraphs
 
 log = structlog.get_logger()
 
-# The index takes some 40 bytes of memory for each.
+# The index takes some 30 bytes of memory for each, and 70 while it is built.
 _MAX_CHARACTERS = 5_000_000
 _TOO_MUCH = f"over {_MAX_CHARACTERS:,} characters of text"
 # Parsing these takes seconds, so their text is kept in ARCA.
@@ -98,7 +98,9 @@ class Folder:
             return await asyncio.to_thread(split_passages, name, paragraphs)
         except UserError as error:
             log.warning(f"skipped {name}: {error}")
-            return []
+        except Exception as error:  # One file that trips a parser must not fail every question.
+            log.warning(f"skipped {name}: reading it failed with {type(error).__name__}")
+        return []
 
     async def _paragraphs(self, suffix: str, data: bytes) -> list[Paragraph]:
         if suffix not in _SLOW_SUFFIXES or self._ttl_s is None:
