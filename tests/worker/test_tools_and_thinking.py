@@ -3,16 +3,13 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from reame.errors import RequestError
 from reame.protocol.events import CallPiece
 from reame.protocol.jobs import Constraint, Sampling
 from reame.protocol.prompts import Message, Tool, Toolbox, ToolCall
-from reame_workers.markup import TAGS, Markup, format_call
+from reame_workers.markup import format_calls
 from reame_workers.text.prompts import PromptBuilder
-from reame_workers.text.reply import ReplyReader
 from tests.support.rig import Rig, job_of
 from tests.support.scripted import TEMPLATE, ByteTokenizer, ScriptedBackend, replying
 
@@ -21,6 +18,12 @@ CITY = {"type": "object", "properties": {"city": {"$ref": "#/$defs/c"}}, "requir
 WEATHER = Tool("weather", json.dumps(CITY | {"$defs": {"c": {"enum": ["Rome", "Oslo"]}}}), "Looks.")
 NOTE = Tool("note", '{"properties": {"text": {"type": "string", "format": "unheard-of"}}}')
 TOOLS = (WEATHER, NOTE)
+
+
+def format_call(name, arguments):
+    return format_calls([ToolCall("", name, json.loads(arguments))])
+
+
 ROME = format_call("weather", '{"city": "Rome"}')
 REASONING = TEMPLATE + "{# </think> #}{% if enable_thinking is false %}<think></think>{% endif %}"
 NATIVE = (
@@ -28,6 +31,17 @@ NATIVE = (
     "{% for m in messages %}<s>{{ m.role }}:{{ m.content }}{% for c in m.tool_calls %}"
     '<tool_call>\n{"name": "{{ c.function.name }}", "arguments": '
     "{{ c.function.arguments | tojson }}}\n</tool_call>{% endfor %}</s>{% endfor %}"
+)
+# Every part of a reply has a header, and the model has never seen a call as JSON.
+CHANNELS = (
+    "{% for tool in tools or [] %}{{ tool | tojson }}{% endfor %}"
+    "{% for m in messages %}<s>{{ m.role }}:{% if m.role != 'assistant' %}{{ m.content }}{% else %}"
+    "{% if m.thinking %}<aside>{{ m.thinking }}<over>{% endif %}"
+    "{% if m.content %}<aloud>{{ m.content }}{% endif %}"
+    "{% for c in m.tool_calls %}<do>{{ c.function.name }}"
+    "{% for key, value in c.function.arguments.items() %}<key>{{ key }}<is>{{ value }}<end>"
+    "{% endfor %}<done>{% endfor %}{% endif %}</s>{% endfor %}"
+    "{% if add_generation_prompt %}<s>assistant:{% endif %}"
 )
 
 
@@ -121,21 +135,20 @@ def test_a_schema_or_a_required_call_leaves_room_to_think_first():
     assert (run.whole().reasoning, run.text, len(run.whole().calls)) == ("Ask.", "", 1)
 
 
-@given(
-    st.lists(st.sampled_from([*TAGS, ROME, " ", "\n", "<", "é", "a", '", "arguments": ', "}\n"])),
-    st.sampled_from(["never", "optional", "begun"]),
-    st.sampled_from(["never", "in place of text", "after any text"]),
-    st.integers(1, 12),
-)
-def test_any_answer_is_taken_apart_the_same_however_its_bytes_arrive(parts, thought, calls, size):
-    data, results = "".join(parts).encode(), []
-    for step in (size, len(data) + 1):
-        reader = ReplyReader(Markup(thought, calls), ["aa"])
-        for at in range(0, len(data), step):
-            reader.feed(data[at : at + step])
-        reader.close()
-        results.append(reader.take())
-    assert results[0] == results[1]
+@pytest.mark.parametrize("streamed", [True, False])
+def test_a_syntax_that_nobody_has_described_is_found_from_the_template(streamed):
+    run = ask("<aside>Hm.<over><aloud>Sunny.", CHANNELS, streamed=streamed)
+    assert (run.whole().reasoning, run.text, run.end.reasons) == ("Hm.", "Sunny.", ("stop",))
+    reply = "<aside>Ask.<over><do>weather<key>city<is>Oslo<end><done>"
+    run = ask(reply, CHANNELS, toolbox=Toolbox(TOOLS), streamed=streamed)
+    assert (run.whole().reasoning, run.text, run.end.reasons) == ("Ask.", "", ("tool_calls",))
+    assert run.whole().calls == (CallPiece(0, "weather", '{"city": "Oslo"}'),)
+
+
+def test_a_model_without_a_switch_has_its_thought_closed_at_once():
+    backend = ScriptedBackend(replying("<aside>Hm.<over><aloud>No.", "<aside><over><aloud>Yes."))
+    run = Rig(backend, ByteTokenizer(CHANNELS)).ask(ASK, 99, thinking=False)
+    assert (run.whole().reasoning, run.text) == ("", "Yes.")
 
 
 def test_a_suffix_uses_the_fill_in_the_middle_tokens_and_stays_text():

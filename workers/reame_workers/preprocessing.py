@@ -7,7 +7,7 @@ import numpy as np
 from reame.config.settings import Config
 from reame.errors import bad_request
 from reame.protocol.jobs import Generate, Prefill, Score, TextJob
-from reame.protocol.prompts import TokenPrompt, toolbox_of
+from reame.protocol.prompts import TokenPrompt
 from reame_workers.backends.protocol import Tokenizer, Traits
 from reame_workers.drafting.input_words import InputWords
 from reame_workers.drafting.matching import WINDOW
@@ -27,7 +27,8 @@ class JobPreprocessor:
         self._context_tokens = traits.context_tokens
         self._config = config
         self._prompts = PromptBuilder(tokenizer, traits)
-        self._grammars = GrammarCompiler(tokenizer)
+        self.reply_tokenizer = self._prompts.reply_tokenizer
+        self._grammars = GrammarCompiler(self.reply_tokenizer)
 
     def prepare(self, job: TextJob) -> PreparedJob:
         self._check(job)
@@ -47,14 +48,11 @@ class JobPreprocessor:
         return PreparedJob(job, prompt, grammar, predicted, input_words, limit, continuation)
 
     def _grammar(self, job: Generate, prompt: Prompt) -> GrammarMatcher | None:
-        toolbox = toolbox_of(job.prompt)
-        if not (job.constraint or toolbox):
+        if not prompt.markup.needs_grammar:
             return None
         # A forced token skips the model, so it would have no logprob to report.
         fast_forward = self._config.speculative.enabled and job.logprobs is None
-        return self._grammars.matcher(
-            OutputSpec(job.constraint, toolbox, prompt.markup.thought), fast_forward
-        )
+        return self._grammars.matcher(OutputSpec(job.constraint, prompt.markup), fast_forward)
 
     def _check(self, job: TextJob) -> None:
         if isinstance(job, Prefill) and not self._config.cache.enabled:

@@ -6,7 +6,6 @@ import hashlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from datetime import date
 
 import msgspec
 
@@ -44,7 +43,7 @@ from reame_workers.preprocessing import JobPreprocessor
 from reame_workers.tokenizing import Tokenizing
 
 # Increase this whenever a change gives the same job another answer. Stored answers then expire.
-_ANSWER_VERSION = 1
+_ANSWER_VERSION = 2
 
 
 class TextWorker:
@@ -114,7 +113,8 @@ class TextWorker:
 
         prepared = self._preprocessor.prepare(job)
         is_snapshot = isinstance(job, Prefill) and job.snapshot
-        return Request(prepared, self._tokenizer, after_saving if is_snapshot else listener)
+        tokenizer = self._preprocessor.reply_tokenizer
+        return Request(prepared, tokenizer, after_saving if is_snapshot else listener)
 
     async def erase(self) -> None:
         """Forgets every prompt and answer, except those of the requests that are running."""
@@ -132,9 +132,7 @@ class TextWorker:
 
     def card(self) -> ModelCard:
         traits, template = self.traits, self._tokenizer.chat_template or ""
-        # Some templates write the date into every prompt.
-        day = date.today() if "strftime_now" in template else None
-        identity = [_ANSWER_VERSION, self._digest, template, day, traits.engine, traits.kv_type]
+        identity = [_ANSWER_VERSION, self._digest, template, traits.engine, traits.kv_type]
         fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
         return ModelCard(
             self._name,

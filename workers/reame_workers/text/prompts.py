@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from array import array
-from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -14,8 +13,9 @@ from reame.protocol.prompts import ChatPrompt, Message, TextPrompt, TokenPrompt
 from reame_workers.backends.protocol import Tokenizer, Traits
 from reame_workers.markup import Markup
 from reame_workers.prefix.reuse import reuse_policy
+from reame_workers.text.chat_format import Chat, ChatFormat
 from reame_workers.text.control_text import ControlText
-from reame_workers.text.template import ChatTemplate
+from reame_workers.text.reply_tokenizer import ReplyTokenizer
 from reame_workers.text.tools import describe
 from reame_workers.tokens import Tokens, common_length
 
@@ -35,13 +35,16 @@ class PromptBuilder:
         self._needs_branch_points = reuse_policy(traits).needs_branch_points
         self._control = ControlText(tokenizer)
         source = tokenizer.chat_template
-        self._template = source and ChatTemplate(source, tokenizer.bos_text, tokenizer.eos_text)
+        self._format = ChatFormat(source, tokenizer) if source else None
+        self.reply_tokenizer = ReplyTokenizer(
+            tokenizer, self._format.syntax.control_texts if self._format else ()
+        )
 
     def build(self, job: TextJob) -> Prompt:
         if isinstance(job.prompt, ChatPrompt):
             tokens, points, markup = self._chat(job, job.prompt)
         else:
-            tokens, markup = self._raw(job.prompt), Markup()
+            tokens, markup = self._raw(job.prompt), Markup(free=not _is_constrained(job))
             # Exclude the last token: it may merge with following text, and it is always recomputed.
             points = (len(tokens) - 1,)
         if not tokens:
@@ -72,39 +75,34 @@ class PromptBuilder:
             [before, *start, after, *self._encode_literal(prompt.suffix), middle]
         )
 
-    def _chat(self, job: TextJob, chat: ChatPrompt) -> Prompt:
-        if not (template := self._template):
+    def _chat(self, job: TextJob, prompt: ChatPrompt) -> Prompt:
+        if not self._format:
             raise bad_request("This model has no chat template: use /v1/completions.", "messages")
         messages = msgspec.convert(
-            self._control.hide(msgspec.to_builtins(chat.messages)), list[Message]
+            self._control.hide(msgspec.to_builtins(prompt.messages)), list[Message]
         )
-        tools = self._control.hide(list(map(describe, chat.toolbox.tools if chat.toolbox else ())))
         if isinstance(job, Prefill) and messages[-1].role != "user":
             # The real request will add a user's turn, and some templates insist on one.
             messages.append(Message("user", ""))
-        render = functools.partial(template.render, tools=tools, thinking=chat.thinking)
-        text = render(messages, generation_prompt=True)
+        toolbox = prompt.toolbox
+        tools = self._control.hide(list(map(describe, toolbox.tools if toolbox else ())))
+        chat = Chat(messages, tools, toolbox, prompt.thinking, _is_constrained(job))
+        text, markup = self._format.prompt(chat)
         tokens = self._encode(text)
-        points = (
-            self._branch_points(job, render, messages, tokens) if self._needs_branch_points else ()
-        )
-        markup = Markup(template.thought_after(text))
-        if chat.toolbox:
-            free = not (isinstance(job, Generate) and job.constraint) and not chat.toolbox.required
-            markup = markup._replace(calls="after any text" if free else "in place of text")
+        points = self._branch_points(job, chat, tokens) if self._needs_branch_points else ()
         return Prompt(tokens, points, markup)
 
-    def _branch_points(
-        self, job: TextJob, render: Callable[..., str], messages: list[Message], tokens: Tokens
-    ) -> tuple[int, ...]:
+    def _branch_points(self, job: TextJob, chat: Chat, tokens: Tokens) -> tuple[int, ...]:
+        assert self._format
         points = []
         with contextlib.suppress(RequestError):
-            history = self._encode(render(messages, generation_prompt=False))
+            history = self._encode(self._format.history(chat))
             points.append(min(common_length(tokens, history), len(tokens) - 1))
             if isinstance(job, Prefill):  # The real request may extend the last message.
-                last = msgspec.structs.replace(messages[-1], content=messages[-1].content + "?")
-                longer = self._encode(render([*messages[:-1], last], generation_prompt=True))
-                points.append(common_length(tokens, longer) - 1)
+                *earlier, last = chat.messages
+                last = msgspec.structs.replace(last, content=last.content + "?")
+                longer, _ = self._format.prompt(chat._replace(messages=[*earlier, last]))
+                points.append(common_length(tokens, self._encode(longer)) - 1)
         return tuple(points)
 
     def _encode(self, text: str) -> Tokens:
@@ -137,3 +135,7 @@ class PromptBuilder:
     def _too_long(self, count: str) -> RequestError:
         details = f"The prompt has {count} tokens, and the answer needs room too: shorten it."
         return context_exceeded(self._traits.context_tokens, details)
+
+
+def _is_constrained(job: TextJob) -> bool:
+    return isinstance(job, Generate) and job.constraint is not None

@@ -4,57 +4,47 @@ Its output is safe to send: it has only whole characters, and no part of a tag o
 """
 
 import codecs
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import contextlib
+import re
+from collections.abc import Sequence
 
-from reame.protocol.events import CallPiece, Text, join_texts
-from reame_workers import markup
-from reame_workers.markup import CALL_OPEN, THOUGHT_CLOSE, THOUGHT_OPEN, Markup
+from reame.protocol.events import Text, join_texts
+from reame_workers.markup import SPACE, CallSyntax, Markup, Tags, split_after_tag
+from reame_workers.text.call_reader import CallReader
+from reame_workers.text.cursor import Cursor, EndOfTextError, Parser
 from reame_workers.text.scanner import Scanner
 
-
-class _Part(NamedTuple):
-    """A section of the answer: the handler of its text, and the handler of each closing marker."""
-
-    take: Callable[[str], object]
-    exits: dict[str, Callable[[], None]]
+_SPACES = re.compile(f"[{SPACE}]*")
 
 
 class ReplyReader:
-    def __init__(self, allowed: Markup, stops: Sequence[str]) -> None:
+    def __init__(self, markup: Markup, stops: Sequence[str]) -> None:
+        self._markup, self._syntax = markup, markup.syntax
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._stops = Scanner(stops)
-        self._allowed = allowed
         self._found: list[Text] = []
-        self._name = ""
+        self._cursor = Cursor()
+        self._calls = CallReader(
+            self._cursor, markup.toolbox, lambda piece: self._found.append(Text(calls=(piece,)))
+        )
+        # The tags that begin calls in the middle of a text or a thought.
+        self._triggers = {s.trigger: s for s in markup.calls if s.trigger and markup.free}
         self.stopped = self.thinking = False
-        self.calls = 0
-        # The tags that may open the answer, while its first word is still unknown.
-        self._openers: dict[str, Callable[[], None]] = {}
-        self._opening = ""
-        self._trimming = False
-        self._begin_text()
-        if allowed.thought == "optional":
-            self._openers[THOUGHT_OPEN] = self._begin_thought
-        elif allowed.thought == "begun":
-            self._begin_thought()
+        self._parser = self._read_reply()
+        self._resume()
+
+    @property
+    def calls(self) -> int:
+        return self._calls.count
 
     def feed(self, piece: bytes) -> None:
-        text = self._decoder.decode(piece)
-        while text and not self.stopped:
-            if self._trimming:
-                text = text.lstrip()
-                self._trimming = not text
-            elif self._openers:
-                text = self._read_opening(text)
-            else:
-                text = self._read(text)
+        self._cursor.unread += self._decoder.decode(piece)
+        self._resume()
 
     def close(self) -> None:
         """Ends the answer. A character that the token limit cut in two is dropped."""
-        # In a tool call, any text that the scanner holds is an incomplete closing tag.
-        if not self.stopped and not self.calls:
-            self._part.take(self._opening + self._scanner.flush())
+        self._cursor.ended = True
+        self._resume()
         self._found.append(Text(self._stops.flush()))
 
     def take(self) -> Text:
@@ -62,61 +52,78 @@ class ReplyReader:
         found, self._found = self._found, []
         return join_texts(found)
 
-    def _read_opening(self, text: str) -> str:
-        text, self._opening = self._opening + text, ""
-        word = text.lstrip()
-        for tag, begin in self._openers.items():
-            if word.startswith(tag):
-                begin()
-                return word.removeprefix(tag)
-            if tag.startswith(word):
-                self._opening = text
-        if self._opening:
-            return ""
-        self._openers = {}
-        return text
+    def _resume(self) -> None:
+        with contextlib.suppress(EndOfTextError):
+            next(self._parser, None)
 
-    def _read(self, text: str) -> str:
-        before, marker, after = self._scanner.feed(text)
-        self._part.take(before)
-        if marker and not self.stopped:
-            self._part.exits[marker]()
-        return after
+    def _read_reply(self) -> Parser[None]:
+        thought, state = self._syntax.thought, self._markup.thought
+        if thought and (state != "never" or self._markup.free):
+            opening = [thought.open.strip(SPACE)]
+            if state == "begun" or (yield from self._cursor.choose(opening, after_space=True)):
+                yield from self._read_thought(thought)
+        if opening_tag := self._syntax.text.open.strip(SPACE):
+            yield from self._read_leading_calls([s for s in self._markup.calls if s.own_section])
+            if (yield from self._cursor.choose([opening_tag], after_space=True)):
+                yield from self._cursor.choose([self._syntax.text.open.partition(opening_tag)[2]])
+            elif self._cursor.ended:
+                return
+        yield from self._read_leading_calls([s for s in self._markup.calls if not s.own_section])
+        yield from self._read_text()
 
-    def _enter(self, part: _Part, *, thinking: bool = False) -> None:
-        self._part, self._scanner = part, Scanner(list(part.exits))
-        self._openers, self.thinking = {}, thinking
+    def _read_thought(self, thought: Tags) -> Parser[None]:
+        tag, rest = split_after_tag(thought.close)
+        self.thinking = True
+        yield from self._cursor.take_all(_SPACES)
+        marker = yield from self._cursor.until(
+            [tag.lstrip(SPACE), *self._triggers], self._take_thought
+        )
+        self.thinking = False
+        yield from self._read_triggered_calls(marker)
+        if not self._markup.free:
+            closed = yield from self._cursor.choose([rest])
+        else:
+            closed = yield from self._cursor.choose([rest.rstrip(SPACE)])
+            yield from self._cursor.take_all(_SPACES)
+        if closed is None and self._cursor.ended:
+            raise EndOfTextError
 
-    @property
-    def _late_call(self) -> dict[str, Callable[[], None]]:
-        return {CALL_OPEN: self._begin_call} if self._allowed.calls == "after any text" else {}
+    def _read_leading_calls(self, syntaxes: Sequence[CallSyntax]) -> Parser[None]:
+        triggers = {syntax.trigger: syntax for syntax in syntaxes if syntax.trigger}
+        heads = {
+            head: (syntax, tool)
+            for syntax in syntaxes
+            for head, tool in self._calls.heads(syntax.first.lstrip(SPACE)).items()
+            if not syntax.trigger
+        }
+        chosen = yield from self._cursor.choose([*triggers, *heads], after_space=True)
+        if chosen in triggers:
+            yield from self._calls.read_after_trigger(triggers[chosen])
+        elif chosen in heads:
+            yield from self._calls.read(*heads[chosen])
+        if chosen:
+            raise EndOfTextError
 
-    def _begin_thought(self) -> None:
-        def end() -> None:
-            self._begin_text()
-            self._trimming = True
+    def _read_triggered_calls(self, marker: str) -> Parser[None]:
+        if marker in self._triggers:
+            yield from self._calls.read_after_trigger(self._triggers[marker])
+            raise EndOfTextError
 
-        part = _Part(self._take_thought, {THOUGHT_CLOSE: end, **self._late_call})
-        self._enter(part, thinking=True)
-        self._trimming = True
-
-    def _begin_text(self) -> None:
-        self._enter(_Part(self._take_text, self._late_call))
-        if self._allowed.calls != "never":
-            self._openers[CALL_OPEN] = self._begin_call
-
-    def _begin_call(self) -> None:
-        self._name = ""
-        self._enter(_Part(self._take_name, {markup.AFTER_NAME: self._begin_arguments}))
-
-    def _begin_arguments(self) -> None:
-        def end() -> None:
-            self._enter(_Part(lambda _: None, {CALL_OPEN: self._begin_call}))
-
-        name = self._name.removeprefix(markup.BEFORE_NAME)
-        self._found.append(Text(calls=(CallPiece(self.calls, name),)))
-        self.calls += 1
-        self._enter(_Part(self._take_arguments, {markup.AFTER_ARGUMENTS: end}))
+    def _read_text(self) -> Parser[None]:
+        thought, closing = self._syntax.thought, self._syntax.text.close
+        # Under a constraint, all that the model writes is part of the value.
+        tags = [*self._triggers, *self._syntax.reserved, closing] if self._markup.free else []
+        while True:
+            marker = yield from self._cursor.until(list(filter(None, tags)), self._take_text)
+            yield from self._read_triggered_calls(marker)
+            if marker == closing:
+                self.stopped = True
+                return
+            if thought and (opening := thought.open.strip(SPACE)).startswith(marker):
+                if (yield from self._cursor.choose([opening.removeprefix(marker)])) is not None:
+                    yield from self._read_thought(thought)
+                elif self._cursor.ended:
+                    return
 
     def _take_thought(self, text: str) -> None:
         self._found.append(Text(reasoning=text))
@@ -124,11 +131,6 @@ class ReplyReader:
     def _take_text(self, text: str) -> None:
         before, stop, _ = self._stops.feed(text)
         self._found.append(Text(before))
-        self.stopped = stop is not None
-
-    def _take_name(self, text: str) -> None:
-        self._name += text
-
-    def _take_arguments(self, text: str) -> None:
-        if text:
-            self._found.append(Text(calls=(CallPiece(self.calls - 1, arguments=text),)))
+        if stop is not None:
+            self.stopped = True
+            raise EndOfTextError

@@ -1,10 +1,9 @@
 """Renders a model's own chat template, in a sandbox, as Hugging Face's transformers would."""
 
-import functools
 import json
+import re
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import jinja2
 from jinja2 import nodes
@@ -12,10 +11,22 @@ from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from reame.errors import RequestError, UserError, bad_request
-from reame.protocol.prompts import Message, Tool, ToolCall
-from reame_workers.markup import THOUGHT_CLOSE, THOUGHT_OPEN, Thought, format_call
-from reame_workers.text.tools import describe, with_tools_as_text
+from reame.errors import UserError, bad_request
+from reame.protocol.prompts import Message
+
+# The reasoning field that stands for a part of the content, as Mistral's templates take it.
+CONTENT_PART = "content"
+
+
+class InputForm(NamedTuple):
+    """How a template wants its input, in what templates differ on."""
+
+    reasoning_field: str = "reasoning_content"
+    # Whether every assistant's message must have that field.
+    needs_reasoning: bool = False
+    # Whether `tools` must be a list even when there are none.
+    needs_tools: bool = False
+    arguments_as_text: bool = False
 
 
 class _GenerationTag(Extension):
@@ -26,6 +37,15 @@ class _GenerationTag(Extension):
     def parse(self, parser: Parser) -> list[nodes.Node]:
         next(parser.stream)
         return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+class _Blank(jinja2.Undefined):
+    """Templates add optional fields, such as a description, to text without testing for them."""
+
+    def __add__(self, other: Any) -> Any:
+        return other if isinstance(other, str) else self._fail_with_undefined_error()
+
+    __radd__ = __add__
 
 
 def _raise_exception(message: str) -> NoReturn:
@@ -42,22 +62,23 @@ class ChatTemplate:
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True,
             lstrip_blocks=True,
+            undefined=_Blank,
             extensions=["jinja2.ext.loopcontrols", _GenerationTag],
         )
         environment.filters["tojson"] = _tojson
         environment.globals.update(
-            bos_token=bos_text,
-            eos_token=eos_text,
-            raise_exception=_raise_exception,
-            strftime_now=lambda pattern: datetime.now().strftime(pattern),
+            bos_token=bos_text, eos_token=eos_text, raise_exception=_raise_exception
         )
+        # Today's date at the top of every prompt would void all cached prefixes at midnight. A
+        # template that can do without a clock gets none.
+        if not re.search(r"strftime_now\s+is\s+defined", source):
+            environment.globals["strftime_now"] = lambda _pattern: "unknown"
         try:
             self._template = environment.from_string(source)
         except jinja2.TemplateError as error:
             raise UserError(
                 f"this model's chat template is not valid Jinja ({error}): use another GGUF of it"
             ) from None
-        self._reasons = THOUGHT_CLOSE in source or THOUGHT_OPEN in source
 
     def render(
         self,
@@ -66,56 +87,15 @@ class ChatTemplate:
         generation_prompt: bool,
         tools: Sequence[dict[str, Any]] = (),
         thinking: bool | None = None,
+        form: InputForm = InputForm(),  # noqa: B008
     ) -> str:
-        uses_tools = tools or any(each.tool_calls or each.role == "tool" for each in messages)
-        if uses_tools and not self._has_native_call_syntax:
-            messages, tools = (
-                with_tools_as_text(messages, tools, system_role=self._has_system_role),
-                (),
-            )
-        options = {} if thinking is None else {"enable_thinking": thinking}
-        text = self._render(messages, generation_prompt, tools, **options)
-        # The template ignored `enable_thinking`.
-        if thinking is False and self.thought_after(text) == "begun":
-            text += f"\n{THOUGHT_CLOSE}\n\n"
-        return text
-
-    def thought_after(self, prompt: str) -> Thought:
-        ending = prompt.rstrip()
-        if not self._reasons or ending.endswith(THOUGHT_CLOSE):
-            return "never"
-        return "begun" if ending.endswith(THOUGHT_OPEN) else "optional"
-
-    @functools.cached_property
-    def _has_native_call_syntax(self) -> bool:
-        tool = describe(Tool("probe", '{"type": "object", "properties": {}}', "Described."))
-        call = Message("assistant", "", tool_calls=(ToolCall("123456789", "probe", {"a": 1}),))
-        text = self._probe([Message("user", "?"), call], [tool])
-        return "Described." in text and format_call("probe", '{"a": 1}') in text
-
-    @functools.cached_property
-    def _has_system_role(self) -> bool:
-        return "Obeyed." in self._probe([Message("system", "Obeyed."), Message("user", "?")], [])
-
-    def _probe(self, messages: Sequence[Message], tools: Sequence[dict[str, Any]]) -> str:
-        try:
-            return self._render(messages, False, tools)
-        except RequestError:
-            return ""
-
-    def _render(
-        self,
-        messages: Sequence[Message],
-        generation_prompt: bool,
-        tools: Sequence[dict[str, Any]],
-        **options: object,
-    ) -> str:
+        switches = {} if thinking is None else {"enable_thinking": thinking, "thinking": thinking}
         try:
             return self._template.render(
-                messages=[_as_openai(message) for message in messages],
+                messages=[_as_openai(message, form) for message in messages],
                 add_generation_prompt=generation_prompt,
-                tools=list(tools) or None,
-                **options,
+                tools=list(tools) if tools or form.needs_tools else None,
+                **switches,
             )
         # A template can raise anything, and a retry would fail again, so report a bad request.
         except Exception as error:
@@ -124,16 +104,27 @@ class ChatTemplate:
             ) from None
 
 
-def _as_openai(message: Message) -> dict[str, object]:
+def _as_openai(message: Message, form: InputForm) -> dict[str, object]:
     """Templates test for a key's presence, so what is not set is left out."""
     calls = [
         {
             "id": call.id,
             "type": "function",
-            "function": {"name": call.name, "arguments": call.arguments},
+            "function": {
+                "name": call.name,
+                "arguments": _tojson(call.arguments) if form.arguments_as_text else call.arguments,
+            },
         }
         for call in message.tool_calls
     ]
     optional = {"name": message.name, "tool_calls": calls, "tool_call_id": message.tool_call_id}
-    present = {key: value for key, value in optional.items() if value}
-    return {"role": message.role, "content": message.content, **present}
+    fields: dict[str, object] = {"role": message.role, "content": message.content}
+    fields |= {key: value for key, value in optional.items() if value}
+    if message.role == "assistant" and (message.reasoning or form.needs_reasoning):
+        parts = [
+            {"type": "thinking", "thinking": message.reasoning},
+            {"type": "text", "text": message.content},
+        ]
+        in_content = form.reasoning_field == CONTENT_PART
+        fields[form.reasoning_field] = parts if in_content else message.reasoning
+    return fields

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from reame.protocol.prompts import Message, Tool
-from reame_workers.markup import format_call
+from reame.protocol.prompts import Message, Tool, ToolCall
+from reame_workers.markup import HERMES, CallSyntax, format_calls
 
 _INSTRUCTIONS = """\
 You can call these functions:
@@ -29,35 +29,31 @@ def describe(tool: Tool) -> dict[str, Any]:
 
 
 def with_tools_as_text(
-    messages: Sequence[Message], tools: Sequence[dict[str, Any]], *, system_role: bool
+    messages: Sequence[Message], tools: Sequence[dict[str, Any]]
 ) -> list[Message]:
     """Rewrites the conversation without the tool role, and with tool calls as ordinary text."""
     plain: list[Message] = []
     for are_results, group in itertools.groupby(messages, lambda message: message.role == "tool"):
         if are_results:
-            results = "\n".join(f"The function returned: {each.content}" for each in group)
-            plain.append(Message("user", _RESULTS.format(results=results)))
+            plain.append(results_as_text(list(group)))
         else:
-            plain += map(_with_calls_as_text, group)
+            plain += (with_calls_as_text(message, HERMES) for message in group)
     if not tools:
         return plain
     instructions = _INSTRUCTIONS.format(
-        tools="\n".join(_as_json(tool["function"]) for tool in tools),
-        example=format_call("function_name", '{"argument_name": "value"}'),
+        tools="\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools),
+        example=format_calls([ToolCall("", "function_name", {"argument_name": "value"})]),
     )
-    first = plain[0]
-    if first.role == "system":
-        return [Message("system", f"{first.content}\n\n{instructions}"), *plain[1:]]
-    if system_role:
-        return [Message("system", instructions), *plain]
-    return [Message(first.role, f"{instructions}\n\n{first.content}"), *plain[1:]]
+    if plain and plain[0].role == "system":
+        return [Message("system", f"{plain[0].content}\n\n{instructions}"), *plain[1:]]
+    return [Message("system", instructions), *plain]
 
 
-def _with_calls_as_text(message: Message) -> Message:
-    calls = [format_call(call.name, _as_json(call.arguments)) for call in message.tool_calls]
-    content = "\n".join(filter(None, [message.content, *calls]))
+def results_as_text(results: Sequence[Message]) -> Message:
+    lines = "\n".join(f"The function returned: {each.content}" for each in results)
+    return Message("user", _RESULTS.format(results=lines))
+
+
+def with_calls_as_text(message: Message, syntax: CallSyntax) -> Message:
+    content = "\n".join(filter(None, [message.content, format_calls(message.tool_calls, syntax)]))
     return msgspec.structs.replace(message, content=content, tool_calls=())
-
-
-def _as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -13,9 +13,12 @@ import llama_cpp
 from reame.errors import UserError
 from reame.models.llama_log import first_error, start_llama
 from reame_workers.backends.protocol import ControlToken
-from reame_workers.markup import TAGS
 
 _CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+_USER_DEFINED = llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
+# llama.cpp finds a user-defined token even in plain text. It gives that type to some that mark
+# turns, such as gpt-oss's <|start|>, and those are known by their bars.
+_LIKE_CONTROL = re.compile(r"<[|\uff5c].*>|<.*[|\uff5c]>")
 # For some BPE vocabularies llama.cpp finds words with std::regex, which recurses for each character
 # and overflows the stack on a run of some 30,000 of one kind.
 _LONGEST_RUN = 4096
@@ -66,37 +69,48 @@ class LlamaTokenizer:
         self.end_tokens = frozenset(
             token for token in range(self.size) if llama_cpp.llama_vocab_is_eog(vocab, token)
         )
-        self.control_tokens: Mapping[str, ControlToken] = {
-            text: ControlToken(
-                token,
-                bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP),
-                bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP),
-            )
-            for token in range(self.size)
-            if (attributes := llama_cpp.llama_vocab_get_attr(vocab, token)) & _CONTROL
-            and (text := self._text(token))
-        }
+        controls: dict[str, ControlToken] = {}
+        found_in_text = []
+        for token in range(self.size):
+            attributes = llama_cpp.llama_vocab_get_attr(vocab, token)
+            text = self._text(token) if attributes & (_CONTROL | _USER_DEFINED) else ""
+            if text and (attributes & _CONTROL or _LIKE_CONTROL.fullmatch(text)):
+                controls[text] = ControlToken(
+                    token,
+                    bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP),
+                    bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP),
+                )
+                if not attributes & _CONTROL:
+                    found_in_text.append(re.escape(text[1:]))
+        self.control_tokens: Mapping[str, ControlToken] = controls
+        # Matches after the first character of each. Text that is cut there cannot spell them.
+        self._inside_control = re.compile(f"(?<=<)(?={'|'.join(found_in_text) or '(?!)'})")
         before, after, middle = (
             llama_cpp.llama_vocab_fim_pre(vocab),
             llama_cpp.llama_vocab_fim_suf(vocab),
             llama_cpp.llama_vocab_fim_mid(vocab),
         )
         self.infill_tokens = (before, after, middle) if min(before, after, middle) >= 0 else None
-        # Some GGUFs mark these tags as control tokens, which would make them vanish from answers.
-        for tag in self.control_tokens.keys() & set(TAGS):
-            self._pieces[self.control_tokens[tag].id] = tag.encode()
-        self._adds_space = b"".join(map(self.piece, self.encode("a", parse_control=False))) == b" a"
+        self._adds_space = b"".join(map(self.piece, self._encode_plain("a"))) == b" a"
 
     def encode(self, text: str, *, parse_control: bool) -> list[int]:
-        return tokenize(self._vocab, text, add_ends=False, parse_control=parse_control)
+        if parse_control:
+            return tokenize(self._vocab, text, add_ends=False, parse_control=True)
+        first, *rest = self._inside_control.split(text)
+        return self._encode_plain(first) + self._encode_continuing(rest)
 
     def encode_fragment(self, text: str) -> list[int]:
-        if not self._adds_space:
-            return self.encode(text, parse_control=False)
-        # The tokenizer adds a leading space. Put a character that merges with nothing in front of
-        # the text, and drop its tokens together with the space.
-        skipped = len(self.encode("\x02", parse_control=False))
-        return self.encode(f"\x02{text}", parse_control=False)[skipped:]
+        return self._encode_continuing(self._inside_control.split(text))
+
+    def _encode_continuing(self, parts: list[str]) -> list[int]:
+        # If the tokenizer adds a leading space, put a character that merges with nothing in front
+        # of the text, and drop its tokens together with the space.
+        front = "\x02" if self._adds_space else ""
+        skipped = len(self._encode_plain(front)) if front else 0
+        return [token for part in parts for token in self._encode_plain(front + part)[skipped:]]
+
+    def _encode_plain(self, text: str) -> list[int]:
+        return tokenize(self._vocab, text, add_ends=False, parse_control=False)
 
     def piece(self, token: int) -> bytes:
         piece = self._pieces.get(token)
