@@ -16,7 +16,14 @@ from reame.protocol.stats import Counters, GatewayCounters, Gauges, SourceCounte
 from reame_gateway.routing.registry import Registry
 
 _SECONDS_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
-_ANSWERING_ROUTES = ("/v1/chat/completions", "/v1/completions")
+_ANSWERING_ROUTES = (
+    "/v1/chat/completions",
+    "/v1/completions",
+    "/v1/responses",
+    "/v1/messages",
+    "/api/chat",
+    "/api/generate",
+)
 
 
 class WorkerReport(msgspec.Struct):

@@ -22,7 +22,7 @@ from reame.protocol.stats import GatewayCounters
 from reame.system.http import serving
 from reame.system.lifecycle import Occupancy, Shutdown, background
 from reame.system.network import address_of, listen, require_secret
-from reame_gateway.api.app import build_app
+from reame_gateway.api.app import build_api
 from reame_gateway.concierge.catalog import Concierges
 from reame_gateway.concierge.models import Models
 from reame_gateway.concierge.store import Store
@@ -76,6 +76,7 @@ async def running_gateway(
     group: str = "",
     host: ModelHost | None = None,
     documents_folder: Path | None = None,
+    runs_batches: bool = True,
 ) -> AsyncIterator[Gateway]:
     """Serves for the length of the block, then lets the requests in hand finish."""
     gateway_id, counters, occupancy = f"g-{secrets.token_hex(4)}", GatewayCounters(), Occupancy()
@@ -102,14 +103,17 @@ async def running_gateway(
         timeout_s = config.concierge.model_timeout_seconds
         models = Models(embeddings, reranker, registry, pipeline.upstream, timeout_s)
         concierges = stack.enter_context(contextlib.closing(Concierges(Store(arca), models)))
-        app = build_app(resources, pipeline, concierges, occupancy)
+        api = build_api(resources, pipeline, concierges, occupancy)
         await arca.check()
         await registry.refresh()
         await enter(presence.kept())
         await enter(background(watch_room(arca)))
         await enter(background(registry.follow()))
         await enter(background(hints.publish()))
-        site = await enter(serving(app, listener))
+        await enter(background(api.responses.remove_expired_forever()))
+        if runs_batches:
+            await enter(background(api.batches.run_forever()))
+        site = await enter(serving(api.app, listener))
         yield Gateway(registry, concierges, documents)
         await site.stop()
         await occupancy.drained(shutdown)

@@ -2,7 +2,9 @@
 
 import contextlib
 from collections.abc import AsyncIterator
+from typing import TypeVar
 
+import msgspec
 from redis.asyncio import Redis
 from redis.exceptions import ResponseError
 
@@ -11,6 +13,12 @@ from reame.fleet.arca_link import ArcaFullError, ArcaLink, ArcaUnavailableError
 from reame.fleet.room import FULL_ADVICE
 
 _TIMEOUT_S = 10.0
+
+_Record = TypeVar("_Record", bound=msgspec.Struct)
+
+
+class _Versioned(msgspec.Struct):
+    version: int
 
 
 class StoreError(RequestError):
@@ -31,3 +39,12 @@ async def user_data(arca: ArcaLink, timeout_s: float = _TIMEOUT_S) -> AsyncItera
             yield client
     except ArcaUnavailableError as error:
         raise StoreError(error) from None
+
+
+def decode_stored(value: bytes | str, shape: type[_Record], version: int, what: str) -> _Record:
+    """Reads a JSON record that has a `version`. `what` names it in the error."""
+    with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+        if msgspec.json.decode(value, type=_Versioned).version == version:
+            return msgspec.json.decode(value, type=shape)
+    message = f"This {what} is damaged, or was written by a newer Reame."
+    raise RequestError(Problem(409, f"{what}_unreadable", message))

@@ -1,21 +1,17 @@
 """Sends a batch's requests one by one to OpenAI's routes, with enough out to fill every worker."""
 
-import asyncio
-import itertools
-import math
+import contextlib
 import time
 from collections.abc import Callable
 
 from reame.batch.client import Client, Fleet, Reply
 from reame.batch.ledger import Ledger, Pending
 from reame.batch.progress import MAX_ROWS_TOLD, Progress, tell
-from reame.batch.rows import Call, Json, Result
+from reame.batch.rows import Call, Json
+from reame.batching.result import Result
+from reame.batching.sending import FLEET_POLL_S, send_all
 from reame.errors import UserError
 from reame.models.catalog import CATALOG
-
-# With more than fill the batch, a worker has the next row at hand when one ends.
-_OVERBOOKING = 1.5
-_FLEET_POLL_S = 5.0
 
 
 class ModelChoice:
@@ -51,30 +47,25 @@ async def send_pending(
 ) -> str:
     """Returns a summary. `check` raises if a result shows that every row would fail alike."""
     choice = ModelChoice(ledger, dict(await client.models()), client.server.model)
-    queue, fleet, asked_at = ledger.pending(), Fleet(), -_FLEET_POLL_S
-    out: dict[asyncio.Task[Reply], Pending] = {}
+    fleet, asked_at = Fleet(), -FLEET_POLL_S
     progress = Progress(ledger.count())
-    try:
-        while True:
-            # Workers may come and go.
-            if time.monotonic() - asked_at >= _FLEET_POLL_S:
-                fleet, asked_at = await client.fleet() or fleet, time.monotonic()
-            room = max(0, math.ceil(fleet.parallel * _OVERBOOKING) - len(out))
-            for pending in itertools.islice(queue, room):
-                call = choice.apply(call_for(pending.request))
-                out[asyncio.create_task(client.send(call))] = pending
-            if not out:
-                return progress.summary()
-            done, _ = await asyncio.wait(
-                out, timeout=_FLEET_POLL_S, return_when=asyncio.FIRST_COMPLETED
-            )
-            for task in done:
-                pending, reply = out.pop(task), task.result()
-                check(reply.result)
-                ledger.record([(pending, reply.result)])
-                progress.advance(pending.rows, reply, fleet)
-    finally:
-        progress.close()
-        for task in out:
-            task.cancel()
-        await asyncio.gather(*out, return_exceptions=True)
+
+    async def parallel() -> int:
+        nonlocal fleet, asked_at
+        if time.monotonic() - asked_at >= FLEET_POLL_S:
+            fleet, asked_at = await client.fleet() or fleet, time.monotonic()
+        return fleet.parallel
+
+    async def record(pending: Pending, reply: Reply) -> None:
+        check(reply.result)
+        ledger.record([(pending, reply.result)])
+        progress.advance(pending.rows, reply, fleet)
+
+    with contextlib.closing(progress):
+        await send_all(
+            ledger.pending(),
+            lambda pending: client.send(choice.apply(call_for(pending.request))),
+            record,
+            parallel,
+        )
+        return progress.summary()

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
@@ -10,23 +9,17 @@ import aiohttp
 import msgspec
 import uvloop
 
-from reame.batch.rows import Call, Json, Result
+from reame.batch.rows import Call, Json
+from reame.batching.patience import PATIENCE_S, Patience, StalledError
+from reame.batching.result import Result
 from reame.errors import UserError
-from reame.protocol.events import WORKER_LOST
 from reame.protocol.heartbeats import ModelKind, Pace
 
 T = TypeVar("T")
 
-_PATIENCE_S = 300.0
 # At the start, a server that does not answer at all is more likely a wrong address than a restart.
 _START_PATIENCE_S = 5.0
-_LONGEST_PAUSE_S = 5.0
 _QUERY_TIMEOUT_S = 10.0
-_TRANSIENT_STATUSES = (429, 502, 503)
-# The code of a 503 that waiting does not cure: the server was given no language model.
-NO_MODEL = "no_model"
-# A row that kills three workers comes back as a 503 too, and must not stall the others for ever.
-_MAX_OWN_FAILURES = 8
 # For a server that does not say how large its batch is.
 _USUAL_PARALLEL = 4
 
@@ -74,8 +67,7 @@ class Client:
         self.server = server
         self._http = http
         self._base_url = server.base_url
-        self._succeeded_at = time.monotonic()
-        self._has_answered = False
+        self._patience = Patience(_START_PATIENCE_S)
 
     async def models(self) -> dict[str, ModelKind]:
         """The default model comes first."""
@@ -106,31 +98,21 @@ class Client:
     async def _send_until_answered(
         self, method: str, path: str, data: bytes | None, timeout_s: float | None
     ) -> Reply:
-        failing_since, pause_s, own_failures = None, 0.1, 0
-        while True:
-            sent_at = time.monotonic()
-            reply = await self._send_once(method, path, data, timeout_s)
-            if (
-                reply.result.status not in _TRANSIENT_STATUSES
-                or reply.result.error.get("code") == NO_MODEL
-            ):
-                self._succeeded_at = time.monotonic()
-                return reply
-            error = str(reply.result.body)
-            is_overloaded = "queue_full" in error or reply.result.status == 429
-            others_succeed = self._succeeded_at > sent_at and not is_overloaded
-            own_failures += others_succeed or WORKER_LOST in error
-            if own_failures == _MAX_OWN_FAILURES:
-                return reply
-            patience_s = _PATIENCE_S if self._has_answered else _START_PATIENCE_S
-            failing_since = max(failing_since or time.monotonic(), self._succeeded_at)
-            if time.monotonic() - failing_since > patience_s:
-                raise UserError(
-                    f"cannot use {self._base_url} ({reply.result.fault}): "
-                    "when it is ready, the same command goes on from here"
-                )
-            await asyncio.sleep(pause_s)
-            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+        from_cache = False
+
+        async def attempt() -> Result:
+            nonlocal from_cache
+            result, from_cache = await self._send_once(method, path, data, timeout_s)
+            return result
+
+        try:
+            result = await self._patience.until_answered(attempt)
+        except StalledError as error:
+            raise UserError(
+                f"cannot use {self._base_url} ({error}): "
+                "when it is ready, the same command goes on from here"
+            ) from None
+        return Reply(result, from_cache)
 
     async def _send_once(
         self, method: str, path: str, data: bytes | None, timeout_s: float | None
@@ -145,7 +127,7 @@ class Client:
                 content = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             return Reply(Result(503, {"error": f"no answer: {type(error).__name__}"}), False)
-        self._has_answered = True
+        self._patience.limit_s = PATIENCE_S
         if response.status in (401, 403):
             raise UserError(
                 f"{self._base_url} refused us with status {response.status}: "

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from reame.batch.rows import Json, Result
+from reame.batch.rows import Json
+from reame.batching.result import Result
 from reame.errors import UserError
 from reame.system.files import open_private
 from reame.text.cells import Record

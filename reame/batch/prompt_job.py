@@ -10,10 +10,11 @@ import msgspec
 from reame.batch.chat_calls import send_pending
 from reame.batch.client import Client
 from reame.batch.ledger import Ledger, Planned, digest_of
-from reame.batch.rows import Call, Json, Remark, Result
+from reame.batch.rows import Call, Json, Remark
 from reame.batch.schemas import closed_fields, fields_of, with_its_root_inline
 from reame.batch.sheet import Answer, Sheet, SheetOptions, SheetRow
 from reame.batch.template import Template
+from reame.batching.result import Result
 from reame.errors import UserError
 from reame.text.cells import find_column
 from reame.text.tables import TableFile

@@ -10,7 +10,8 @@ from reame.batch.client import Client, Server, with_client
 from reame.batch.ledger import Ledger, Planned, open_ledger
 from reame.batch.output_file import file_digest, replacing_output
 from reame.batch.progress import MAX_ROWS_TOLD, tell
-from reame.batch.rows import Remark, Result
+from reame.batch.rows import Remark
+from reame.batching.result import Result
 from reame.errors import UserError
 
 

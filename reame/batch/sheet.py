@@ -10,9 +10,10 @@ import msgspec
 from reame.batch.edits import Edits, Kept, Layout, RowKey, RowKeys
 from reame.batch.ledger import Ledger
 from reame.batch.output_file import file_digest
-from reame.batch.rows import Json, Remark, Result
+from reame.batch.rows import Json, Remark
 from reame.batch.tally import Tally
 from reame.batch.writers import OutputRow, Writer
+from reame.batching.result import Result
 from reame.errors import UserError
 from reame.text.cells import Record, column_key, find_column
 from reame.text.examples import field_cells, filled

@@ -7,8 +7,10 @@ from urllib.parse import quote
 
 import msgspec
 
-from reame.batch.client import NO_MODEL, Client
-from reame.batch.rows import Json, Result
+from reame.batch.client import Client
+from reame.batch.rows import Json
+from reame.batching.patience import NO_MODEL
+from reame.batching.result import Result
 from reame.errors import UserError
 
 # What a PUT takes, of all that a GET gives.

@@ -7,13 +7,14 @@ from reame.batch.client import Client, Server, with_client
 from reame.batch.history import note_examples, note_guess
 from reame.batch.ledger import Ledger, Planned, digest_of
 from reame.batch.progress import tell
-from reame.batch.rows import Json, Remark, Result
+from reame.batch.rows import Json, Remark
 from reame.batch.schemas import closed_fields
 from reame.batch.sheet import Answer, Sheet, SheetOptions, SheetRow
 from reame.batch.task_calls import add_examples, create_task, run_pending, temporary_task
 from reame.batch.task_client import TaskClient
 from reame.batch.task_report import report_in_brief
 from reame.batch.task_setup import TaskOptions, TaskSetup, as_examples
+from reame.batching.result import Result
 from reame.errors import UserError
 from reame.text.cells import Record, plain_text
 from reame.text.examples import Labelled, field_cells, filled, known, texts_by_key

@@ -44,8 +44,9 @@ async def erase_everywhere(config: Config) -> str:
     directories = [*local, *directories_of("blocks", config), config.archive_directory]
     places += [str(directory) for directory in directories if directory.exists()]
     return (
-        "Erased the archive, the KV blocks, the stored answers, the sessions, the tasks and the "
-        f"concierges on {len(workers)} running worker(s), and in:\n"
+        "Erased the archive, the KV blocks, the stored answers and responses, the files and "
+        "batches, the sessions, the tasks and the concierges "
+        f"on {len(workers)} running worker(s), and in:\n"
         + "".join(f"  {place}\n" for place in places)
         + "A stopped worker erases its own when it next starts."
     )

@@ -39,13 +39,16 @@ class OneBox:
         *,
         model_on_demand: bool = False,
         docs: Path | None = None,
+        runs_batches: bool = True,
     ) -> None:
         """With `files`, they are the source of the concierge `default`.
 
         With `model_on_demand`, the language model is loaded only if a request needs it, and the
         settings need not name one. With `docs`, every chat is answered from that folder.
+        `runs_batches` is for a server, which outlasts one command.
         """
         self._model_on_demand = model_on_demand
+        self._runs_batches = runs_batches
         self._files = files
         self._docs = docs
         self._config = config
@@ -63,7 +66,7 @@ class OneBox:
         server = replace(server, load_on_request=False)
         logging = LoggingConfig(config.logging.level or "warning")
         config = replace(config, server=server, logging=logging)
-        return cls(config, model_on_demand=model_on_demand, docs=docs)
+        return cls(config, model_on_demand=model_on_demand, docs=docs, runs_batches=False)
 
     @property
     def api_key(self) -> str | None:
@@ -79,9 +82,17 @@ class OneBox:
                 await stack.enter_async_context(hosting_arca(config))
             workers = OnDemandWorkers(config, arca.url, group)
             stack.push_async_callback(workers.stop)
-            registry, concierges, documents = await stack.enter_async_context(
-                running_gateway(config, self._listener, arca, shutdown, group, workers, self._docs)
+            gateway = running_gateway(
+                config,
+                self._listener,
+                arca,
+                shutdown,
+                group,
+                workers,
+                self._docs,
+                self._runs_batches,
             )
+            registry, concierges, documents = await stack.enter_async_context(gateway)
 
             async def supervise() -> None:
                 if files := self._files:

@@ -123,6 +123,9 @@ class ServerConfig(Struct, frozen=True):
     timeout_seconds: Annotated[
         Positive, doc("The longest a request may take, queueing included. Past it: 504.")
     ] = 1800
+    stored_response_days: Annotated[
+        Positive, doc("How long `/v1/responses` keeps a response, for `previous_response_id`.")
+    ] = 30
     routing: Annotated[
         Literal["cache-aware", "round-robin"], doc("How a gateway chooses among workers.")
     ] = "cache-aware"

@@ -80,6 +80,22 @@ def task_rows_key(name: str) -> str:
     return f"reame:task-rows:{name}"
 
 
+def response_key(response_id: str) -> str:
+    return f"reame:response:{response_id}"
+
+
+def file_key(file_id: str) -> str:
+    return f"reame:file:{file_id}"
+
+
+def batch_key(batch_id: str) -> str:
+    return f"reame:batch:{batch_id}"
+
+
+def batch_lock_key(batch_id: str) -> str:
+    return f"reame:batch-lock:{batch_id}"
+
+
 def hint_key(digest: str) -> str:
     return f"reame:hint:{digest}"
 
@@ -110,6 +126,9 @@ ERASED_PATTERNS = tuple(
         unanswered_key,
         task_key,
         task_rows_key,
+        response_key,
+        file_key,
+        batch_key,
         hint_key,
         block_key,
     )

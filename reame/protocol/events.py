@@ -105,6 +105,8 @@ class Finished(Struct, frozen=True, tag=True, omit_defaults=True):
     verdict: Verdict | None = None
     # Set by a gateway that has documents: the best first.
     sources: tuple[Citation, ...] | None = None
+    # If one of the job's stop strings ended the first choice, its place among them.
+    matched_stop: int | None = None
 
 
 class Embedding(Struct, frozen=True):

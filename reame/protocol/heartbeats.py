@@ -28,6 +28,9 @@ class ModelCard(Struct, frozen=True):
     parallel: int = 1
     kind: ModelKind = "text"
     parameters: int = 0
+    # Whether it can reason before it answers, and fill in the middle.
+    thinks: bool = False
+    infills: bool = False
 
 
 class Pace(Struct, frozen=True):

@@ -10,8 +10,11 @@ from aiohttp import web
 
 def carries_bearer(request: web.Request, secret: str) -> bool:
     scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
-    matches = hmac.compare_digest(offered.strip().encode(errors="replace"), secret.encode())
-    return scheme.lower() == "bearer" and matches
+    return scheme.lower() == "bearer" and is_secret(offered, secret)
+
+
+def is_secret(offered: str, secret: str) -> bool:
+    return hmac.compare_digest(offered.strip().encode(errors="replace"), secret.encode())
 
 
 @contextlib.asynccontextmanager

@@ -11,8 +11,8 @@ import pytest
 from bench.processes import REAME, Process
 from reame.batch.ledger import open_ledger
 from reame.batch.prompt_job import PromptJob, Question
-from reame.batch.rows import Result
 from reame.batch.sheet import SheetOptions
+from reame.batching.result import Result
 from reame.text.tables import TableFile
 from tests.support.servers import assert_one_line, reame, serving
 

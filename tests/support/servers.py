@@ -92,11 +92,9 @@ class Api:
     """A gateway, as a client sees it."""
 
     def __init__(self, port, key=None):
-        self.port = port
+        self.port, self.key, self.url = port, key, f"http://127.0.0.1:{port}"
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self.openai = openai.OpenAI(
-            base_url=f"http://127.0.0.1:{port}/v1", api_key=key or "-", max_retries=0
-        )
+        self.openai = openai.OpenAI(base_url=f"{self.url}/v1", api_key=key or "-", max_retries=0)
 
     @contextlib.contextmanager
     def opened(self, path, body=None, headers=None, method=None):

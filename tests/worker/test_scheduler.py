@@ -108,6 +108,20 @@ def test_warming_yields_to_a_real_request_and_then_goes_on_where_it_was():
     assert rig.counters.prefill_tokens == 305
 
 
+def test_a_background_answer_stands_still_for_a_live_one_and_then_ends_unchanged():
+    rig = Rig(speculative=NO_DRAFTS)
+    row = rig.submit("row", 40, background=True)
+    while row.sequence.generated < 10:
+        rig.step()
+    live = rig.submit("hello", 5)
+    while not live.end:
+        rig.step()
+    assert row.sequence.generated == 10
+    rig.finish()
+    assert row.text == plain_rig().ask("row", 40).text
+    assert rig.counters.prefill_tokens == len("row") + len("hello")
+
+
 def test_a_real_request_takes_over_a_half_warmed_prompt():
     rig = Rig()
     rig.submit("w" * 300, warm=True)

@@ -2,19 +2,23 @@
 
 from typing import Protocol
 
+import msgspec
 from aiohttp import web
 
 from reame.errors import Problem
 from reame.protocol.events import Finished, Text
-from reame_gateway.message_json import Json
+from reame_gateway.message_json import Json, present
 from reame_gateway.pipeline.request import Started
 
 
 class Dialect(Protocol):
+    # How its paths begin. The dialect with the longest match words a request's errors.
+    prefix: str
+
     def routes(self) -> list[web.RouteDef]: ...
 
     def error_body(self, problem: Problem) -> Json:
-        """Words every error on its routes, the guard's refusals included."""
+        """Words every error under its prefix, the guard's and an unknown path's too."""
 
 
 class StreamFormat(Protocol):
@@ -33,3 +37,9 @@ class StreamFormat(Protocol):
 
     def failure(self, problem: Problem) -> bytes:
         """Takes the place of `closing`, so that a broken answer never looks complete."""
+
+
+def provenance(end: Finished) -> Json:
+    """The fields that Reame adds to a reply, about how its answer came to be."""
+    fields = {"conclave": end.vote, "escalated": end.escalated, "task": end.verdict}
+    return present(msgspec.to_builtins(fields | {"sources": end.sources}))

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from reame.config.settings import ServerConfig
 from reame.errors import Problem, RequestError
-from reame.system.http import carries_bearer
+from reame.system.http import carries_bearer, is_secret
 from reame.system.network import is_loopback
 from reame_gateway.api.pages import PAGE_PATHS
 from reame_gateway.api.visitors import Visit, Visitors
@@ -51,7 +51,7 @@ class Guard:
             raise _refusal(request, Problem(403, "origin_not_allowed", message))
         if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
             return _preflight(request)
-        has_key = self._api_key is not None and carries_bearer(request, self._api_key)
+        has_key = self._api_key is not None and _carries_key(request, self._api_key)
         if visit and is_visitor and not has_key:
             self._visitors.count(request, visit)
         elif self._api_key and not has_key and request.path != "/health":
@@ -67,6 +67,11 @@ class Guard:
 
     def _lists(self, origin: str) -> bool:
         return "*" in self._origins or origin.lower() in self._origins
+
+
+def _carries_key(request: web.Request, key: str) -> bool:
+    """Anthropic's clients send it in a header of their own."""
+    return carries_bearer(request, key) or is_secret(request.headers.get("x-api-key", ""), key)
 
 
 def _refusal(request: web.Request, problem: Problem) -> RequestError:

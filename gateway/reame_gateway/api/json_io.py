@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import TypeVar
 
 import msgspec
@@ -16,6 +17,8 @@ _Body = TypeVar("_Body", bound=msgspec.Struct)
 _FIELD = re.compile(r"`\$\.([^`]+)`$|missing required field `(\w+)`$")
 
 ErrorShape = Callable[[Problem], Json]
+
+INTERNAL_ERROR = Problem(500, "internal_error", "The gateway's log has the cause.")
 
 
 def decode_body(data: bytes, shape: type[_Body]) -> _Body:
@@ -34,6 +37,10 @@ def decode_body(data: bytes, shape: type[_Body]) -> _Body:
 
 def json_response(body: object, status: int = 200) -> web.Response:
     return web.Response(body=orjson.dumps(body), status=status, content_type="application/json")
+
+
+def timestamp(unix_s: float) -> str:
+    return datetime.fromtimestamp(unix_s, UTC).isoformat().replace("+00:00", "Z")
 
 
 def error_body(problem: Problem) -> Json:

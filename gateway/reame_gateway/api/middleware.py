@@ -11,7 +11,7 @@ from reame.errors import Problem, RequestError
 from reame.system.lifecycle import Occupancy
 from reame_gateway.api.dialect import Dialect
 from reame_gateway.api.guard import Guard
-from reame_gateway.api.json_io import error_body, error_response
+from reame_gateway.api.json_io import INTERNAL_ERROR, ErrorShape, error_body, error_response
 from reame_gateway.metrics import Metrics
 
 log = structlog.get_logger()
@@ -28,9 +28,7 @@ class Middleware:
     def __init__(
         self, guard: Guard, dialects: Sequence[Dialect], metrics: Metrics, occupancy: Occupancy
     ) -> None:
-        self._error_shapes = {
-            route.path: dialect.error_body for dialect in dialects for route in dialect.routes()
-        }
+        self._dialects = sorted(dialects, key=lambda dialect: -len(dialect.prefix))
         self._guard = guard
         self._metrics = metrics
         self._occupancy = occupancy
@@ -63,9 +61,13 @@ class Middleware:
             problem = Problem(_CLIENT_LEFT, "client_left", "The client left.")
         except Exception:
             log.exception("request failed")
-            problem = Problem(500, "internal_error", "The gateway's log has the cause.")
+            problem = INTERNAL_ERROR
         request[LOG_FIELDS]["error"] = problem.code
-        return error_response(problem, self._error_shapes.get(_route_of(request), error_body))
+        return error_response(problem, self._error_shape(request.path))
+
+    def _error_shape(self, path: str) -> ErrorShape:
+        shapes = (each.error_body for each in self._dialects if path.startswith(each.prefix))
+        return next(shapes, error_body)
 
     def _record(self, request: web.Request, status: int, seconds: float) -> None:
         route = _route_of(request)

@@ -4,7 +4,8 @@ import msgspec
 from aiohttp import web
 
 from reame.fleet.arca_link import ArcaLink
-from reame_gateway.api.json_io import json_response
+from reame_gateway.api.json_io import json_response, timestamp
+from reame_gateway.api.paging import page
 from reame_gateway.message_json import Json
 from reame_gateway.metrics import Metrics
 from reame_gateway.routing.model_host import ServedModel
@@ -27,7 +28,7 @@ class StatusRoutes:
 
     async def _models(self, _request: web.Request) -> web.Response:
         models = list(map(_describe, await self._registry.models()))
-        return json_response({"object": "list", "data": models})
+        return json_response(page(models, has_more=False))
 
     async def _model(self, request: web.Request) -> web.Response:
         return json_response(_describe(await self._registry.describe(request.match_info["name"])))
@@ -56,4 +57,10 @@ def _describe(model: ServedModel) -> Json:
         "kind": model.kind,
         "context_length": model.context_tokens,
         "loaded": model.worker is not None,
+        # Anthropic's clients ask the same route, and read these.
+        "type": "model",
+        "display_name": model.name,
+        "created_at": timestamp(model.created),
+        "lifecycle": "active",
+        "max_input_tokens": model.context_tokens,
     }

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from reame.errors import bad_request
+from reame.errors import RequestError, bad_request
 from reame.protocol.prompts import Tool, Toolbox, ToolCall
+from reame_gateway.api.fields import UNSUPPORTED
 from reame_gateway.api.json_limits import bounded_source, check_depth
 
 MAX_TOOLS = 128
@@ -54,6 +55,12 @@ def toolbox_of(
 def tool_call(call_id: str, name: str, arguments: Any, param: str) -> ToolCall:
     check_depth(arguments, "A tool call", param)
     return ToolCall(call_id, name, arguments)
+
+
+def hosted_tool(kind: str) -> RequestError:
+    """The refusal of a tool that a provider defines or runs, such as a web search."""
+    message = f"Reame has no tool of type {kind[:40]!r}: offer a function with a JSON schema."
+    return bad_request(message, "tools", UNSUPPORTED)
 
 
 def _tool(function: Function) -> Tool:

@@ -13,7 +13,7 @@ from reame_gateway.pipeline.stage import Handler
 from reame_gateway.tasks.catalog import Tasks
 from reame_gateway.tasks.examples import Cell, Input
 
-_PREFIX = "task:"
+TASK_PREFIX = "task:"
 
 
 class TaskChat:
@@ -23,14 +23,14 @@ class TaskChat:
         self._tasks = tasks
 
     def __call__(self, request: Request, rest: Handler) -> Updates:
-        return self._answer(request) if request.model.startswith(_PREFIX) else rest(request)
+        return self._answer(request) if request.model.startswith(TASK_PREFIX) else rest(request)
 
     async def _answer(self, request: Request) -> Updates:
         # Imported here, so that a gateway without tasks does not load NumPy and SciPy.
         from reame_gateway.tasks.results import run_task
 
         job, message = _checked(request)
-        task = await self._tasks.get(request.model.removeprefix(_PREFIX))
+        task = await self._tasks.get(request.model.removeprefix(TASK_PREFIX))
         given = _as_columns(message) if any(task.examples.columns) else message
         (result,) = await run_task(task, [given], CacheControl(request.reusable, job.no_store))
         if isinstance(result, Problem):

@@ -19,6 +19,8 @@ from reame_gateway.routing.model_host import ModelHost, ServedModel
 log = structlog.get_logger()
 
 DEFAULT_MODEL = "reame"
+# Ollama's clients add it to a name, and some then use that name on OpenAI's routes.
+DEFAULT_TAG = ":latest"
 _UNNAMED = (None, "", DEFAULT_MODEL)
 
 _POLL_INTERVAL_S = 0.5
@@ -89,7 +91,7 @@ class Registry:
     async def resolve(self, requested: str | None, kind: ModelKind = "text") -> str:
         """The model that a request's `model` field means. Under `reame run`, this loads it."""
         default = self._default() if kind == "text" else None
-        name = default if requested in _UNNAMED else requested
+        name = self._meant(requested) or default
         if (name or self._first_of(kind)) not in self.ready:
             if self._host and (started := await self._host.start(name, kind)):
                 name = started
@@ -128,7 +130,7 @@ class Registry:
 
     async def describe(self, requested: str | None) -> ServedModel:
         """The model of any kind that a name means. It is not loaded for this."""
-        name = self._default() if requested in _UNNAMED else requested
+        name = self._meant(requested) or self._default()
         local = await self._host.find(name) if self._host and name else None
         if local:
             workers = self.ready.get(local.name)
@@ -161,6 +163,12 @@ class Registry:
     def suspects(self) -> set[str]:
         since = time.monotonic() - _SUSPICION_S
         return {worker_id for worker_id, moment in self._failed_at.items() if moment > since}
+
+    def _meant(self, requested: str | None) -> str | None:
+        """None if the request leaves the choice to Reame."""
+        if requested and requested not in self.ready:
+            requested = requested.removesuffix(DEFAULT_TAG)
+        return None if requested in _UNNAMED else requested
 
     def _default(self) -> str | None:
         return self._default_model or (self._host.default_model if self._host else None)

@@ -15,8 +15,8 @@ from reame.errors import Problem, RequestError, unavailable
 from reame.fleet.arca_link import ArcaLink
 from reame.fleet.keys import session_key, session_lock_key
 from reame.protocol.prompts import Message
+from reame_gateway.lock import holding_lock
 from reame_gateway.sessions import records
-from reame_gateway.sessions.lock import holding_lock
 from reame_gateway.sessions.session import Session, Setting
 from reame_gateway.user_data import StoreError, user_data
 

@@ -21,6 +21,8 @@ from reame_gateway.upstream.endpoint import RELAY_USER
 
 
 class OpenAiDialect:
+    prefix = "/"
+
     def __init__(self, serve: Handler) -> None:
         self._serve = serve
 

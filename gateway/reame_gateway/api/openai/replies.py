@@ -3,10 +3,10 @@
 import time
 from collections import Counter
 
-import msgspec
-
-from reame.protocol.events import CallPiece, Finished, FinishReason, Text, TokenLogprob
-from reame_gateway.message_json import Json, present
+from reame.protocol.events import CallPiece, Finished, FinishReason, Text
+from reame_gateway.api.dialect import provenance
+from reame_gateway.api.logprobs import spelling, write_logprobs
+from reame_gateway.message_json import Json
 from reame_gateway.pipeline.request import Answer, Request
 
 _NOTHING = Text("")
@@ -40,7 +40,7 @@ class CompletionReply:
             for text, reason in zip(answer.texts, answer.end.reasons, strict=True)
         ]
         reply = {**self._head, "object": self.whole_object, "choices": choices}
-        return reply | {"usage": usage(answer.end)} | _provenance(answer.end)
+        return reply | {"usage": usage(answer.end)} | provenance(answer.end)
 
     def opening(self) -> list[Json]:
         return [self.chunk()]
@@ -51,12 +51,12 @@ class CompletionReply:
 
     def closing(self, end: Finished) -> list[Json]:
         return [
-            self.chunk(Text(choice=choice), reason) | _provenance(end)
+            self.chunk(Text(choice=choice), reason) | provenance(end)
             for choice, reason in enumerate(end.reasons)
         ]
 
     def usage_chunk(self, end: Finished) -> Json:
-        return {**self.chunk(), "choices": [], "usage": usage(end), **_provenance(end)}
+        return {**self.chunk(), "choices": [], "usage": usage(end), **provenance(end)}
 
     def _choice(self, content: Json, text: Text, reason: FinishReason | None) -> Json:
         logprobs = self._logprobs(text) if text.logprobs else None
@@ -75,10 +75,10 @@ class CompletionReply:
             characters_begun = sum(byte & 0xC0 != 0x80 for byte in token.piece)
             self._text_offsets[text.choice] += characters_begun
         return {
-            "tokens": list(map(_spelling, tokens)),
+            "tokens": list(map(spelling, tokens)),
             "token_logprobs": [token.logprob for token in tokens],
             "top_logprobs": [
-                {_spelling(t): t.logprob for t in (*each.likeliest, each)} for each in tokens
+                {spelling(t): t.logprob for t in (*each.likeliest, each)} for each in tokens
             ],
             "text_offset": offsets,
         }
@@ -116,19 +116,4 @@ class ChatReply(CompletionReply):
         return {"id": call_id, "type": "function", "function": function}
 
     def _logprobs(self, text: Text) -> Json:
-        def describe(token: TokenLogprob) -> Json:
-            return {"token": _spelling(token), "logprob": token.logprob, "bytes": list(token.piece)}
-
-        content = [
-            {**describe(t), "top_logprobs": list(map(describe, t.likeliest))} for t in text.logprobs
-        ]
-        return {"content": content, "refusal": None}
-
-
-def _provenance(end: Finished) -> Json:
-    fields = {"conclave": end.vote, "escalated": end.escalated, "task": end.verdict}
-    return present(msgspec.to_builtins(fields | {"sources": end.sources}))
-
-
-def _spelling(token: TokenLogprob) -> str:
-    return token.piece.decode(errors="backslashreplace")
+        return {"content": write_logprobs(text.logprobs), "refusal": None}

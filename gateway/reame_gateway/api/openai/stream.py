@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-import orjson
-
 from reame.errors import Problem
 from reame.protocol.events import Finished, Text
+from reame_gateway.api.event_stream import CONTENT_TYPE, event
 from reame_gateway.api.json_io import error_body
 from reame_gateway.api.openai.replies import CompletionReply
 from reame_gateway.message_json import Json
@@ -13,7 +12,7 @@ from reame_gateway.pipeline.request import Started
 
 
 class EventStream:
-    content_type = "text/event-stream; charset=utf-8"
+    content_type = CONTENT_TYPE
 
     def __init__(self, reply_for: Callable[[str], CompletionReply], *, with_usage: bool) -> None:
         """`reply_for` takes the model's name, which is known once the answer has started."""
@@ -36,12 +35,8 @@ class EventStream:
         return self._events(*self._reply.closing(end), *usage) + b"data: [DONE]\n\n"
 
     def failure(self, problem: Problem) -> bytes:
-        return _event(error_body(problem))
+        return event(error_body(problem))
 
     def _events(self, *chunks: Json) -> bytes:
         blank = {"usage": None} if self._with_usage else {}
-        return b"".join(_event(blank | chunk) for chunk in chunks)
-
-
-def _event(data: Json) -> bytes:
-    return b"data: %b\n\n" % orjson.dumps(data)
+        return b"".join(event(blank | chunk) for chunk in chunks)

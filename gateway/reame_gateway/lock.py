@@ -1,7 +1,8 @@
 """A lock in ARCA that all gateways share.
 
 It expires unless its holder renews it, so a gateway that dies blocks nobody for long. It orders
-turns and guards no data: if it is lost, two turns overlap and both are still stored.
+work and guards no data: if it is lost, two of a session's turns overlap and both are still stored,
+or some of a batch's rows are computed twice and stored once.
 """
 
 import asyncio
@@ -20,6 +21,20 @@ _POLL_INTERVAL_S = 0.05
 async def holding_lock(arca: ArcaLink, key: str) -> AsyncIterator[None]:
     while not await _acquire(arca, key):  # noqa: ASYNC110  # The holder is in another process.
         await asyncio.sleep(_POLL_INTERVAL_S)
+    async with _kept(arca, key):
+        yield
+
+
+@contextlib.asynccontextmanager
+async def trying_lock(arca: ArcaLink, key: str) -> AsyncIterator[bool]:
+    """Does not wait. Yields whether the lock is held."""
+    is_held = await _acquire(arca, key)
+    async with _kept(arca, key) if is_held else contextlib.nullcontext():
+        yield is_held
+
+
+@contextlib.asynccontextmanager
+async def _kept(arca: ArcaLink, key: str) -> AsyncIterator[None]:
     renewing = asyncio.create_task(_renew(arca, key))
     try:
         yield

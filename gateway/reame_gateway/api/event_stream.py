@@ -1,0 +1,16 @@
+"""Server-sent events."""
+
+import orjson
+
+from reame_gateway.message_json import Json
+
+CONTENT_TYPE = "text/event-stream; charset=utf-8"
+
+
+def event(data: Json) -> bytes:
+    return b"data: %b\n\n" % orjson.dumps(data)
+
+
+def named_event(data: Json) -> bytes:
+    """Its name is the data's `type`."""
+    return f"event: {data['type']}\n".encode() + event(data)
