@@ -1,69 +1,99 @@
 /* The kernels that write and read KV pages. A family supplies ACCUMULATE_ROWS, and includes
  * vector_floats.h first. */
 
-typedef floats run_sums[ACCUMULATE_ROWS][RUN_PARTS];
+/* A patch is the results that the registers hold at once: ACCUMULATE_ROWS whole runs of 32. Narrow
+ * vectors do better with twice the rows and half a run, which converts each stored value half as often. */
+enum { TALL_ROWS = RUN_PARTS >= 4 ? 2 * ACCUMULATE_ROWS : ACCUMULATE_ROWS };
 
-/* sums[r][0..31] += the sum over k of factors[r][k] * lines[k][0..31], in the order of k. */
-INLINE void accumulate(int type, int rows, const float *factors, int factor_stride, const uint8_t *lines,
-                       const uint8_t *prefetch, int depth, run_sums sums) {
+typedef struct {
+    int rows, first_lane, parts;
+} patch;
+
+typedef floats patch_sums[TALL_ROWS][RUN_PARTS];
+
+/* sums[r][i] += the sum over k of factors[r][k] * lines[k][i], in the order of k. */
+INLINE void accumulate(int type, patch area, const float *factors, int factor_stride, const uint8_t *lines,
+                       const uint8_t *prefetch, int depth, patch_sums sums) {
     const int value_bytes = type == NUCLEO_KV_F16 ? 2 : 1;
+    if (type != NUCLEO_KV_F16) __builtin_prefetch(prefetch + KV_TILE_VALUES);
     _Pragma("GCC unroll 2") for (ptrdiff_t k = 0; k < depth; k++) {
         __builtin_prefetch(prefetch + k * KV_TILE_SIDE * value_bytes);
-        UNROLLED for (int part = 0; part < RUN_PARTS; part++) {
-            const uint8_t *from = lines + (k * KV_TILE_SIDE + part * LANES) * value_bytes;
-            const floats stored = type == NUCLEO_KV_F16 ? load_halves(from) : load_int8s(from);
-            UNROLLED for (int row = 0; row < rows; row++)
+        /* The shorter side is the inner one, since each of its operands stays in a register. */
+        const bool tall = area.rows > area.parts;
+        const int longer = tall ? area.rows : area.parts, shorter = tall ? area.parts : area.rows;
+        UNROLLED for (int outer = 0; outer < longer; outer++) {
+            UNROLLED for (int inner = 0; inner < shorter; inner++) {
+                const int row = tall ? outer : inner, part = tall ? inner : outer;
+                const uint8_t *from = lines + (k * KV_TILE_SIDE + area.first_lane + part * LANES) * value_bytes;
+                const floats stored = type == NUCLEO_KV_F16 ? load_halves(from) : load_int8s(from);
                 sums[row][part] = fused(splat(factors[row * factor_stride + k]), stored, sums[row][part]);
+            }
         }
     }
 }
 
-INLINE floats position_scales(const uint8_t *tile, int part) {
-    return load_halves(tile + KV_TILE_VALUES + 2 * part * LANES);
+INLINE floats position_scales(const uint8_t *tile, int position) {
+    return load_halves(tile + KV_TILE_VALUES + 2 * position);
 }
 
-INLINE void score_group(int type, int rows, const page_tiles *keys, const float *queries, float *scores) {
+INLINE void score_patch(int type, patch area, const page_tiles *keys, const float *queries, float *scores) {
     /* Tiles of f16 have no scales between them, so they are read as one. */
     const int depth = type == NUCLEO_KV_F16 ? keys->head_size : KV_TILE_SIDE;
     size_t offset = 0;
     for (int at = 0; at < keys->head_size; at += depth, offset += kv_tile_bytes(type)) {
-        run_sums sums = {0};
-        accumulate(type, rows, queries + at, keys->head_size, keys->tiles + offset, keys->prefetch + offset, depth, sums);
-        if (type != NUCLEO_KV_F16) __builtin_prefetch(keys->prefetch + offset + KV_TILE_VALUES);
-        UNROLLED for (int part = 0; part < RUN_PARTS; part++) {
-            UNROLLED for (int row = 0; row < rows; row++) {
-                float *out = scores + row * KV_TILE_SIDE + part * LANES;
-                floats score = sums[row][part];
-                if (type != NUCLEO_KV_F16)
-                    score = fused(score, position_scales(keys->tiles + offset, part), at ? load_floats(out) : splat(0));
-                store_floats(out, score);
+        const uint8_t *tile = keys->tiles + offset;
+        patch_sums sums = {0};
+        accumulate(type, area, queries + at, keys->head_size, tile, keys->prefetch + offset, depth, sums);
+        UNROLLED for (int part = 0; part < area.parts; part++) {
+            const int position = area.first_lane + part * LANES;
+            const floats scales = type == NUCLEO_KV_F16 ? splat(1) : position_scales(tile, position);
+            UNROLLED for (int row = 0; row < area.rows; row++) {
+                float *out = scores + row * KV_TILE_SIDE + position;
+                store_floats(out, at ? fused(sums[row][part], scales, load_floats(out)) : sums[row][part] * scales);
             }
         }
     }
 }
 
-INLINE void sum_group(int type, int rows, const page_tiles *values, const float *weights, float *out) {
-    const int size = values->head_size;
-    size_t offset = 0;
-    for (int at = 0; at < size; at += KV_TILE_SIDE, offset += kv_tile_bytes(type)) {
-        const uint8_t *tile = values->tiles + offset;
-        /* Scaling the weights takes a 32nd of the multiplications that scaling the values would. */
-        float scaled[ACCUMULATE_ROWS * KV_TILE_SIDE];
-        run_sums sums;
-        UNROLLED for (int part = 0; part < RUN_PARTS; part++) {
-            UNROLLED for (int row = 0; row < rows; row++) {
-                const int lane = row * KV_TILE_SIDE + part * LANES;
-                if (type != NUCLEO_KV_F16)
-                    store_floats(scaled + lane, load_floats(weights + lane) * position_scales(tile, part));
-                sums[row][part] = load_floats(out + row * size + at + part * LANES);
-            }
+/* This takes far fewer multiplications than scaling the tile's values would. */
+INLINE void scale_weights(const uint8_t *tile, const float *weights, int rows, float *scaled) {
+    UNROLLED for (int position = 0; position < KV_TILE_SIDE; position += LANES) {
+        const floats scales = position_scales(tile, position);
+        UNROLLED for (int row = 0; row < rows; row++) {
+            const int at = row * KV_TILE_SIDE + position;
+            store_floats(scaled + at, load_floats(weights + at) * scales);
         }
-        if (type != NUCLEO_KV_F16) __builtin_prefetch(values->prefetch + offset + KV_TILE_VALUES);
-        accumulate(type, rows, type == NUCLEO_KV_F16 ? weights : scaled, KV_TILE_SIDE, tile,
-                   values->prefetch + offset, values->positions, sums);
-        UNROLLED for (int part = 0; part < RUN_PARTS; part++)
-            UNROLLED for (int row = 0; row < rows; row++)
-                store_floats(out + row * size + at + part * LANES, sums[row][part]);
+    }
+}
+
+/* `weights` already include the tile's scales. */
+INLINE void sum_patch(int type, patch area, const page_tiles *values, size_t offset, const float *weights, float *out) {
+    patch_sums sums;
+    out += area.first_lane;
+    UNROLLED for (int row = 0; row < area.rows; row++)
+        UNROLLED for (int part = 0; part < area.parts; part++)
+            sums[row][part] = load_floats(out + row * values->head_size + part * LANES);
+    accumulate(type, area, weights, KV_TILE_SIDE, values->tiles + offset, values->prefetch + offset,
+               values->positions, sums);
+    UNROLLED for (int row = 0; row < area.rows; row++)
+        UNROLLED for (int part = 0; part < area.parts; part++)
+            store_floats(out + row * values->head_size + part * LANES, sums[row][part]);
+}
+
+INLINE patch first_patch(int rows) { return (patch){rows, 0, rows > ACCUMULATE_ROWS ? RUN_PARTS / 2 : RUN_PARTS}; }
+
+INLINE void score_group(int type, int rows, const page_tiles *keys, const float *queries, float *scores) {
+    for (patch area = first_patch(rows); area.first_lane < KV_TILE_SIDE; area.first_lane += area.parts * LANES)
+        score_patch(type, area, keys, queries, scores);
+}
+
+INLINE void sum_group(int type, int rows, const page_tiles *values, const float *weights, float *out) {
+    size_t offset = 0;
+    for (int at = 0; at < values->head_size; at += KV_TILE_SIDE, offset += kv_tile_bytes(type)) {
+        float scaled[TALL_ROWS * KV_TILE_SIDE];
+        if (type != NUCLEO_KV_F16) scale_weights(values->tiles + offset, weights, rows, scaled);
+        for (patch area = first_patch(rows); area.first_lane < KV_TILE_SIDE; area.first_lane += area.parts * LANES)
+            sum_patch(type, area, values, offset, type == NUCLEO_KV_F16 ? weights : scaled, out + at);
     }
 }
 
@@ -75,10 +105,9 @@ INLINE void read_group(bool keys, int type, int first, int rows, const page_tile
 /* Takes as many rows at a time as the registers hold. `page` is a copy, which no store can alias. */
 INLINE void read_in_groups(bool keys, int type, page_tiles page, const float *in, int rows, float *out) {
     int first = 0;
-    for (; rows - first >= ACCUMULATE_ROWS; first += ACCUMULATE_ROWS)
-        read_group(keys, type, first, ACCUMULATE_ROWS, &page, in, out);
-    UNROLLED for (int count = 4; count > 0; count /= 2) {
-        if (count < ACCUMULATE_ROWS && rows - first >= count) {
+    for (; rows - first >= TALL_ROWS; first += TALL_ROWS) read_group(keys, type, first, TALL_ROWS, &page, in, out);
+    UNROLLED for (int count = 4; count > 0; count--) {
+        if (rows - first >= count) {
             read_group(keys, type, first, count, &page, in, out);
             first += count;
         }
