@@ -3,6 +3,7 @@
 import gguf
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from reame.models import library
 from reame.models.architecture import Architecture
@@ -13,6 +14,7 @@ from tests.support import numpy_model
 from tests.support.quantized_models import nucleo, round_like, write_quantized
 from tests.support.rig import configured
 from tests.support.servers import DOCUMENT
+from tests.support.tiny_models import write_hf_model
 
 TOKENS = [n * 37 % 270 for n in range(60)]
 LLAMA3 = {
@@ -62,6 +64,21 @@ def test_every_weight_type_against_numpy_and_llama_cpp(tmp_path, family, quant, 
     ours, theirs = nucleo(nuc)[0], on_llama(path)[0]
     assert error(logits(ours), logits(theirs)) < 0.04
     assert ours.traits.parameters == pytest.approx(theirs.traits.parameters, rel=0.001)
+
+
+@pytest.mark.parametrize("head", [96, 256])
+def test_8_bit_kv_keeps_keys_that_have_outliers(tmp_path, head):
+    shape = {"head_dim": head, "num_attention_heads": 2, "rope_theta": 1e9}
+    folder = write_hf_model(tmp_path / "hf", "qwen2", **shape)
+    weights = load_file(folder / "model.safetensors")
+    for name in [name for name in weights if name.endswith("k_proj.bias")]:
+        weights[name][-1] = 150  # As in Qwen2, on a value that RoPE hardly turns.
+    save_file(weights, folder / "model.safetensors")
+    library.convert(str(folder), tmp_path / "m.nuc", "Q8_0")
+    expected = numpy_model.logits(folder, TOKENS)
+    f16, q8_0 = (nucleo(tmp_path / "m.nuc", kv_type=kind)[0] for kind in ("f16", "q8_0"))
+    assert q8_0.traits.token_bytes == f16.traits.token_bytes * 34 / 64
+    assert error(logits(q8_0), expected) < 0.025
 
 
 def test_yarn_against_llama_cpp(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from reame.protocol.heartbeats import Pace
 from reame.protocol.prompts import ChatPrompt, Message
+from reame_workers.backends.protocol import ExpertUse
 from reame_workers.drafting.controller import DraftOption, marginal_costs, select
 from reame_workers.drafting.forms import FormRules
 from reame_workers.drafting.input_words import InputWords
@@ -131,6 +132,16 @@ def test_a_draft_token_is_sent_when_it_should_save_more_than_its_row_costs(chanc
     # The step already has many forced tokens, which must not make drafts look less useful.
     batch = BatchShape().joined(8, 1, 500)
     assert len(select(cost, marginal_costs(cost, [500]), batch, options, room=4)) == taken
+
+
+def test_a_draft_is_priced_by_the_experts_that_it_adds():
+    def sent(experts, rows):
+        cost = StepCost(Pace(0.005, 0.05), 64, experts)
+        batch, options = BatchShape().joined(rows, 1, 500), [DraftOption(0, 1, 500, 0.4)]
+        return len(select(cost, marginal_costs(cost, [500]), batch, options, room=4))
+
+    olmoe = ExpertUse(chosen_share=8 / 64, weight_share=0.7)
+    assert (sent(None, rows=1), sent(olmoe, rows=1), sent(olmoe, rows=40)) == (1, 0, 1)
 
 
 def test_a_value_that_the_input_mentions_is_proposed_beside_the_commoner_one():

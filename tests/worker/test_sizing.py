@@ -74,6 +74,15 @@ def test_a_small_box_gets_q8_0_and_a_large_one_no_more_than_it_can_use():
     assert plan_pool(SMOLLM_1_7B, 64 * GB, configured()).cells == 16384
 
 
+def test_where_q8_0_is_fast_it_is_chosen_to_reach_the_whole_context():
+    small, large = (
+        plan_pool(SMOLLM_1_7B, int(free_gb * GB), configured(), q8_0_is_fast=True)
+        for free_gb in (3, 8)
+    )
+    assert (small.kv_type, small.context_tokens, small.token_bytes) == ("q8_0", 8192, 104_448)
+    assert large.kv_type == "f16"
+
+
 def test_the_context_is_per_request_whatever_parallel_is():
     config = configured(model={"context_length": 4096}, server={"parallel": 32})
     assert plan_pool(SMOLLM_1_7B, 8 * GB, config).context_tokens == 4096

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from reame.models.gguf_header import GgufHeader
 from reame.models.nuc.gguf_tensors import UnsupportedModelError
 
-# These only give the sizes of tensors, which are checked themselves, or describe the training.
+# These give the sizes of tensors, which are checked themselves, or llama.cpp ignores them too.
 _HARMLESS = (
     "attention.layer_norm_epsilon",
     "attention.value_length",
@@ -17,6 +17,7 @@ _HARMLESS = (
     "rope.scaling.finetuned",
     "ssm.",
     "tensor_data_layout",
+    "use_parallel_residual",
     "vocab_size",
 )
 # The weights of such a file are stored in another basis.
