@@ -46,6 +46,8 @@ class ChatPrompt(Struct, frozen=True):
     toolbox: Toolbox | None = None
     # Whether a reasoning model should think first. None leaves it to the model's template.
     thinking: bool | None = None
+    # Whether the last message is the start of the answer, which the model writes on as free text.
+    continues: bool = False
 
 
 class TextPrompt(Struct, frozen=True):

@@ -64,6 +64,7 @@ class _TextBody(Struct, omit_defaults=True, forbid_unknown_fields=True):
     no_store: bool = False
     warm: bool = False
     snapshot: bool = False
+    continues: bool = False
     background: bool = False
     tokenize: Literal["prompt", "bare"] | None = None
 
@@ -153,8 +154,8 @@ def _text_body(job: TextJob | Tokenize) -> _TextBody:
 
 def _prompt_body(prompt: Prompt) -> _TextBody:
     match prompt:
-        case ChatPrompt(messages, toolbox, thinking):
-            return _TextBody(messages, toolbox=toolbox, thinking=thinking)
+        case ChatPrompt(messages, toolbox, thinking, continues):
+            return _TextBody(messages, toolbox=toolbox, thinking=thinking, continues=continues)
         case TextPrompt(text, suffix, literal):
             return _TextBody(text, suffix=suffix, literal=literal)
         case TokenPrompt(ids, suffix):
@@ -168,4 +169,4 @@ def _prompt(body: _TextBody) -> Prompt:
         case _Tokens(ids):
             return TokenPrompt(ids, body.suffix)
         case messages:
-            return ChatPrompt(messages, body.toolbox, body.thinking)
+            return ChatPrompt(messages, body.toolbox, body.thinking, body.continues)

@@ -90,6 +90,16 @@ def test_anthropics_client_learns_the_stop_sequence_and_that_a_prompt_is_too_lon
         claude.create(messages=asking("word " * 3000), **fields)
 
 
+def test_an_answer_that_was_begun_is_written_on(claude, llama):
+    messages = [*asking("Count to five."), {"role": "assistant", "content": "1, 2,"}]
+    options = {"temperature": 0, "num_predict": 3}
+    assert llama.chat("reame", messages, options=options).message.content == " 3,"
+    fields = {"model": "reame", "messages": messages, "max_tokens": 3}
+    assert claude.create(**fields, extra_body={"temperature": 0}).content[0].text == " 3,"
+    with pytest.raises(anthropic.BadRequestError, match="has been begun"):
+        claude.create(**fields, output_config={"format": {"type": "json_schema", "schema": COLOUR}})
+
+
 def test_ollama_embeds_and_cuts_a_long_text_unless_it_is_told_not_to(api, llama):
     (expected,) = api.openai.embeddings.create(model="reame", input="Oak table").data
     reply = llama.embed("minilm-multilingual:latest", ["Oak table", "word " * 200, ""])

@@ -25,7 +25,7 @@ def job_of(prompt, *, warm=False, continuation="", **fields):
     """Builds a job from plain text or messages, with the prompt's own fields as keywords."""
     own = {
         name: fields.pop(name)
-        for name in ("toolbox", "thinking", "suffix", "literal")
+        for name in ("toolbox", "thinking", "continues", "suffix", "literal")
         if name in fields
     }
     if isinstance(prompt, str | tuple):

@@ -302,3 +302,14 @@ def test_any_answer_is_taken_apart_the_same_however_its_bytes_arrive(case, think
     text = "".join(data.draw(st.lists(st.sampled_from(whole) | st.sampled_from(PIECES))))
     fields = {"toolbox": TOOLBOX, "thinking": thinking, "constraint": PERSON if held else None}
     assert "aa" not in published_model(name).read(text, ["aa"], **fields).text
+
+
+@pytest.mark.parametrize("name", [LLAMA, *THOUGHTS])
+def test_a_begun_answer_goes_on_as_text_with_no_thought(name):
+    model, messages = published_model(name), (*ASK, Message("assistant", "It is"))
+    opening = THOUGHTS.get(name, ("", ""))[1]
+    fields = {"messages": messages, "continues": True}
+    unmarked = model.text(**fields).replace("«", "").replace("»", "")
+    assert unmarked.endswith(f"{opening}It is")
+    for tools in ({}, {"toolbox": TOOLBOX}):
+        assert model.parse(" warm.", **fields, **tools) == ("", " warm.", [])

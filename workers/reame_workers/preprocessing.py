@@ -28,6 +28,7 @@ class JobPreprocessor:
         self._config = config
         self._prompts = PromptBuilder(tokenizer, traits)
         self.reply_tokenizer = self._prompts.reply_tokenizer
+        self.thinks = self._prompts.thinks
         self._grammars = GrammarCompiler(self.reply_tokenizer)
 
     def prepare(self, job: TextJob) -> PreparedJob:

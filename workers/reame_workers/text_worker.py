@@ -143,6 +143,8 @@ class TextWorker:
             self.corpus,
             traits.parallel,
             parameters=traits.parameters,
+            thinks=self._preprocessor.thinks,
+            infills=self._tokenizer.infill_tokens is not None,
         )
 
     @functools.cached_property

@@ -26,7 +26,7 @@ class Tokenizer:
             message = f"Reame tokenizes at most {_LONGEST_PROMPT:,} characters or ids: split them."
             raise bad_request(message)
         name = await self._registry.resolve(model)
-        async with in_time(self._timeout_s), self._registry.holding(name):
+        async with in_time(self._timeout_s):
             worker, tokenized = await self._jobs.run(name, job, Tokenized)
         return tokenized, worker.model
 

@@ -11,7 +11,7 @@ from reame.config.settings import Config, EscalationConfig
 from reame.errors import RequestError, UserError
 from reame.protocol.events import Finished, Text
 from reame.protocol.jobs import Generate, is_background
-from reame.protocol.prompts import TokenPrompt
+from reame.protocol.prompts import ChatPrompt, TokenPrompt
 from reame.protocol.stats import GatewayCounters
 from reame_gateway.pipeline.answer_store import job_digest
 from reame_gateway.pipeline.request import Answer, Request, Started, Update, Updates
@@ -70,8 +70,10 @@ class Escalation:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _covers(self, request: Request) -> bool:
-        # To another model, token ids would mean other text.
-        is_portable = not isinstance(request.job.prompt, TokenPrompt)
+        # To another model, token ids would mean other text, and a begun answer a finished one.
+        prompt = request.job.prompt
+        is_begun = isinstance(prompt, ChatPrompt) and prompt.continues
+        is_portable = not (isinstance(prompt, TokenPrompt) or is_begun)
         return is_portable and not request.relayed and not self._upstream.serves(request.model)
 
     async def _review(self, request: Request, job: Generate, rest: Handler) -> Updates:

@@ -100,5 +100,6 @@ class Request:
                 reasoning_tokens=sum(end.reasoning_tokens for end in ends.values()),
                 cut_by_context=any(end.cut_by_context for end in ends.values()),
                 vote=vote,
+                matched_stop=ends[chosen[0]].matched_stop,
             )
         )

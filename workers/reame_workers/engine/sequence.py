@@ -155,7 +155,10 @@ class Sequence:
         if self.outcome:
             counts = self.prompt_length, max(0, self.prompt_length - self.prefilled), self.generated
             cut = self.outcome == "length" and len(self.tokens) == self._context_limit
-            self._listener(Finished((self.outcome,), *counts, self._reasoning_tokens, cut))
+            end = Finished((self.outcome,), *counts, self._reasoning_tokens, cut)
+            if (stop := self._reply.matched_stop) is not None:
+                end = msgspec.structs.replace(end, matched_stop=self.decoding.stop.index(stop))
+            self._listener(end)
 
     def _sample(self, logits: Logits) -> int:
         allowed = self.grammar.allowed() if self.grammar else None

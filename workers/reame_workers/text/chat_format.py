@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from reame.errors import RequestError, bad_request
 from reame.protocol.prompts import Message, Tool, Toolbox, ToolCall
 from reame_workers.backends.protocol import Tokenizer
-from reame_workers.markup import HERMES, CallSyntax, Markup, Thought
+from reame_workers.markup import HERMES, CallSyntax, Markup, Tags, Thought
 from reame_workers.parameters import Parameters
 from reame_workers.text.rewrites import Messages, fit, with_results_paired
 from reame_workers.text.syntax import probe
@@ -49,6 +49,17 @@ class ChatFormat:
         elif chat.thinking is False and thought == "optional":
             thought = "empty"
         return text, Markup(syntax, thought, chat.toolbox, free)
+
+    def continuation(self, chat: Chat) -> tuple[str, Markup]:
+        """A prompt that ends inside the answer's text, whose start is the last message."""
+        *earlier, begun = chat.messages
+        text, markup = self.prompt(chat._replace(messages=earlier, thinking=False))
+        opening, closing = markup.syntax.text
+        # Only a call that begins with a tag can follow text.
+        calls = tuple(each for each in markup.calls if each.trigger)
+        syntax = markup.syntax._replace(text=Tags(close=closing), calls=calls)
+        toolbox = markup.toolbox if calls else None
+        return text + opening + begun.content, Markup(syntax, "never", toolbox)
 
     def history(self, chat: Chat) -> str:
         """The prompt without the opening of the assistant's turn."""

@@ -36,6 +36,7 @@ class PromptBuilder:
         self._control = ControlText(tokenizer)
         source = tokenizer.chat_template
         self._format = ChatFormat(source, tokenizer) if source else None
+        self.thinks = bool(self._format and self._format.syntax.reply.thought)
         self.reply_tokenizer = ReplyTokenizer(
             tokenizer, self._format.syntax.control_texts if self._format else ()
         )
@@ -81,13 +82,14 @@ class PromptBuilder:
         messages = msgspec.convert(
             self._control.hide(msgspec.to_builtins(prompt.messages)), list[Message]
         )
-        if isinstance(job, Prefill) and messages[-1].role != "user":
+        if isinstance(job, Prefill) and messages[-1].role != "user" and not prompt.continues:
             # The real request will add a user's turn, and some templates insist on one.
             messages.append(Message("user", ""))
         toolbox = prompt.toolbox
         tools = self._control.hide(list(map(describe, toolbox.tools if toolbox else ())))
         chat = Chat(messages, tools, toolbox, prompt.thinking, _is_constrained(job))
-        text, markup = self._format.prompt(chat)
+        write = self._format.continuation if prompt.continues else self._format.prompt
+        text, markup = write(chat)
         tokens = self._encode(text)
         points = self._branch_points(job, chat, tokens) if self._needs_branch_points else ()
         return Prompt(tokens, points, markup)

@@ -30,6 +30,7 @@ class ReplyReader:
         # The tags that begin calls in the middle of a text or a thought.
         self._triggers = {s.trigger: s for s in markup.calls if s.trigger and markup.free}
         self.stopped = self.thinking = False
+        self.matched_stop: str | None = None
         self._parser = self._read_reply()
         self._resume()
 
@@ -132,5 +133,5 @@ class ReplyReader:
         before, stop, _ = self._stops.feed(text)
         self._found.append(Text(before))
         if stop is not None:
-            self.stopped = True
+            self.stopped, self.matched_stop = True, stop
             raise EndOfTextError

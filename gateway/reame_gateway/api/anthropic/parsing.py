@@ -18,6 +18,7 @@ from reame_gateway.api.anthropic.bodies import (
     ToolChoice,
 )
 from reame_gateway.api.constraints import schema_constraint
+from reame_gateway.api.continuation import continuing
 from reame_gateway.api.fields import not_text, refuse
 from reame_gateway.api.sampling import sampling_of, stops_of
 from reame_gateway.api.tools import Function, hosted_tool, tool_call, toolbox_of
@@ -36,16 +37,10 @@ def prompt_job(body: PromptBody) -> Generate:
     # As at Anthropic, a model thinks only when it is asked to.
     thinking = body.thinking is not None and body.thinking.type != "disabled"
     prompt = ChatPrompt(tuple(messages), _toolbox(body), thinking)
-    return Generate(prompt, constraint=_constraint(body), salt=body.cache_salt or "")
+    return continuing(Generate(prompt, constraint=_constraint(body), salt=body.cache_salt or ""))
 
 
 def answer_job(body: MessagesBody) -> Generate:
-    if body.messages[-1].role == "assistant":
-        message = (
-            "Reame does not continue an assistant's message: end with a user's, and give the "
-            "answer a form with `output_config.format`."
-        )
-        raise bad_request(message, "messages")
     return msgspec.structs.replace(
         prompt_job(body),
         sampling=sampling_of(temperature=body.temperature, top_p=body.top_p, top_k=body.top_k),

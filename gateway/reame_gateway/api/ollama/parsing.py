@@ -8,6 +8,7 @@ from reame.errors import bad_request
 from reame.protocol.jobs import Constraint, Generate, Sampling
 from reame.protocol.prompts import ChatPrompt, Message, Prompt, TextPrompt, ToolCall
 from reame_gateway.api.constraints import ANY_OBJECT, schema_constraint
+from reame_gateway.api.continuation import continuing
 from reame_gateway.api.fields import refuse
 from reame_gateway.api.ollama.bodies import (
     ChatBody,
@@ -27,7 +28,7 @@ DEFAULT_OPTIONS: Json = {"temperature": 0.8, "top_k": 40, "top_p": 0.9}
 def chat_job(body: ChatBody) -> Generate:
     toolbox = toolbox_of([_function(tool.function) for tool in body.tools or ()])
     messages = tuple(_messages(body.messages or []))
-    return _job(body, ChatPrompt(messages, toolbox, _thinking(body)))
+    return continuing(_job(body, ChatPrompt(messages, toolbox, _thinking(body))))
 
 
 def generate_job(body: GenerateBody) -> Generate:
