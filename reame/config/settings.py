@@ -45,6 +45,9 @@ class ModelConfig(Struct, frozen=True):
         Literal["auto", "avx512", "avx2", "neon", "reference"],
         doc("nucleo's kernels. Boxes with the same ones give the same answers and share KV."),
     ] = "auto"
+    show_schema: Annotated[
+        bool, doc("Let the model read a chat's JSON schema, unless the request says otherwise.")
+    ] = True
 
 
 class MemoryConfig(Struct, frozen=True):

@@ -14,8 +14,11 @@ WORKER_LOST = "worker_lost"
 FinishReason = Literal["stop", "length", "tool_calls"]
 
 
-class Accepted(Struct, frozen=True, tag=True):
+class Accepted(Struct, frozen=True, tag=True, omit_defaults=True):
     """The job is valid and queued: from here on, failing is the server's fault."""
+
+    # The keywords of the job's schemas that the answer may break.
+    loosened: tuple[str, ...] = ()
 
 
 class TokenLogprob(Struct, frozen=True, array_like=True):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from reame.protocol.prompts import Prompt
 
@@ -26,11 +26,16 @@ class Sampling(Struct, frozen=True, omit_defaults=True):
 class Constraint(Struct, frozen=True):
     """The form that an answer must take."""
 
-    kind: Literal["json_schema", "regex", "choice"]
-    # A schema or a list of choices as JSON, or a pattern.
+    kind: Literal["json_schema", "regex", "choice", "grammar"]
+    # A schema or a list of choices as JSON, a pattern, or a grammar in GBNF or Lark.
     source: str
-    # Reame keeps to a schema either way. An escalation endpoint may do so only if told.
+    # Whether to refuse a schema with a keyword that cannot be enforced, instead of loosening that.
     strict: bool = False
+    # Whether a chat's model reads the schema. Unset, the worker's setting holds.
+    shown: bool | UnsetType = UNSET
+
+    def is_shown(self, default: bool) -> bool:
+        return default if self.shown is UNSET else self.shown
 
 
 class Generate(Struct, frozen=True):
@@ -66,6 +71,8 @@ class Prefill(Struct, frozen=True):
     salt: str = ""
     # A session's snapshot queues like any other job instead, and ends once its KV is on disk.
     snapshot: bool = False
+    # That of the later request, whose schema will be a part of its prompt.
+    constraint: Constraint | None = None
 
 
 class Score(Struct, frozen=True):

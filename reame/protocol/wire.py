@@ -98,7 +98,7 @@ def decode_text_job(data: bytes) -> TextJob | Tokenize:
     body = _decode(data, _TextBody)
     prompt = _prompt(body)
     if body.warm:
-        return Prefill(prompt, body.salt, body.snapshot)
+        return Prefill(prompt, body.salt, body.snapshot, body.constraint)
     if body.dictation:
         return Score(prompt, body.dictation, body.salt, body.no_store)
     _, *fields = Generate.__struct_fields__
@@ -139,7 +139,9 @@ def _text_body(job: TextJob | Tokenize) -> _TextBody:
             fields = msgspec.structs.asdict(job) | {"prompt": body.prompt}
             return msgspec.structs.replace(body, **fields)
         case Prefill():
-            return msgspec.structs.replace(body, salt=job.salt, warm=True, snapshot=job.snapshot)
+            return msgspec.structs.replace(
+                body, salt=job.salt, warm=True, snapshot=job.snapshot, constraint=job.constraint
+            )
         case Score():
             return msgspec.structs.replace(
                 body,

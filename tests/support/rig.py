@@ -31,7 +31,7 @@ def job_of(prompt, *, warm=False, continuation="", **fields):
     if isinstance(prompt, str | tuple):
         prompt = (TextPrompt if isinstance(prompt, str) else ChatPrompt)(prompt, **own)
     if warm:
-        return Prefill(prompt, fields.get("salt", ""))
+        return Prefill(prompt, fields.get("salt", ""), constraint=fields.get("constraint"))
     return Score(prompt, continuation) if continuation else Generate(prompt, **fields)
 
 

@@ -1,11 +1,12 @@
 """Validates and tokenizes a job and compiles its grammar, off the model's thread."""
 
+import contextlib
 from collections.abc import Iterable
 
 import numpy as np
 
 from reame.config.settings import Config
-from reame.errors import bad_request
+from reame.errors import RequestError, bad_request
 from reame.protocol.jobs import Generate, Prefill, Score, TextJob
 from reame.protocol.prompts import TokenPrompt
 from reame_workers.backends.protocol import Tokenizer, Traits
@@ -14,11 +15,13 @@ from reame_workers.drafting.matching import WINDOW
 from reame_workers.drafting.source import TokenArray
 from reame_workers.engine.sequence import PreparedJob
 from reame_workers.grammar.matcher import GrammarCompiler, GrammarMatcher
+from reame_workers.grammar.showing import with_schema_shown
 from reame_workers.grammar.source import OutputSpec
 from reame_workers.text.prompts import Prompt, PromptBuilder
 
 # Real text averages far less, so cutting a prediction by characters drops nothing that fits.
 _MAX_CHARACTERS_PER_TOKEN = 16
+_ANSWER_ROOM_TOKENS = 256
 
 
 class JobPreprocessor:
@@ -33,7 +36,7 @@ class JobPreprocessor:
 
     def prepare(self, job: TextJob) -> PreparedJob:
         self._check(job)
-        prompt = self._prompts.build(job)
+        prompt = self._prompt(job)
         grammar, prediction, continuation = None, "", []
         longest = self._context_tokens
         match job:
@@ -47,6 +50,18 @@ class JobPreprocessor:
         input_words = InputWords(job.prompt, self._tokenizer)
         predicted = self._prediction(prediction, prompt)
         return PreparedJob(job, prompt, grammar, predicted, input_words, limit, continuation)
+
+    def _prompt(self, job: TextJob) -> Prompt:
+        """With the job's schema in it, unless that takes the room that the answer needs."""
+        shown = with_schema_shown(job, self._config.model.show_schema)
+        if shown is not job:
+            max_tokens = job.max_tokens if isinstance(job, Generate) else None
+            room = min(max_tokens or _ANSWER_ROOM_TOKENS, _ANSWER_ROOM_TOKENS)
+            with contextlib.suppress(RequestError):  # Any but a lack of room is raised below too.
+                prompt = self._prompts.build(shown)
+                if len(prompt.tokens) + room <= self._context_tokens:
+                    return prompt
+        return self._prompts.build(job)
 
     def _grammar(self, job: Generate, prompt: Prompt) -> GrammarMatcher | None:
         if not prompt.markup.needs_grammar:

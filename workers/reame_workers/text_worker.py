@@ -65,7 +65,7 @@ class TextWorker:
         self._tokenizer, self._name, self._digest, self._config = tokenizer, name, digest, config
         self._counters = Counters()
         self._preprocessor = JobPreprocessor(tokenizer, self.traits, config)
-        self._tokenizing = Tokenizing(tokenizer, self.traits)
+        self._tokenizing = Tokenizing(tokenizer, self.traits, config.model.show_schema)
         self._draft_model = draft_model
         self.block_io = self._open_block_io()
         self.archive = self._open_archive()
@@ -97,7 +97,7 @@ class TextWorker:
             listener(await asyncio.to_thread(self._tokenizing.perform, job))
             return
         request = await asyncio.to_thread(self.prepare, job, listener)
-        listener(Accepted())
+        listener(Accepted(request.loosened))
         self.thread.submit(request)
         try:
             await asyncio.Future()
@@ -133,6 +133,7 @@ class TextWorker:
     def card(self) -> ModelCard:
         traits, template = self.traits, self._tokenizer.chat_template or ""
         identity = [_ANSWER_VERSION, self._digest, template, traits.engine, traits.kv_type]
+        identity.append(self._config.model.show_schema)
         fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
         return ModelCard(
             self._name,

@@ -8,6 +8,7 @@ from reame.protocol.events import Tokenized
 from reame.protocol.jobs import Tokenize
 from reame.protocol.prompts import TextPrompt, TokenPrompt
 from reame_workers.backends.protocol import Tokenizer, Traits
+from reame_workers.grammar.showing import with_schema_shown
 from reame_workers.preprocessing import check_tokens
 from reame_workers.text.prompts import PromptBuilder
 
@@ -15,9 +16,10 @@ _ANY_LENGTH = 2**31
 
 
 class Tokenizing:
-    def __init__(self, tokenizer: Tokenizer, traits: Traits) -> None:
+    def __init__(self, tokenizer: Tokenizer, traits: Traits, show_schema: bool) -> None:
         self._tokenizer = tokenizer
         self._traits = traits
+        self._show_schema = show_schema
 
     def perform(self, job: Tokenize) -> Tokenized:
         ids = tuple(self._ids(job))
@@ -36,7 +38,7 @@ class Tokenizing:
                     tokens.insert(0, leading)
                 return tokens
             case _:
-                return self._prompts.build(job.job).tokens
+                return self._prompts.build(with_schema_shown(job.job, self._show_schema)).tokens
 
     @functools.cached_property
     def _prompts(self) -> PromptBuilder:

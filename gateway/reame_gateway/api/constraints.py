@@ -19,5 +19,9 @@ def choice_constraint(choices: list[str], param: str) -> Constraint:
     return Constraint("choice", _source(choices, param))
 
 
+def grammar_constraint(grammar: str, param: str) -> Constraint:
+    return Constraint("grammar", _source(grammar, param))
+
+
 def _source(value: object, param: str) -> str:
     return bounded_source(value, f"`{param}`", param.partition(".")[0])

@@ -117,6 +117,8 @@ def report_start(http: web.Request, response: web.StreamResponse, start: Started
     response.headers["X-Reame-Cache"] = start.cache
     if start.worker_id:
         response.headers["X-Reame-Worker"] = start.worker_id
+    if start.loosened:
+        response.headers["X-Reame-Loosened"] = ", ".join(start.loosened)
     http[LOG_FIELDS].update(model=start.model, cache=start.cache, worker=start.worker_id)
 
 

@@ -62,8 +62,9 @@ class SessionRoutes:
         def write(answer: Answer) -> Json:
             return _describe(session) | {"warm": True, "usage": usage(answer.end)}
 
-        model, salt, toolbox, thinking = session.setting
-        job = Prefill(ChatPrompt(session.messages, toolbox, thinking), salt, snapshot=True)
+        model, salt, toolbox, thinking, constraint = session.setting
+        prompt = ChatPrompt(session.messages, toolbox, thinking)
+        job = Prefill(prompt, salt, snapshot=True, constraint=constraint)
         if session.messages:
             with contextlib.suppress(RequestError):
                 return await reply_whole(request, self._serve(Request(job, model or "")), write)

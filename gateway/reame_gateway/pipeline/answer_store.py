@@ -26,9 +26,11 @@ class StoredAnswer(msgspec.Struct, frozen=True):
     # What it took to compute, and so what each reuse saves.
     seconds: float
     version: int = _FORMAT_VERSION
+    loosened: tuple[str, ...] = ()
 
     def reused(self, start: Started) -> Answer:
-        return Answer(start._replace(worker_id=self.worker_id), self.texts, all_cached(self.end))
+        start = start._replace(worker_id=self.worker_id, loosened=self.loosened)
+        return Answer(start, self.texts, all_cached(self.end))
 
 
 _decode = msgspec.json.Decoder(StoredAnswer).decode
@@ -74,7 +76,8 @@ class AnswerStore:
 
     async def put(self, digest: bytes, answer: Answer, seconds: float) -> None:
         start, texts, end = answer
-        value = msgspec.json.encode(StoredAnswer(texts, end, start.worker_id, seconds))
+        stored = StoredAnswer(texts, end, start.worker_id, seconds, loosened=start.loosened)
+        value = msgspec.json.encode(stored)
         with contextlib.suppress(ArcaUnavailableError):
             async with self._arca.use() as client:
                 await client.set(_key(start.fingerprint, digest), value, ex=self._ttl_s)

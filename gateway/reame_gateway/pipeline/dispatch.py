@@ -24,7 +24,8 @@ class Dispatch:
         ):
             while not isinstance(event := await anext(events), Finished):
                 if isinstance(event, Accepted):
-                    yield Started(model, "bypass", worker.id, worker.model.fingerprint)
+                    fingerprint = worker.model.fingerprint
+                    yield Started(model, "bypass", worker.id, fingerprint, event.loosened)
                 elif isinstance(event, Text):
                     assignment.prompt_read()
                     yield event

@@ -66,6 +66,8 @@ class Started(NamedTuple):
     # The worker that computes the answer, or once did.
     worker_id: str = ""
     fingerprint: str = ""
+    # The keywords of the schemas that the answer may break.
+    loosened: tuple[str, ...] = ()
 
 
 Update = Started | Text | Finished

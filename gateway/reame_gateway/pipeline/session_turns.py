@@ -43,7 +43,7 @@ class SessionTurns:
                         yield update
             answer = Answer.of(received)
             messages = (*chat.messages, _as_message(answer, request))
-            setting = Setting(model, salt, chat.toolbox, chat.thinking)
+            setting = Setting(model, salt, chat.toolbox, chat.thinking, job.constraint)
             await self._store.add_turn(session_id, messages, setting)
         yield answer.end
 

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
+from reame.protocol.jobs import Constraint
 from reame.protocol.prompts import Message, Tool, Toolbox, ToolCall
 from reame_gateway.sessions.session import Session, Setting
 
@@ -47,11 +48,18 @@ class _Toolbox(Struct, omit_defaults=True):
     several: bool = True
 
 
+class _Schema(Struct):
+    source: str
+    shown: bool | UnsetType = UNSET
+
+
 class _Setting(Struct, omit_defaults=True):
     model: str | None = None
     salt: str = ""
     toolbox: _Toolbox | None = None
     thinking: bool | None = None
+    # No other kind of constraint is a part of the prompt.
+    schema: _Schema | None = None
 
 
 class _Header(Struct, tag="header"):
@@ -129,7 +137,9 @@ def _write_setting(setting: Setting) -> _Setting:
     if box := setting.toolbox:
         tools = tuple(_Tool(t.name, t.parameters, t.description, t.strict) for t in box.tools)
         toolbox = _Toolbox(tools, box.required, box.only, box.several)
-    return _Setting(setting.model, setting.salt, toolbox, setting.thinking)
+    form = setting.constraint
+    schema = _Schema(form.source, form.shown) if form and form.kind == "json_schema" else None
+    return _Setting(setting.model, setting.salt, toolbox, setting.thinking, schema)
 
 
 def _read_setting(stored: _Setting) -> Setting:
@@ -137,4 +147,6 @@ def _read_setting(stored: _Setting) -> Setting:
     if box := stored.toolbox:
         tools = tuple(Tool(t.name, t.parameters, t.description, t.strict) for t in box.tools)
         toolbox = Toolbox(tools, box.required, box.only, box.several)
-    return Setting(stored.model, stored.salt, toolbox, stored.thinking)
+    schema = stored.schema
+    constraint = Constraint("json_schema", schema.source, shown=schema.shown) if schema else None
+    return Setting(stored.model, stored.salt, toolbox, stored.thinking, constraint)

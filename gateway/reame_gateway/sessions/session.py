@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from reame.protocol.jobs import Constraint
 from reame.protocol.prompts import Message, Toolbox
 
 
@@ -12,6 +13,7 @@ class Setting(NamedTuple):
     salt: str = ""
     toolbox: Toolbox | None = None
     thinking: bool | None = None
+    constraint: Constraint | None = None
 
 
 class Session(NamedTuple):

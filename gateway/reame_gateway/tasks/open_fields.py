@@ -98,11 +98,13 @@ async def ask_model(
     serve: Handler, definition: Definition, job: Generate, control: CacheControl
 ) -> tuple[Any, float]:
     """The JSON that the task's model answers with, and the probability that it gave to that."""
-    assert isinstance(job.prompt, ChatPrompt)
+    assert isinstance(job.prompt, ChatPrompt) and job.constraint
     prompt = msgspec.structs.replace(job.prompt, thinking=bool(definition.thinking))
     max_tokens = _MAX_TOKENS_WITH_THINKING if definition.thinking else _MAX_TOKENS
+    # The prompt describes the fields already.
+    constraint = msgspec.structs.replace(job.constraint, shown=False)
     job = msgspec.structs.replace(
-        job, prompt=prompt, max_tokens=max_tokens, no_store=control.no_store
+        job, prompt=prompt, constraint=constraint, max_tokens=max_tokens, no_store=control.no_store
     )
     request = Request(job, definition.model or "", reusable=control.reusable, relayed=True)
     try:

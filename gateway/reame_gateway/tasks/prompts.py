@@ -67,7 +67,7 @@ def loosened(job: Generate) -> Generate:
 
     assert job.constraint
     source = _json(loose(json.loads(job.constraint.source)))
-    return replace(job, constraint=Constraint("json_schema", source))
+    return replace(job, constraint=replace(job.constraint, source=source))
 
 
 def object_schema(properties: Json) -> Json:

@@ -8,7 +8,7 @@ import contextlib
 import msgspec
 
 from reame.protocol.events import CallPiece, Text
-from reame.protocol.jobs import Generate
+from reame.protocol.jobs import Constraint, Generate
 from reame.protocol.prompts import Toolbox, toolbox_of
 
 
@@ -24,8 +24,8 @@ def conforms(answer: Text, job: Generate) -> bool:
         case "choice":
             choices: list[str] = msgspec.json.decode(constraint.source)
             return text in choices
-        case "regex":
-            return _matches(text, constraint.source, may_be_cut=bool(job.stop))
+        case "regex" | "grammar":
+            return _matches(text, constraint, may_be_cut=bool(job.stop))
         case "json_schema":
             return _is_valid(msgspec.json.decode(text), constraint.source)
 
@@ -36,10 +36,11 @@ def _is_allowed(call: CallPiece, toolbox: Toolbox) -> bool:
     return any(_is_valid(arguments, schema) for schema in schemas)
 
 
-def _matches(text: str, pattern: str, *, may_be_cut: bool) -> bool:
-    from llguidance import LLMatcher, LLTokenizer
+def _matches(text: str, constraint: Constraint, *, may_be_cut: bool) -> bool:
+    from llguidance import LLMatcher, LLTokenizer, grammar_from
 
-    matcher = LLMatcher(LLTokenizer("byte"), LLMatcher.grammar_from_regex(pattern), log_level=0)
+    grammar = grammar_from(constraint.kind, constraint.source)
+    matcher = LLMatcher(LLTokenizer("byte"), grammar, log_level=0)
     return matcher.consume_tokens(list(text.encode())) and (may_be_cut or matcher.is_accepting())
 
 

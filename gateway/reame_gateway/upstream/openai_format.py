@@ -19,9 +19,10 @@ def write_request(job: Generate) -> Json:
         "max_tokens": job.max_tokens,
         "stop": job.stop or None,
         "n": job.choices if job.choices > 1 else None,
-        "response_format": job.constraint and _response_format(job.constraint),
         "logprobs": job.logprobs,
     }
+    if job.constraint:
+        body |= _format_fields(job.constraint)
     if isinstance(job.prompt, ChatPrompt) and job.logprobs is not None:
         body |= {"logprobs": True, "top_logprobs": job.logprobs}
     return present(body) | write_prompt(job.prompt)
@@ -36,6 +37,13 @@ def write_prompt(prompt: Prompt) -> Json:
         "reasoning_effort": "none" if prompt.thinking is False else None,
     }
     return present(fields | (_tools(prompt.toolbox) if prompt.toolbox else {}))
+
+
+def _format_fields(constraint: Constraint) -> Json:
+    if constraint.kind == "grammar":
+        return {"grammar": constraint.source}
+    shown = None if constraint.shown is msgspec.UNSET else constraint.shown
+    return {"response_format": _response_format(constraint), "show_schema": shown}
 
 
 def _response_format(constraint: Constraint) -> Json:

@@ -21,11 +21,13 @@ def standard_job(job: Generate) -> Generate:
     """Equal to `job` if that uses none of the additions."""
     sampling = replace(job.sampling, **UNUSED_EXTRAS)
     job = replace(job, sampling=sampling, salt="")
-    if not isinstance(job.prompt, ChatPrompt):
-        # OpenAI's completions take no format. The answer is still checked against it.
-        return replace(job, constraint=None)
-    if not job.constraint or job.constraint.kind == "json_schema":
+    if not job.constraint:
         return job
+    if not isinstance(job.prompt, ChatPrompt) or job.constraint.kind == "grammar":
+        # OpenAI takes no grammar, and its completions no format. The answer is still checked.
+        return replace(job, constraint=None)
+    if job.constraint.kind == "json_schema":
+        return replace(job, constraint=replace(job.constraint, shown=msgspec.UNSET))
     # Stop strings and logprobs would apply to the JSON, and not to the answer in it.
     max_tokens = job.max_tokens and job.max_tokens + _WRAPPER_TOKENS
     schema = _as_schema(job.constraint)

@@ -23,6 +23,7 @@ class Request:
     ) -> None:
         decoding = self._decoding = Decoding.of(prepared.job)
         self._listener = listener
+        self.loosened = prepared.grammar.compiled.loosened if prepared.grammar else ()
         self._voting = decoding.candidates > decoding.choices
         self._sequences = [
             Sequence(
@@ -68,7 +69,8 @@ class Request:
 
     def _count(self, candidate: int, end: Finished) -> None:
         whole = end.reasons != ("length",)
-        if not whole and end.completion_tokens != self._decoding.max_tokens:
+        at_its_limit = end.completion_tokens == self._decoding.max_tokens
+        if not (whole or at_its_limit or self._sequences[candidate].closed_early):
             return  # It was stopped early because the vote was decided, so it has no ballot.
         answer = join_texts(self._texts[candidate])
         if ballot := conclave.make_ballot(candidate, end.completion_tokens, answer, whole=whole):

@@ -64,6 +64,12 @@ class Sequence:
         wanted = len(prompt.tokens) + (decoding.max_tokens or self._limit)
         self._context_limit = self._limit if wanted > self._limit else None
         self.grammar = grammar and grammar.copy()
+        # Unlike `_limit`, no vote lowers it, so an answer does not depend on when the vote ends.
+        self._closing_limit = self._limit
+        # Once the limit is near: the tokens that are still to be added to close the JSON.
+        self._closing: list[int] | None = None
+        # Whether the answer is whole JSON that the model would have gone on with.
+        self.closed_early = False
         self.tokens = prompt.tokens[:]
         self.prompt_length = len(prompt.tokens)
         self.query = PrefixQuery(
@@ -130,11 +136,13 @@ class Sequence:
         top = self.decoding.logprobs
         # Computed first, because sampling modifies the logits.
         logprobs = None if top is None else log_softmax(logits)
-        token = self._continuation[self.generated] if self._continuation else self._sample(logits)
+        token = self._continuation[self.generated] if self._continuation else self._choose(logits)
         ends = token in self._end_tokens
         if logprobs is not None and not ends and not self._reply.thinking:
             self._unsent_logprobs.append(logprob_of(token, logprobs, top or 0, self._tokenizer))
         forced = self.grammar.follow(token) if self.grammar and not ends else []
+        if self._closing and logprobs is None:  # Otherwise each needs a step, for its logprob.
+            forced, self._closing = self._closing, []
         self._extend([token, *forced], sampled=1)
         return token
 
@@ -154,15 +162,37 @@ class Sequence:
             self._unsent_logprobs = []
         if self.outcome:
             counts = self.prompt_length, max(0, self.prompt_length - self.prefilled), self.generated
-            cut = self.outcome == "length" and len(self.tokens) == self._context_limit
+            length = self._closing_limit if self.closed_early else len(self.tokens)
+            cut = self.outcome == "length" and length == self._context_limit
             end = Finished((self.outcome,), *counts, self._reasoning_tokens, cut)
             if (stop := self._reply.matched_stop) is not None:
                 end = msgspec.structs.replace(end, matched_stop=self.decoding.stop.index(stop))
             self._listener(end)
 
-    def _sample(self, logits: Logits) -> int:
-        allowed = self.grammar.allowed() if self.grammar else None
-        return self._sampler.sample(logits, len(self.tokens), allowed)
+    def _choose(self, logits: Logits) -> int:
+        if self._closing:
+            return self._closing.pop(0)
+        if not self.grammar:
+            return self._sampler.sample(logits, len(self.tokens))
+        token = self._sample_allowed(self.grammar, logits)
+        # Only a text is closed. A tool call that was cut short must not be fit to run.
+        if self._reply.has_text and token not in self._end_tokens:
+            left = self._closing_limit - len(self.tokens)
+            if closing := self.grammar.closing_instead_of(token, left):
+                token, *self._closing = closing
+                self.grammar = None
+        return token
+
+    def _sample_allowed(self, grammar: GrammarMatcher, logits: Logits) -> int:
+        """Passes over each token that would repeat an item of a set, unless there is no other."""
+        allowed = grammar.allowed()
+        while True:
+            # Sampling modifies the logits, and they may be needed again.
+            scores = logits.copy() if grammar.compiled.has_sets else logits
+            token = self._sampler.sample(scores, len(self.tokens), allowed)
+            if len(allowed) == 1 or not grammar.repeats(token):
+                return token
+            allowed = allowed[allowed != token]
 
     def _extend(self, tokens: list[int], sampled: int) -> None:
         for number, token in enumerate(tokens, 1):
@@ -174,9 +204,10 @@ class Sequence:
             self._reply.feed(piece)
             self._reasoning_tokens += self._reply.thinking
             whole = number == len(tokens) and self.grammar and self.grammar.complete
+            self.closed_early = number == len(tokens) and self._closing == []
             if token in self._end_tokens or self._reply.stopped or whole:
                 self.outcome = "tool_calls" if self._reply.calls else "stop"
-            elif self.tokens_left <= 0:
+            elif self.tokens_left <= 0 or self.closed_early:
                 self.outcome = "length"
             if self.outcome:
                 return

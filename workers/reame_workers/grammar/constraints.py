@@ -1,58 +1,69 @@
 """Writes a constraint, or a tool's parameters, as an llguidance grammar."""
 
+import functools
 import json
-from typing import Any
 
 import llguidance
 
 from reame.protocol.jobs import Constraint
-from reame.protocol.prompts import Tool
+from reame.protocol.prompts import Tool, Toolbox
+from reame_workers.grammar.schema.compiler import Compiled, compile_schema
 
-# Flexible white space would let a model pad for ever, and would leave almost no token forced.
-_JSON_STYLE: Any = {
-    "whitespace_flexible": False,
-    "whitespace_pattern": None,
-    "item_separator": ", ",
-    "key_separator": ": ",
-    "lenient": False,
-    # Otherwise a model that starts \u00e9 is steered to a control character.
-    "json_allow_general_unicode_escapes": True,
-}
-_BOUNDS = ("pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+# One request may have 128 tools.
+_CACHED_SCHEMAS = 256
 
 
 def constraint_source(constraint: Constraint) -> str:
+    """Raises ValueError if the constraint cannot be a grammar."""
     match constraint.kind:
         case "json_schema":
-            return llguidance.LLMatcher.grammar_from_json_schema(
-                constraint.source, overrides=_JSON_STYLE
-            )
+            return _from_lark(_answer(constraint).lark)
         case "regex":
             return llguidance.LLMatcher.grammar_from_regex(constraint.source)
         case "choice":
-            lark = llguidance.grammar_from("choice", constraint.source)
-            return json.dumps({"grammars": [{"lark_grammar": lark}]})
+            return _from_lark(llguidance.grammar_from("choice", constraint.source))
+        case "grammar":
+            return _from_lark(llguidance.grammar_from("gbnf", constraint.source))
 
 
 def arguments_source(tool: Tool) -> str:
-    schema = {"type": "object", **json.loads(tool.parameters)}
-    # If extra properties are allowed, a small model invents them without end.
-    listed, required = schema.get("properties"), schema.get("required")
-    lists_all = isinstance(listed, dict) and not (
-        isinstance(required, list) and any(str(name) not in listed for name in required)
-    )
-    if lists_all and not schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
-        schema.setdefault("additionalProperties", False)
-    # Frameworks generate these schemas, often with formats that llguidance does not know.
-    style: Any = _JSON_STYLE | {"lenient": not tool.strict}
-    source = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema), overrides=style)
-    if tool.strict or not llguidance.LLMatcher.validate_grammar(source):
-        return source
-    loose = json.loads(json.dumps(schema), object_hook=_without_bounds)
-    return llguidance.LLMatcher.grammar_from_json_schema(json.dumps(loose), overrides=style)
+    return _from_lark(_arguments(tool).lark)
 
 
-def _without_bounds(schema: dict[str, Any]) -> dict[str, Any]:
-    """Drops the keywords that llguidance may refuse, such as a pattern with lookahead or a huge
-    limit. A property that merely has such a name is kept."""
-    return {k: v for k, v in schema.items() if k not in _BOUNDS or isinstance(v, dict | bool)}
+def loosened_keywords(constraint: Constraint | None, toolbox: Toolbox | None) -> tuple[str, ...]:
+    """The keywords of these schemas that an answer may break."""
+    schemas = list(map(_arguments, toolbox.callable if toolbox else ()))
+    if constraint and constraint.kind == "json_schema":
+        schemas.append(_answer(constraint))
+    return tuple(sorted({keyword for schema in schemas for keyword in schema.loosened}))
+
+
+def _answer(constraint: Constraint) -> Compiled:
+    return _compiled(constraint.source, constraint.strict)
+
+
+def _arguments(tool: Tool) -> Compiled:
+    try:
+        return _compiled(tool.parameters, tool.strict, is_object=True)
+    except ValueError as error:
+        raise ValueError(f"in the tool {tool.name!r}, {error}") from None
+
+
+@functools.lru_cache(_CACHED_SCHEMAS)
+def _compiled(source: str, strict: bool, *, is_object: bool = False) -> Compiled:
+    schema = json.loads(source)
+    try:
+        compiled = compile_schema({"type": "object", **schema} if is_object else schema)
+    except RecursionError:
+        raise ValueError("its references are nested too deeply.") from None
+    if strict and compiled.loosened:
+        keyword, pointer = min(compiled.loosened.items())
+        raise ValueError(
+            f"`strict` promises every keyword, and no grammar can enforce the `{keyword}` at "
+            f"{pointer[:300]}. Remove it, or leave `strict` out to have only that one loosened."
+        )
+    return compiled
+
+
+def _from_lark(lark: str) -> str:
+    return json.dumps({"grammars": [{"lark_grammar": lark}]})

@@ -1,30 +1,58 @@
 """Il Suggeritore under a grammar: finds which tokens are allowed next, and which are forced."""
 
 import functools
+import re
 import threading
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import llguidance
 import numpy as np
 
 from reame.errors import RequestError, bad_request
 from reame_workers.backends.protocol import Ids, Tokenizer
+from reame_workers.grammar.closing import MAX_CLOSING_TOKENS, Closer, ends_with
+from reame_workers.grammar.constraints import loosened_keywords
+from reame_workers.grammar.repeats import adds_a_repeat
+from reame_workers.grammar.schema.arrays import SET_CAPTURE
 from reame_workers.grammar.source import OutputSpec, grammar_source
 
 _CACHED_GRAMMARS = 64
+# Above llguidance's own, which an object with a few hundred optional keys exceeds.
+_LIMITS = llguidance.LLParserLimits(max_items_in_row=20_000, step_max_items=500_000)
+_EXCEEDED = re.compile("too many|too complex|max is|fuel", re.IGNORECASE)
+_TOO_MANY_CHOICES = (
+    "it leaves too many choices open at one point of the answer. "
+    "Use fewer optional properties or alternatives, or simpler patterns."
+)
+
+
+class Grammar(NamedTuple):
+    start: llguidance.LLMatcher
+    # The keywords of its schemas that an answer may break.
+    loosened: tuple[str, ...]
+    # Whether a token that it allows may still repeat an item of a set.
+    has_sets: bool
+    # None unless the answer is JSON.
+    closer: Closer | None
 
 
 class GrammarMatcher:
     """Tracks how far one answer has come in its grammar."""
 
-    def __init__(self, matcher: llguidance.LLMatcher, fast_forward: bool) -> None:
+    def __init__(
+        self, compiled: Grammar, matcher: llguidance.LLMatcher, fast_forward: bool
+    ) -> None:
         """Without `fast_forward`, a forced token is sampled like any other and costs a step."""
+        self.compiled = compiled
         self._matcher = matcher
         self._fast_forward = fast_forward
         self._allowed: Ids | None = None
+        # What would end the answer from the next position where the model has a choice.
+        self._closing: list[int] | None = None
 
     def copy(self) -> "GrammarMatcher":
-        return GrammarMatcher(self._matcher.deep_copy(), self._fast_forward)
+        return GrammarMatcher(self.compiled, self._matcher.deep_copy(), self._fast_forward)
 
     @property
     def complete(self) -> bool:
@@ -66,20 +94,59 @@ class GrammarMatcher:
         """Consumes and returns the forced tokens. They are tokenized as the model would write them,
         and they stop before any text that could merge with what follows."""
         self._allowed = None
-        forced: list[int] = []
-        while (
-            self._fast_forward and not self.complete and (more := self._matcher.compute_ff_tokens())
-        ):
-            self._matcher.consume_tokens(more)
-            forced += more
+        forced = _take_forced(self._matcher) if self._fast_forward else []
         self._check()
         return forced
 
+    def repeats(self, token: int) -> bool:
+        """Whether an allowed token, or what it forces, repeats an item of a set."""
+        return self.compiled.has_sets and adds_a_repeat(self._matcher, self._after(token)[0])
+
+    def closing_instead_of(self, token: int, tokens_left: int) -> list[int] | None:
+        """The tokens that end the JSON now, if it could no longer be ended after this one.
+
+        Positions where the token is forced are skipped, so `fast_forward` changes nothing here.
+        """
+        closer = self.compiled.closer
+        if not closer or tokens_left > MAX_CLOSING_TOKENS:
+            return None
+        if not self._fast_forward and self._matcher.compute_ff_tokens():
+            return None
+        after, taken = self._after(token)
+        known = self._closing
+        # Inside a value the last closing usually still holds, and testing it is cheap.
+        if known is not None and taken + len(known) <= tokens_left and ends_with(after, known):
+            return None
+        self._closing = closer.closing(after)
+        if self._closing is None or taken + len(self._closing) <= tokens_left:
+            return None
+        closings = (closer.closing(self._matcher), known)
+        return next((each for each in closings if each and len(each) <= tokens_left), None)
+
+    def _after(self, token: int) -> tuple[llguidance.LLMatcher, int]:
+        """The state after a token and those that it forces, and how many they are in all."""
+        after = self._matcher.deep_copy()
+        after.consume_token(token)
+        return after, 1 + len(_take_forced(after))
+
     def _check(self) -> None:
         if self._matcher.is_error():
-            # The lines after the first quote the answer so far.
-            reason = self._matcher.get_error().partition("\n")[0]
+            reason = _reason(self._matcher)
             raise bad_request(f"The constraint cannot be followed: {reason}", "response_format")
+
+
+def _take_forced(matcher: llguidance.LLMatcher) -> list[int]:
+    forced: list[int] = []
+    while not matcher.is_stopped() and (more := matcher.compute_ff_tokens()):
+        matcher.consume_tokens(more)
+        forced += more
+    return forced
+
+
+def _reason(matcher: llguidance.LLMatcher) -> str:
+    # The lines after the first quote the answer so far.
+    reason = matcher.get_error().partition("\n")[0]
+    return _TOO_MANY_CHOICES if _EXCEEDED.search(reason) else reason
 
 
 class GrammarCompiler:
@@ -92,19 +159,27 @@ class GrammarCompiler:
 
     def matcher(self, spec: OutputSpec, fast_forward: bool) -> GrammarMatcher:
         with self._lock:
-            return GrammarMatcher(self._compiled(spec).deep_copy(), fast_forward)
+            grammar = self._compiled(spec)
+            return GrammarMatcher(grammar, grammar.start.deep_copy(), fast_forward)
 
-    def _compile(self, spec: OutputSpec) -> llguidance.LLMatcher:
+    def _compile(self, spec: OutputSpec) -> Grammar:
         try:
-            matcher = llguidance.LLMatcher(self._vocabulary, grammar_source(spec), log_level=0)
+            source = grammar_source(spec)
+            matcher = llguidance.LLMatcher(self._vocabulary, source, log_level=0, limits=_LIMITS)
             error = matcher.get_error()
+            loosened = loosened_keywords(spec.constraint, spec.toolbox)
         except ValueError as invalid:
             error = str(invalid)
         if error:
             what = spec.constraint.kind if spec.constraint and not spec.toolbox else "tools' schema"
             param = "tools" if spec.toolbox else "response_format"
             raise bad_request(f"The {what} cannot be compiled: {error[:1000]}", param)
-        return matcher
+        is_json = spec.constraint is not None and spec.constraint.kind == "json_schema"
+        return Grammar(matcher, loosened, SET_CAPTURE in source, self._closer if is_json else None)
+
+    @functools.cached_property
+    def _closer(self) -> Closer:
+        return Closer(self._vocabulary)
 
     @functools.cached_property
     def _vocabulary(self) -> llguidance.LLTokenizer:

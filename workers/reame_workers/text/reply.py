@@ -29,7 +29,7 @@ class ReplyReader:
         )
         # The tags that begin calls in the middle of a text or a thought.
         self._triggers = {s.trigger: s for s in markup.calls if s.trigger and markup.free}
-        self.stopped = self.thinking = False
+        self.stopped = self.thinking = self.has_text = False
         self.matched_stop: str | None = None
         self._parser = self._read_reply()
         self._resume()
@@ -130,6 +130,7 @@ class ReplyReader:
         self._found.append(Text(reasoning=text))
 
     def _take_text(self, text: str) -> None:
+        self.has_text = self.has_text or bool(text)
         before, stop, _ = self._stops.feed(text)
         self._found.append(Text(before))
         if stop is not None:

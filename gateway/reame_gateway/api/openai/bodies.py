@@ -23,6 +23,7 @@ from reame_gateway.api.fields import (
 )
 from reame_gateway.api.tools import MAX_TOOLS, Function, ToolMode
 
+Choices = Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(min_length=1)]
 Candidates = Annotated[int, Meta(ge=1, le=128)]
 Inputs = Annotated[list[str | int | list[int]], Meta(min_length=1, max_length=MAX_INPUTS)]
 
@@ -61,7 +62,17 @@ class ResponseFormat(Struct):
     type: Literal["text", "json_object", "json_schema", "regex", "choice"]
     json_schema: JsonSchemaBody | None = None
     regex: str | None = None
-    choices: Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(min_length=1)] | None = None
+    choices: Choices | None = None
+    schema: dict[str, Any] | None = None
+
+
+class StructuredOutputs(Struct):
+    json: dict[str, Any] | str | None = None
+    json_object: bool | None = None
+    regex: str | None = None
+    choice: Choices | None = None
+    grammar: str | None = None
+    structural_tag: Any = None
 
 
 class PredictionBody(Struct):
@@ -99,7 +110,23 @@ class Body(ModelFields, kw_only=True):
     user: Any = None
 
 
-class PromptFields(Body, kw_only=True):
+class FormatFields(Body, kw_only=True):
+    response_format: ResponseFormat | None = None
+    show_schema: bool | None = None
+    # As vLLM has them.
+    structured_outputs: StructuredOutputs | None = None
+    guided_json: dict[str, Any] | str | None = None
+    guided_regex: str | None = None
+    guided_choice: Choices | None = None
+    guided_grammar: str | None = None
+    # As llama-server and SGLang have them.
+    json_schema: dict[str, Any] | str | None = None
+    grammar: str | None = None
+    regex: str | None = None
+    ebnf: str | None = None
+
+
+class PromptFields(FormatFields, kw_only=True):
     """Besides its messages, all that goes into a chat's prompt."""
 
     tools: Annotated[list[ToolBody], Meta(max_length=MAX_TOOLS)] | None = None
@@ -137,7 +164,6 @@ class GenerationBody(PromptFields, kw_only=True):
     repetition_penalty: RepetitionPenalty | None = None
     logit_bias: dict[int, Annotated[float, Meta(ge=-100, le=100)]] | None = None
     seed: Int64 | None = None
-    response_format: ResponseFormat | None = None
     prediction: PredictionBody | None = None
     n: Candidates | None = None
     best_of: Candidates | None = None

@@ -51,7 +51,7 @@ def prefill_job(body: WarmBody) -> Prefill:
     if (body.prompt is None) == (body.messages is None):
         raise bad_request("Give either `prompt` or `messages`.", "prompt")
     prompt = _chat(body, body.messages) if body.messages else TextPrompt(body.prompt or "")
-    return Prefill(prompt, body.cache_salt or "")
+    return Prefill(prompt, body.cache_salt or "", constraint=constraint_of(body))
 
 
 def messages(bodies: list[MessageBody]) -> tuple[Message, ...]:
