@@ -25,6 +25,7 @@ from bench.parts import (
     scale,
     semantic,
     tasks,
+    yielding,
 )
 from bench.parts.setting import Setting
 
@@ -33,6 +34,7 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
     "arca": (arca.against_redis, ""),
     "arca-million": (arca.a_million_keys, ""),
     "gateway": (gateway.overhead, ""),
+    "yielding": (yielding.live_requests, "smollm2-1.7b"),
     "archive": (archive.look_up, ""),
     "routing": (fleet.routing, "smollm2-135m"),
     "faults": (fleet.faults, "smollm2-135m"),

@@ -29,9 +29,8 @@ OFFLINE = {
 def interpreter(script):
     if script.endswith(".py"):
         return os.environ.get("CLIENTS_PYTHON") or missing("the frameworks' CLIENTS_PYTHON")
-    if subprocess.run(
-        [need("node"), "-e", "require.resolve('ai')"], capture_output=True
-    ).returncode:
+    probe = [need("node"), "-e", "require.resolve('ai')"]
+    if subprocess.run(probe, capture_output=True).returncode:
         missing("the AI SDK on NODE_PATH")
     return need("node")
 

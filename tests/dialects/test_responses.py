@@ -9,6 +9,7 @@ import openai
 import pydantic
 import pytest
 
+from bench.processes import wait_until
 from reame.fleet.arca_link import ArcaLink
 from reame.system.lifecycle import background
 from reame_gateway.response_store import ResponseStore
@@ -99,6 +100,20 @@ def test_the_tool_choice_narrows_the_tools(responses, gateway):
         )
 
 
+def test_a_schema_is_repeated_with_its_long_integers(responses):
+    tool = CLOCK | {"parameters": {"properties": {"n": {"type": "integer", "maximum": 10**30}}}}
+    last = list(responses.create(model="reame", input="Hi", tools=[tool], stream=True))[-1]
+    assert responses.retrieve(last.response.id).tools[0].parameters == tool["parameters"]
+
+
+def test_an_answer_does_not_depend_on_arca(responses, gateway):
+    with gateway.store.hung():
+        wait_until(lambda: not gateway.send("/health").json["arca"], "the gateway to notice")
+        response = responses.create(model="reame", input="Hi")
+    wait_until(lambda: gateway.send("/health").json["arca"], "ARCA")
+    assert (response.output_text, response.store) == (ANSWER, False)
+
+
 def test_structured_output_is_parsed(responses, gateway):
     assert (
         responses.parse(model="reame", input="Hi", text_format=Place).output_parsed.city == "Rome"
@@ -186,6 +201,7 @@ def test_a_stream_that_breaks_never_looks_complete(responses, gateway):
         ({"input": [{"type": "function_call", "name": "f"}]}, 400, "`call_id`"),
         ({"input": [{"role": "user"}]}, 400, "`content`"),
         ({"input": [{"type": "item_reference", "id": "msg_none"}]}, 404, "no such response"),
+        ({"input": [{"id": "msg_a"}, {"id": "msg_a"}]}, 400, "an item twice"),
         ({"tools": [{"type": "web_search"}]}, 400, "'web_search'"),
         ({"tools": [{"type": "function", "function": {"name": "f"}}]}, 400, "beside its `type`"),
         ({"text": {"format": {"type": "json_schema"}}}, 400, "`text.format.schema`"),

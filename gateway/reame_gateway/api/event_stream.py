@@ -1,6 +1,6 @@
 """Server-sent events."""
 
-import orjson
+import msgspec
 
 from reame_gateway.message_json import Json
 
@@ -8,7 +8,7 @@ CONTENT_TYPE = "text/event-stream; charset=utf-8"
 
 
 def event(data: Json) -> bytes:
-    return b"data: %b\n\n" % orjson.dumps(data)
+    return b"data: %b\n\n" % msgspec.json.encode(data)
 
 
 def named_event(data: Json) -> bytes:

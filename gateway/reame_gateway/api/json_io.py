@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 import msgspec
-import orjson
 from aiohttp import web
 
 from reame.errors import Problem, bad_request
@@ -36,7 +35,9 @@ def decode_body(data: bytes, shape: type[_Body]) -> _Body:
 
 
 def json_response(body: object, status: int = 200) -> web.Response:
-    return web.Response(body=orjson.dumps(body), status=status, content_type="application/json")
+    # Not orjson, which refuses the long integers that a schema or a call's arguments may hold.
+    data = msgspec.json.encode(body)
+    return web.Response(body=data, status=status, content_type="application/json")
 
 
 def timestamp(unix_s: float) -> str:

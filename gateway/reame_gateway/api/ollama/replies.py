@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterable
 
-import orjson
+import msgspec
 
 from reame.errors import Problem
 from reame.protocol.events import Finished, Text
@@ -124,4 +124,4 @@ def _filled(fields: Json) -> Json:
 
 
 def _line(data: Json) -> bytes:
-    return orjson.dumps(data, option=orjson.OPT_APPEND_NEWLINE)
+    return msgspec.json.encode(data) + b"\n"

@@ -38,6 +38,9 @@ async def conversation_of(body: ResponseBody, store: ResponseStore) -> Conversat
         # Otherwise a turn that left the salt out would put the earlier ones in the shared cache.
         salt = salt or previous.salt
     given = [Item(role="user", content=body.input)] if isinstance(body.input, str) else body.input
+    references = [item.id for item in given or () if items.is_reference(item)]
+    if len(set(references)) < len(references):
+        raise bad_request("`input` refers to an item twice.", "input")
     referred: dict[str, Json] = {}
     for index, item in enumerate(given or ()):
         if items.is_reference(item):
