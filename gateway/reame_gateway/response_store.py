@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from reame.errors import Problem, RequestError
-from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
+from reame.fleet.arca_link import ArcaLink
 from reame.fleet.keys import response_key
 from reame_gateway.message_json import Json
 from reame_gateway.user_data import StoreError, decode_stored, user_data
@@ -23,7 +23,8 @@ _FORMAT_VERSION = 1
 _ID = re.compile(r"resp_[0-9a-f]{24}")
 _INDEX_KEY = response_key("")
 _DAY_S = 86_400
-_WRITE_TIMEOUT_S = 5.0
+# The end of an answer waits for it.
+_WRITE_TIMEOUT_S = 2.0
 _SWEEP_INTERVAL_S = 600
 _SWEPT_AT_ONCE = 200
 
@@ -48,8 +49,8 @@ class ResponseStore:
         """Returns False if ARCA is down or full, since an answer never depends on it."""
         expires_at = int(time.time()) + self._lifetime_days * _DAY_S
         value = msgspec.json.encode(StoredResponse(response, input_items, salt, expires_at))
-        with contextlib.suppress(ArcaUnavailableError):
-            async with self._arca.use(timeout_s=_WRITE_TIMEOUT_S) as client:
+        with contextlib.suppress(StoreError):
+            async with user_data(self._arca, _WRITE_TIMEOUT_S) as client:
                 # The index comes first, so that nothing is stored that it does not list.
                 await client.zadd(_INDEX_KEY, {response["id"]: expires_at})
                 await client.set(response_key(response["id"]), value)

@@ -9,7 +9,6 @@ import openai
 import pydantic
 import pytest
 
-from bench.processes import wait_until
 from reame.fleet.arca_link import ArcaLink
 from reame.system.lifecycle import background
 from reame_gateway.response_store import ResponseStore
@@ -108,10 +107,9 @@ def test_a_schema_is_repeated_with_its_long_integers(responses):
 
 def test_an_answer_does_not_depend_on_arca(responses, gateway):
     with gateway.store.hung():
-        wait_until(lambda: not gateway.send("/health").json["arca"], "the gateway to notice")
         response = responses.create(model="reame", input="Hi")
-    wait_until(lambda: gateway.send("/health").json["arca"], "ARCA")
     assert (response.output_text, response.store) == (ANSWER, False)
+    assert responses.create(model="reame", input="Hi").store is True
 
 
 def test_structured_output_is_parsed(responses, gateway):

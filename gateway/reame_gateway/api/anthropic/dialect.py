@@ -34,8 +34,8 @@ class AnthropicDialect:
         body = decode_body(await http.read(), MessagesBody)
         job = parsing.answer_job(body)
         # To ask for no tokens is Anthropic's way to warm the cache.
-        wanted = job if body.max_tokens else Prefill(job.prompt, job.salt)
-        request = new_request(http, wanted, body.model)
+        warming = Prefill(job.prompt, job.salt, constraint=job.constraint)
+        request = new_request(http, job if body.max_tokens else warming, body.model)
         reply = MessageReply(request)
         return Exchange(self._serve(request), reply.whole, reply if body.stream else None)
 
