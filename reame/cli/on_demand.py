@@ -129,9 +129,10 @@ class OnDemandWorkers:
     def _config_for(self, model: Listed) -> Config:
         if model is self._main:
             return self._config
+        path = str(model.path)  # Given its name, a worker would fetch a file that had been removed.
         if model.facts.kind != "text":
-            return self._encoder_config(model.name, model.name)
-        settings = replace(self._config.model, path=model.name)
+            return self._encoder_config(model.name, path)
+        settings = replace(self._config.model, path=path)
         if (settings.context_length or 0) > model.facts.trained_context:
             settings = replace(settings, context_length=None)
         return self._beside_main(model.name, settings)
