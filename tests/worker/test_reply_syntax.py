@@ -210,6 +210,22 @@ def test_a_raw_string_may_hold_anything_and_a_missing_one_is_null():
     assert (text, calls) == ("Saving.\n\n", [("save", {"code": code, "note": None, "force": True})])
 
 
+def test_a_list_of_labels_ends_and_a_set_has_no_repeats_in_any_syntax():
+    def labels(**rules):
+        items = {"type": "array", "items": {"enum": ["a", "b"]}, **rules}
+        return Toolbox((tool("tag", [], labels=items),))
+
+    def gemma(count):
+        return "<|tool_call>call:tag{labels:[" + ",".join(['<|"|>a<|"|>'] * count) + "]}<tool_call|>"
+
+    assert published_model(GEMMA).parse(gemma(2), toolbox=labels())[2] == [("tag", {"labels": ["a"] * 2})]
+    assert not published_model(GEMMA).allows(gemma(40), toolbox=labels())
+    call = "<tool_call>\n<function=tag>\n<parameter=labels>\n{}\n</parameter>\n</function>\n</tool_call>"
+    fields = {"toolbox": labels(uniqueItems=True), "thinking": False}
+    assert published_model(QWEN).allows(call.format('["b", "a"]'), **fields)
+    assert not published_model(QWEN).allows(call.format('["a", "a"]'), **fields)
+
+
 def test_a_tool_whose_keys_are_not_listed_is_called_with_json():
     toolbox = Toolbox((Tool("set", '{"additionalProperties": {"type": "integer"}}'),))
     assert published_model(QWEN).prompt(toolbox=toolbox).markup.calls == (HERMES,)

@@ -145,6 +145,15 @@ def test_a_syntax_that_nobody_has_described_is_found_from_the_template(streamed)
     assert run.whole().calls == (CallPiece(0, "weather", '{"city": "Oslo"}'),)
 
 
+def test_logprobs_are_those_of_the_answer_alone():
+    for template, reply in [
+        (REASONING, "<think>\nHm.</think>\n\nSì."),
+        (CHANNELS, "<aside>Hm.<over><aloud>Sì."),
+    ]:
+        logprobs = ask(reply, template, logprobs=0).whole().logprobs
+        assert b"".join(each.piece for each in logprobs).decode() == "Sì."
+
+
 def test_a_model_without_a_switch_has_its_thought_closed_at_once():
     backend = ScriptedBackend(replying("<aside>Hm.<over><aloud>No.", "<aside><over><aloud>Yes."))
     run = Rig(backend, ByteTokenizer(CHANNELS)).ask(ASK, 99, thinking=False)

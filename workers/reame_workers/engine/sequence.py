@@ -144,6 +144,8 @@ class Sequence:
         if self._closing and logprobs is None:  # Otherwise each needs a step, for its logprob.
             forced, self._closing = self._closing, []
         self._extend([token, *forced], sampled=1)
+        if self._unsent_logprobs and self._reply.has_only_preamble:
+            self._unsent_logprobs = []
         return token
 
     def report(self) -> None:

@@ -4,26 +4,20 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
-from msgspec.structs import replace
-
 from reame.protocol.prompts import Tool, Toolbox
-from reame_workers.grammar.constraints import arguments_source
+from reame_workers.grammar.constraints import arguments_source, value_source
 from reame_workers.grammar.lark import ANYTHING, Lark, literal
+from reame_workers.grammar.schema.arrays import MAX_LABELS
 from reame_workers.markup import NAME, SPACE, CallSyntax, KeyedArguments, Tags
 from reame_workers.parameters import WORD, Parameters, PlainString, Property
 
-_ANY_TYPE = ["object", "array", "string", "number", "boolean", "null"]
+_PLAIN_LIMITS = ({}, {"minItems": 1})
 _NESTED_OBJECT = KeyedArguments("{", ",", Tags(":"), "}", "{}")
 
 
 def calls_rule(lark: Lark, syntax: CallSyntax, toolbox: Toolbox, head: Callable[[str], str]) -> str:
     """`head` gives the rule for the text before the first call's arguments."""
-    arguments = {
-        tool.name: _KeyedRules(lark, tool, syntax.keyed).arguments()
-        if syntax.keyed
-        else lark.embed(arguments_source(tool))
-        for tool in toolbox.callable
-    }
+    arguments = {tool.name: _arguments_rule(lark, tool, syntax.keyed) for tool in toolbox.callable}
 
     def any_call(before: str, spell: Callable[[str], str]) -> str:
         return lark.rule(
@@ -32,6 +26,12 @@ def calls_rule(lark: Lark, syntax: CallSyntax, toolbox: Toolbox, head: Callable[
 
     others = f"{any_call(syntax.next, literal)}*" if syntax.next and toolbox.several else ""
     return lark.rule(f"{any_call(syntax.first, head)} {others} {literal(syntax.last)}")
+
+
+def _arguments_rule(lark: Lark, tool: Tool, keyed: KeyedArguments | None) -> str:
+    # Compiled in any case, so that a fault is reported with its place in the whole schema.
+    as_json = arguments_source(tool)
+    return _KeyedRules(lark, tool, keyed).arguments() if keyed else lark.embed(as_json)
 
 
 class _KeyedRules:
@@ -100,21 +100,20 @@ class _KeyedRules:
         match rules:
             case {"anyOf": [_, *_] as options} if len(rules) == 1:
                 return list(map(self._nested, options))
-            case {"type": "array", "items": dict(items), **limits} if limits in (
-                {},
-                {"minItems": 1},
-            ):
-                item = self._nested(items)
-                return [f'"[" {item} ("," {item})* "]"', *([] if limits else ['"[" "]"'])]
+            case {"type": "array", "items": dict(items), **limits} if limits in _PLAIN_LIMITS:
+                return [self._nested_items(items), *([] if limits else ['"[" "]"'])]
         return [self._json(schema)]
+
+    def _nested_items(self, schema: object) -> str:
+        item, string = self._nested(schema), self._parameters.string_of(schema)
+        more = max(MAX_LABELS, len(string.choices)) - 1 if string and string.choices else ""
+        return f'"[" {item} ("," {item}){{0,{more}}} "]"'
 
     def _json(self, schema: object) -> str:
         if self._parameters.rules_of(schema) == {"type": "boolean"}:
             # Many templates print a value as Python does, and their models have learnt that.
             return self._lark.rule('"true"', '"false"', '"True"', '"False"')
-        whole = self._parameters.standalone(schema)
-        value = {"type": _ANY_TYPE, **(whole if isinstance(whole, dict) else {})}
-        return self._lark.embed(arguments_source(replace(self._tool, parameters=json.dumps(value))))
+        return self._lark.embed(value_source(self._parameters.standalone(schema)))
 
 
 def as_json_lexemes(text: str) -> str:

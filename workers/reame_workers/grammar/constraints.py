@@ -30,6 +30,11 @@ def arguments_source(tool: Tool) -> str:
     return _from_lark(_arguments(tool).lark)
 
 
+def value_source(schema: object) -> str:
+    """For one of a tool's arguments."""
+    return _from_lark(_compiled(json.dumps(schema), strict=False).lark)
+
+
 def loosened_keywords(constraint: Constraint | None, toolbox: Toolbox | None) -> tuple[str, ...]:
     """The keywords of these schemas that an answer may break."""
     schemas = list(map(_arguments, toolbox.callable if toolbox else ()))

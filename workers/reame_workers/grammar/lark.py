@@ -47,4 +47,4 @@ class Lark:
 
 
 def literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f") if text else ""
+    return json.dumps(text) if text else ""

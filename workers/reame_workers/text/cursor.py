@@ -33,6 +33,10 @@ class Cursor:
         self.unread = self.unread[1:]
         return character
 
+    def skip_space(self) -> Parser[None]:
+        while (yield from self.peek()) in SPACE:
+            self.unread = self.unread.lstrip(SPACE)
+
     def take_all(self, pattern: re.Pattern[str]) -> Parser[str]:
         """Takes the run of characters that the pattern matches, which may be empty."""
         while (run := pattern.match(self.unread)) and run.end() == len(self.unread):

@@ -5,7 +5,6 @@ Its output is safe to send: it has only whole characters, and no part of a tag o
 
 import codecs
 import contextlib
-import re
 from collections.abc import Sequence
 
 from reame.protocol.events import Text, join_texts
@@ -13,8 +12,6 @@ from reame_workers.markup import SPACE, CallSyntax, Markup, Tags, split_after_ta
 from reame_workers.text.call_reader import CallReader
 from reame_workers.text.cursor import Cursor, EndOfTextError, Parser
 from reame_workers.text.scanner import Scanner
-
-_SPACES = re.compile(f"[{SPACE}]*")
 
 
 class ReplyReader:
@@ -37,6 +34,13 @@ class ReplyReader:
     @property
     def calls(self) -> int:
         return self._calls.count
+
+    @property
+    def has_only_preamble(self) -> bool:
+        """Whether all that it has been fed is known to be a thought, or tags before the answer."""
+        is_undecided = self._cursor.unread or self._decoder.getstate()[0]
+        has_sections = self._syntax.thought or self._syntax.text.open
+        return bool(has_sections) and not (self.has_text or self.calls or is_undecided)
 
     def feed(self, piece: bytes) -> None:
         self._cursor.unread += self._decoder.decode(piece)
@@ -75,7 +79,7 @@ class ReplyReader:
     def _read_thought(self, thought: Tags) -> Parser[None]:
         tag, rest = split_after_tag(thought.close)
         self.thinking = True
-        yield from self._cursor.take_all(_SPACES)
+        yield from self._cursor.skip_space()
         marker = yield from self._cursor.until(
             [tag.lstrip(SPACE), *self._triggers], self._take_thought
         )
@@ -85,7 +89,7 @@ class ReplyReader:
             closed = yield from self._cursor.choose([rest])
         else:
             closed = yield from self._cursor.choose([rest.rstrip(SPACE)])
-            yield from self._cursor.take_all(_SPACES)
+            yield from self._cursor.skip_space()
         if closed is None and self._cursor.ended:
             raise EndOfTextError
 
