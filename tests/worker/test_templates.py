@@ -68,6 +68,19 @@ def test_no_template_refuses_or_loses_any_text(outline):
         assert "Sky." in text and "clock" in text, name
 
 
+@pytest.mark.parametrize("outline", CHATS + WITH_CALLS)
+def test_nor_does_one_that_folds_the_system_message_itself_as_gemma_3_does(outline):
+    template = (
+        "{% set system = messages[0].content if messages[0].role == 'system' else none %}"
+        "{% for m in (messages if system is none else messages[1:]) %}"
+        "{% if m.role != loop.cycle('user', 'assistant') %}{{ raise_exception('No.') }}{% endif %}"
+        "<s>{{ m.role }}:{{ system or '' if loop.first }}{{ m.content }}</s>{% endfor %}"
+    )
+    model = Model(TagTokenizer(template))
+    assert_nothing_lost(model, conversation(outline), outline)
+    assert "Sky." in assert_nothing_lost(model, conversation(outline), outline, toolbox=TOOLBOX)
+
+
 def test_what_takes_no_chat_is_a_400():
     for name in ("google-translategemma-4b-it", "hexgrad-Kokoro-82M-tts"):
         with pytest.raises(RequestError, match="template refused") as caught:

@@ -11,7 +11,7 @@ from reame_workers.grammar.schema.arrays import MAX_LABELS
 from reame_workers.markup import NAME, SPACE, CallSyntax, KeyedArguments, Tags
 from reame_workers.parameters import WORD, Parameters, PlainString, Property
 
-_PLAIN_LIMITS = ({}, {"minItems": 1})
+_PLAIN_LIMITS: tuple[dict[str, int], ...] = ({}, {"minItems": 1})
 _NESTED_OBJECT = KeyedArguments("{", ",", Tags(":"), "}", "{}")
 
 

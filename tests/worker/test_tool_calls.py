@@ -1,4 +1,4 @@
-"""Thoughts and calls in each model's own syntax: held by the grammar, and read back."""
+"""Tool calls in each model's own syntax: held by the grammar, and read back as JSON."""
 
 import json
 
@@ -7,54 +7,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reame.protocol.jobs import Constraint
 from reame.protocol.prompts import Message, Tool, Toolbox, ToolCall
 from reame_workers.markup import HERMES, TAG
 from tests.support.published_templates import chat_templates, published_vocabulary
 from tests.support.replies import ASK, Model, published_model
-
-LLAMA, QWEN, GPT_OSS = "meta-llama-Llama-3.2-3B-Instruct", "Qwen3.5-4B", "openai-gpt-oss-120b"
-GEMMA, MINISTRAL = "google-gemma-4-31B-it", "mistralai-Ministral-3-14B-Reasoning-2512"
-NEMO, MISTRAL = "mistralai-Mistral-Nemo-Instruct-2407", "Mistral-Small-3.2-24B-Instruct-2506"
-
-
-def tool(name, required, definitions=None, /, **properties):
-    schema = {"type": "object", "properties": properties, "required": required}
-    return Tool(name, json.dumps(schema | ({"$defs": definitions} if definitions else {})), "Does.")
-
-
-STRING = {"type": "string"}
-WEATHER = tool(
-    "weather",
-    ["city"],
-    city=STRING,
-    days={"type": "integer"},
-    tags={"type": "array", "items": STRING},
+from tests.support.syntaxes import (
+    GEMMA,
+    GPT_OSS,
+    LLAMA,
+    MINISTRAL,
+    MISTRAL,
+    NEMO,
+    NOW,
+    PERSON,
+    QWEN,
+    ROME,
+    ROME_JSON,
+    STRING,
+    THOUGHTS,
+    TOOLBOX,
+    tool,
 )
-TOOLBOX = Toolbox((WEATHER, tool("weather_now", [])))
-ROME = ("weather", {"city": 'Ro"me', "days": 2, "tags": ["é"]})
-NOW = ("weather_now", {})
-ROME_JSON = json.dumps(ROME[1], ensure_ascii=False)
-PERSON = Constraint("json_schema", tool("", ["name"], name=STRING).parameters)
 
-# A thought, and what stands between it and a text.
-THOUGHTS = {
-    QWEN: ("Hm.\n</think>\n\n", ""),
-    "Qwen-Qwen3-0.6B": ("<think>\nHm.\n</think>\n\n", ""),
-    GPT_OSS: (
-        "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant",
-        "<|channel|>final<|message|>",
-    ),
-    GEMMA: ("<|channel>thought\nHm.\n<channel|>", ""),
-    MINISTRAL: ("[THINK]Hm.[/THINK]", ""),
-    "ByteDance-Seed-OSS": ("<seed:think>Hm.</seed:think>\n", ""),
-    "Apertus-8B-Instruct": ("<|inner_prefix|>Hm.<|inner_suffix|>", ""),
-    "Apriel-1.6-15b-Thinker-fixed": ("Hm.\n[BEGIN FINAL RESPONSE]\n", ""),
-    "Cohere2MoE": ("Hm.<|END_THINKING|>", "<|START_TEXT|>"),
-    "Kimi-K3": ("Hm.<|close|>think<|sep|><|open|>response<|sep|>", ""),
-    "muse-glimmer": (" to=self<|message|>Hm.<|eom|><|start|>assistant", " to=user<|message|>"),
-    "upstage-Solar-Open-100B": ("<|think|>Hm.<|end|><|begin|>assistant", "<|content|>"),
-}
 CALLS = [
     (LLAMA, f'{{"name": "weather", "parameters": {ROME_JSON}}}', [ROME]),
     (LLAMA, '<|python_tag|>{"name": "weather_now", "parameters": {}}', [NOW]),
@@ -100,67 +74,6 @@ CALLS = [
         [NOW],
     ),
 ]
-
-
-@pytest.mark.parametrize("name", THOUGHTS)
-def test_a_thought_never_reaches_the_answer_and_leaves_room_for_a_schema(name):
-    model, thought = published_model(name), "".join(THOUGHTS[name])
-    for fields in ({}, {"toolbox": TOOLBOX}):
-        assert model.parse(f"{thought}Sunny.", thinking=True, **fields) == ("Hm.", "Sunny.", [])
-        held = {"thinking": True, "constraint": PERSON, **fields}
-        answer = '{"name": "<|end|></think>"}'
-        assert model.parse(thought + answer, **held) == ("Hm.", answer, [])
-        assert not model.allows(f"{thought}Sunny.", **held)
-
-
-@pytest.mark.parametrize("name", THOUGHTS)
-def test_a_reply_that_is_cut_after_any_token_shows_no_tag(name):
-    model = published_model(name, *TAG.findall("".join(THOUGHTS[name])))
-    tokens = model.reply_tokenizer.encode_fragment("".join(THOUGHTS[name]) + "Sunny.")
-    for length in range(len(tokens)):
-        reply = b"".join(map(model.reply_tokenizer.piece, tokens[:length])).decode()
-        assert "Sunny.".startswith(model.read(reply, thinking=True).text), reply
-
-
-@pytest.mark.parametrize("name", THOUGHTS)
-def test_with_thinking_off_the_model_cannot_think_but_can_answer(name):
-    model, (thought, opening) = published_model(name), THOUGHTS[name]
-    markup = model.prompt(thinking=False).markup
-    if markup.thought == "never":
-        assert model.text(thinking=False) != model.text(thinking=True)
-    else:
-        assert not model.allows(f"{thought}{opening}Sunny.", thinking=False)
-        empty = "".join(markup.syntax.thought)
-        assert model.parse(f"{empty}{opening}Sunny.", thinking=False) == ("", "Sunny.", [])
-    assert model.parse(f"{opening}Sunny.", thinking=False) == ("", "Sunny.", [])
-
-
-def test_every_template_that_renders_a_thought_has_it_read_back():
-    rendering = 0
-    for name in chat_templates():
-        model = published_model(name)
-        turn = model.text([*ASK, Message("assistant", "Sunny.", reasoning="Hm.")], thinking=True)
-        prompt = model.text(thinking=True)
-        if "Hm." in turn and turn.startswith(prompt):
-            reply = turn.removeprefix(prompt).partition("Sunny.")[0] + "Sunny."
-            reply = reply.replace("«", "").replace("»", "")
-            assert model.parse(reply, thinking=True) == ("Hm.", "Sunny.", []), name
-            rendering += 1
-    assert rendering >= 25
-
-
-def test_a_stray_tag_or_a_second_thought_stays_out_of_the_text():
-    reply = "It is<channel|> <|channel>thought\nOr?<channel|>sunny."
-    assert published_model(GEMMA).parse(reply) == ("Or?", "It is sunny.", [])
-    granite = published_model("ibm-granite-granite-3.3-2B-Instruct")
-    reply = "<think>Hm.</think><response>Sunny.</response>"
-    assert granite.parse(reply, thinking=True) == ("Hm.", "Sunny.", [])
-
-
-def test_a_thought_that_only_the_vocabulary_knows_is_read_but_not_offered_under_a_schema():
-    model = published_model("MiMo-VL", "<think>", "</think>")
-    assert model.parse("<think>Hm.</think>Sunny.") == ("Hm.", "Sunny.", [])
-    assert not model.allows('<think>Hm.\n</think>\n\n{"name": ""}', constraint=PERSON)
 
 
 @pytest.mark.parametrize(("name", "reply", "calls"), CALLS)
@@ -216,11 +129,18 @@ def test_a_list_of_labels_ends_and_a_set_has_no_repeats_in_any_syntax():
         return Toolbox((tool("tag", [], labels=items),))
 
     def gemma(count):
-        return "<|tool_call>call:tag{labels:[" + ",".join(['<|"|>a<|"|>'] * count) + "]}<tool_call|>"
+        return (
+            "<|tool_call>call:tag{labels:[" + ",".join(['<|"|>a<|"|>'] * count) + "]}<tool_call|>"
+        )
 
-    assert published_model(GEMMA).parse(gemma(2), toolbox=labels())[2] == [("tag", {"labels": ["a"] * 2})]
+    assert published_model(GEMMA).parse(gemma(2), toolbox=labels())[2] == [
+        ("tag", {"labels": ["a"] * 2})
+    ]
     assert not published_model(GEMMA).allows(gemma(40), toolbox=labels())
-    call = "<tool_call>\n<function=tag>\n<parameter=labels>\n{}\n</parameter>\n</function>\n</tool_call>"
+    call = (
+        "<tool_call>\n<function=tag>\n<parameter=labels>\n{}\n</parameter>\n"
+        "</function>\n</tool_call>"
+    )
     fields = {"toolbox": labels(uniqueItems=True), "thinking": False}
     assert published_model(QWEN).allows(call.format('["b", "a"]'), **fields)
     assert not published_model(QWEN).allows(call.format('["a", "a"]'), **fields)
