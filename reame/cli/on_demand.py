@@ -100,7 +100,7 @@ class OnDemandWorkers:
         return main is not None and (model.name == main.name or model.path == main.path)
 
     async def _find(self, requested: str) -> Listed | None:
-        if self._main and requested == self._main.name:
+        if self._main and self._main.name in (requested, f"{requested}:latest"):
             return self._main
         if not self._config.server.load_on_request:
             return None
