@@ -62,6 +62,25 @@ def test_a_response_calls_a_tool_and_its_next_turn_reuses_the_prefix(api):
     assert responses.input_tokens.count(**fields).input_tokens == usage.input_tokens
 
 
+@pytest.mark.parametrize("path", ["/v1/responses", "/v1/messages", "/api/chat"])
+def test_a_schema_is_shown_unless_it_should_not_be_and_a_loosened_keyword_is_named(api, path):
+    def prompt_tokens(reply):
+        usage = reply.json.get("usage") or {"input_tokens": reply.json["prompt_eval_count"]}
+        return usage["input_tokens"] + usage.get("cache_read_input_tokens", 0)
+
+    tags = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+    schema = {"type": "object", "properties": {"tags": tags | {"description": "Its topics"}}}
+    form = {"format": {"type": "json_schema", "schema": schema}}
+    body = {
+        "/v1/responses": {"input": "List.", "text": form, "max_output_tokens": 1},
+        "/v1/messages": {"messages": asking("List."), "output_config": form, "max_tokens": 1},
+        "/api/chat": {"messages": asking("List."), "format": schema, "options": {"num_predict": 1}},
+    }[path] | {"stream": False}
+    shown, hidden = (api.send(path, body | more) for more in ({}, {"show_schema": False}))
+    assert prompt_tokens(shown) > prompt_tokens(hidden)
+    assert "uniqueItems" in shown.headers["X-Reame-Loosened"]
+
+
 def test_logprobs_spell_the_text(api, llama):
     fields = {"max_output_tokens": 3, "top_logprobs": 2, "temperature": 0}
     (part,) = api.openai.responses.create(model="reame", input="Hello", **fields).output[0].content

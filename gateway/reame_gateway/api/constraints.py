@@ -1,5 +1,7 @@
 """The forms that any dialect can ask of an answer. `param` is the request's field that asks."""
 
+from msgspec import UNSET
+
 from reame.protocol.jobs import Constraint
 from reame_gateway.api.json_limits import bounded_source
 from reame_gateway.message_json import Json
@@ -7,8 +9,11 @@ from reame_gateway.message_json import Json
 ANY_OBJECT = Constraint("json_schema", '{"type":"object"}')
 
 
-def schema_constraint(schema: Json, param: str, *, strict: bool = False) -> Constraint:
-    return Constraint("json_schema", _source(schema, param), strict)
+def schema_constraint(
+    schema: Json, param: str, *, strict: bool = False, shown: bool | None = None
+) -> Constraint:
+    source = _source(schema, param)
+    return Constraint("json_schema", source, strict, UNSET if shown is None else shown)
 
 
 def regex_constraint(pattern: str, param: str) -> Constraint:

@@ -76,6 +76,7 @@ class PromptBody(ModelFields, kw_only=True):
     output_config: OutputConfig | None = None
     # What `output_config.format` was called while it was in beta.
     output_format: OutputFormat | None = None
+    show_schema: bool | None = None
     mcp_servers: Any = None
     container: Any = None
 

@@ -128,7 +128,7 @@ def _function(tool: ToolBody) -> Function:
 
 def _constraint(body: PromptBody) -> Constraint | None:
     if body.output_config and (form := body.output_config.format):
-        return schema_constraint(form.schema, "output_config.format.schema")
-    if body.output_format:
-        return schema_constraint(body.output_format.schema, "output_format.schema")
+        return schema_constraint(form.schema, "output_config.format.schema", shown=body.show_schema)
+    if form := body.output_format:
+        return schema_constraint(form.schema, "output_format.schema", shown=body.show_schema)
     return None

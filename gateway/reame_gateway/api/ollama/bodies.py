@@ -65,6 +65,7 @@ class ToolBody(Struct):
 class GenerationBody(ModelFields, kw_only=True):
     stream: bool | None = None
     format: Literal["", "json"] | dict[str, Any] | None = None
+    show_schema: bool | None = None
     options: Options | None = None
     think: bool | str | None = None
     logprobs: bool | None = None

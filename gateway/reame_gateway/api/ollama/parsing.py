@@ -71,9 +71,9 @@ def _sampling(options: Options) -> Sampling:
 
 
 def _constraint(body: GenerationBody) -> Constraint | None:
-    if isinstance(body.format, dict):
-        return schema_constraint(body.format, "format") if body.format else ANY_OBJECT
-    return ANY_OBJECT if body.format else None
+    if isinstance(body.format, dict) and body.format:
+        return schema_constraint(body.format, "format", shown=body.show_schema)
+    return None if body.format in (None, "") else ANY_OBJECT
 
 
 def _thinking(body: GenerationBody) -> bool | None:

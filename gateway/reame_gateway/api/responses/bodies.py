@@ -76,6 +76,7 @@ class ResponseBody(ModelFields, kw_only=True):
     temperature: Temperature | None = None
     top_p: Share | None = None
     text: TextOptions | None = None
+    show_schema: bool | None = None
     reasoning: Reasoning | None = None
     tools: Annotated[list[ToolBody], Meta(max_length=MAX_TOOLS)] | None = None
     tool_choice: ToolMode | NamedTool | AllowedTools | None = None

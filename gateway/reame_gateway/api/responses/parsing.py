@@ -10,7 +10,6 @@ from reame_gateway.api.fields import refuse
 from reame_gateway.api.responses import items
 from reame_gateway.api.responses.bodies import (
     AllowedTools,
-    Format,
     Item,
     NamedTool,
     ResponseBody,
@@ -63,7 +62,7 @@ def job_of(body: ResponseBody, conversation: Conversation) -> Generate:
         ChatPrompt(messages, _toolbox(body), thinks_at(effort) if effort else None),
         sampling_of(temperature=body.temperature, top_p=body.top_p),
         max_tokens=body.max_output_tokens,
-        constraint=_constraint(body.format),
+        constraint=_constraint(body),
         logprobs=(body.top_logprobs or 0) if with_logprobs else None,
         streamed=bool(body.stream),
         salt=conversation.salt,
@@ -104,9 +103,11 @@ def _function(tool: ToolBody) -> Function:
     return Function(tool.name, tool.description, tool.parameters, tool.strict)
 
 
-def _constraint(form: Format) -> Constraint | None:
+def _constraint(body: ResponseBody) -> Constraint | None:
+    form = body.format
     if form.type != "json_schema":
         return ANY_OBJECT if form.type == "json_object" else None
     if form.schema is None:
         raise bad_request("`text.format.schema` is missing.", "text")
-    return schema_constraint(form.schema, "text.format.schema", strict=bool(form.strict))
+    strict, shown = bool(form.strict), body.show_schema
+    return schema_constraint(form.schema, "text.format.schema", strict=strict, shown=shown)
