@@ -12,8 +12,8 @@ from reame.fleet.keys import ROOM_PROBE_KEY
 log = structlog.get_logger()
 
 FULL_ADVICE = (
-    "Delete idle sessions with `reame sessions`, raise arca.max_size_mb (on Redis, maxmemory), "
-    "or make room on its disk."
+    "Delete idle sessions with `reame sessions`, or old files through /v1/files, raise "
+    "arca.max_size_mb (on Redis, maxmemory), or make room on its disk."
 )
 _PROBE_INTERVAL_S = 1.0
 _DESPITE_LIMIT = "#!lua flags=allow-oom\nreturn redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))"

@@ -41,8 +41,8 @@ async def route():
     )
     router = Router(registry, Hints(arca), "us", round_robin=False)
 
-    async def assign(prompt, finish=True):
-        job = router.assign("m", job_of(prompt), set())
+    async def assign(prompt, finish=True, **fields):
+        job = router.assign("m", job_of(prompt, **fields), set())
         async with contextlib.AsyncExitStack() as now:
             ticket = await (now if finish else later).enter_async_context(job)
         return ticket.worker.id
@@ -56,6 +56,19 @@ async def test_the_holder_of_a_prefix_gets_its_questions_until_it_is_too_busy(ro
     holder = await route(DOCUMENT)
     chosen = [await route(f"{DOCUMENT} question {n}", finish=False) for n in range(12)]
     assert chosen[:4] == [holder] * 4 and set(chosen) == {"a", "b"}
+
+
+async def test_a_batch_spreads_over_the_workers_and_sends_no_live_job_away(route):
+    route.workers = [worker("a"), worker("b")]
+    holder = await route(DOCUMENT)
+    rows = [await route(f"{DOCUMENT} row {n}", False, background=True) for n in range(12)]
+    assert rows[0] == holder and set(rows) == {"a", "b"}
+    other = await route(other_document := "text " * 800)
+    route.workers = [worker(other)]
+    for number in range(50):
+        await route(f"row {number}", False, background=True)
+    route.workers = [worker("a"), worker("b")]
+    assert await route(f"{other_document} question") == other
 
 
 async def test_unrelated_jobs_go_to_the_idle_and_the_fast(route):

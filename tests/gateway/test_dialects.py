@@ -68,8 +68,8 @@ def test_a_schema_is_shown_unless_it_should_not_be_and_a_loosened_keyword_is_nam
         usage = reply.json.get("usage") or {"input_tokens": reply.json["prompt_eval_count"]}
         return usage["input_tokens"] + usage.get("cache_read_input_tokens", 0)
 
-    tags = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
-    schema = {"type": "object", "properties": {"tags": tags | {"description": "Its topics"}}}
+    code = {"type": "string", "description": "Its code", "pattern": r"^(.)\1$"}
+    schema = {"type": "object", "properties": {"code": code}}
     form = {"format": {"type": "json_schema", "schema": schema}}
     body = {
         "/v1/responses": {"input": "List.", "text": form, "max_output_tokens": 1},
@@ -78,7 +78,7 @@ def test_a_schema_is_shown_unless_it_should_not_be_and_a_loosened_keyword_is_nam
     }[path] | {"stream": False}
     shown, hidden = (api.send(path, body | more) for more in ({}, {"show_schema": False}))
     assert prompt_tokens(shown) > prompt_tokens(hidden)
-    assert "uniqueItems" in shown.headers["X-Reame-Loosened"]
+    assert "pattern" in shown.headers["X-Reame-Loosened"]
 
 
 def test_logprobs_spell_the_text(api, llama):

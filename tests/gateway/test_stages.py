@@ -30,8 +30,9 @@ from tests.support.rig import job_of
 END = Finished(("stop",), 5, 0, 1)
 
 
-def chat(text="Hi", temperature=0, streamed=False, **fields):
-    job = job_of((Message("user", text),), sampling=Sampling(temperature), streamed=streamed)
+def chat(text="Hi", temperature=0, streamed=False, background=False, **fields):
+    messages, sampling = (Message("user", text),), Sampling(temperature)
+    job = job_of(messages, sampling=sampling, streamed=streamed, background=background)
     return Request(job, **{"model": "m", **fields})
 
 
@@ -70,6 +71,14 @@ async def test_the_deadline_ends_a_request_and_closes_the_rest():
     with pytest.raises(RequestError, match="timeout_seconds"):
         await collect(Deadline(0.01)(chat(), rest))
     assert rest.closed == 1
+
+
+async def test_a_background_answer_has_no_deadline_and_no_live_request_waits_for_it():
+    rest = Rest(before_the_end=lambda: asyncio.sleep(0.02))
+    assert (await collect(Deadline(0.001)(chat(background=True), rest))).end == END
+    flights = SingleFlight(digest_of, GatewayCounters())
+    await asyncio.gather(*(collect(flights(chat(background=b), rest)) for b in (True, False)))
+    assert [request.job.background for request in rest.requests[1:]] == [True, False]
 
 
 async def test_the_model_is_the_one_that_the_registry_names():
