@@ -39,6 +39,12 @@ def test_an_answer_names_its_file_in_any_language_and_the_log_holds_no_text(box)
     assert "skipped cut.pdf" in log and "holiday" not in log
 
 
+def test_a_remark_in_a_chat_keeps_the_sources_of_the_question_before_it(box):
+    question = {"role": "user", "content": "How long is the paid holiday?"}
+    remarks = [{"role": "assistant", "content": "25 days."}, {"role": "user", "content": "Sure?"}]
+    assert files(box.chat("", messages=[question, *remarks], max_tokens=1)) == ["staff/leave.md"]
+
+
 def test_another_question_on_a_passage_reads_only_itself(box):
     box.chat("How many jars are in crate 3?", max_tokens=1)
     reply = box.chat("Which crate holds 74 jars of honey?", max_tokens=1)

@@ -27,7 +27,7 @@ def documents(tmp_path):
     (tmp_path / "leave.txt").write_text("Staff have 25 days of holiday.")
     (tmp_path / "wifi.txt").write_text("The wifi password is tulip.")
     registry = mock.Mock(resolve=mock.AsyncMock(side_effect=unavailable("no_worker", "None.")))
-    return Documents(Folder(tmp_path, None, None), Encoders(registry, None, None))
+    return Documents(Folder(tmp_path, None, None), Encoders(registry, mock.Mock(), mock.Mock()))
 
 
 async def ask(documents, *texts, context=10_000, reason="stop", relayed=False, **job):

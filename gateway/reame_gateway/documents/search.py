@@ -7,6 +7,7 @@ import asyncio
 
 import numpy as np
 import structlog
+from numpy.typing import NDArray
 
 from reame.errors import UserError
 from reame_gateway.concierge.stenografo.files import SUFFIXES
@@ -26,6 +27,8 @@ _CANDIDATE_MARGIN, _MOST_CANDIDATES = 0.2, 5
 # passage may be. Each further one is read by the model, and makes its prompt less likely cached.
 _SCORE_WEIGHT, _PASSAGE_MARGIN = 10, 4
 _MOST_PASSAGES = 3
+# A remark such as "Are you sure?" matches some passage weakly, so the reranker must agree.
+_WEAK_SCORE, _LEAST_RELEVANCE = 0.8, 3
 # A follow-up such as "And when?" has its subject in the question before it.
 _PREVIOUS_WEIGHT = 0.3
 # Of a longer message only the end is searched for, which is where its question usually stands.
@@ -95,17 +98,18 @@ class Documents:
     async def _search(self, index: Index, question: str, previous: str) -> list[Passage]:
         if not (index.passages and question.strip()):
             return []
-        scores = await self._scores(index, question)
+        scores = own = await self._scores(index, question)
         if previous.strip():
-            scores += _PREVIOUS_WEIGHT * await self._scores(index, previous)
+            scores = own + _PREVIOUS_WEIGHT * await self._scores(index, previous)
         best = np.argsort(-scores, kind="stable")[:_MOST_CANDIDATES]
         best = best[scores[best] >= max(_LEAST_SCORE, scores.max() - _CANDIDATE_MARGIN)]
-        if len(best) > 1:
+        is_weak = own[best] < _WEAK_SCORE
+        if len(best) > 1 or is_weak.any():
             texts = [index.passages[at].titled_text for at in best]
-            if (relevance := await self._encoders.rerank(question, texts)) is not None:
-                relevance += _SCORE_WEIGHT * scores[best]
-                order = np.argsort(-relevance, kind="stable")
-                best = best[order[relevance[order] >= relevance.max() - _PASSAGE_MARGIN]]
+            if (log_odds := await self._encoders.rerank(question, texts)) is not None:
+                is_chance = is_weak & (log_odds + _SCORE_WEIGHT * own[best] < _LEAST_RELEVANCE)
+                relevance = log_odds + _SCORE_WEIGHT * scores[best]
+                best = _most_relevant(best[~is_chance], relevance[~is_chance])
         return [index.passages[at] for at in best[:_MOST_PASSAGES]]
 
     async def _scores(self, index: Index, question: str) -> Floats:
@@ -113,3 +117,9 @@ class Documents:
             await self._encoders.embed([question], stored=False) if index.is_embedded else None
         )
         return await asyncio.to_thread(index.scores, question, vectors[0] if vectors else None)
+
+
+def _most_relevant(candidates: NDArray[np.intp], relevance: Floats) -> NDArray[np.intp]:
+    order = np.argsort(-relevance, kind="stable")
+    is_close = relevance[order] >= relevance.max(initial=0) - _PASSAGE_MARGIN
+    return np.asarray(candidates[order][is_close])

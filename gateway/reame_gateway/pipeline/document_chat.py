@@ -32,7 +32,7 @@ class DocumentChat:
 
     async def _answer(self, request: Request, chat: ChatPrompt, rest: Handler) -> Updates:
         found = await self._search(chat, remember=may_be_stored(request.job))
-        latest = found[max(found)] if found else []
+        latest = _latest(found)
         async with contextlib.aclosing(_ask(request, chat, found, rest)) as updates:
             async for update in updates:
                 if isinstance(update, Finished):
@@ -52,6 +52,11 @@ class DocumentChat:
         return found
 
 
+def _latest(found: _Found) -> list[Passage]:
+    """A follow-up for which nothing is found is answered from the passages before it."""
+    return next(filter(None, reversed(found.values())), [])
+
+
 async def _ask(request: Request, chat: ChatPrompt, found: _Found, rest: Handler) -> Updates:
     """If the prompt is too long, it is tried again with only the last question's passages."""
     prompt = replace(chat, messages=with_passages(chat.messages, found))
@@ -63,8 +68,8 @@ async def _ask(request: Request, chat: ChatPrompt, found: _Found, rest: Handler)
     except RequestError as error:
         if error.problem.code != "context_length_exceeded" or len(found) < 2:
             raise
-        latest = {max(found): found[max(found)]}
-        async with contextlib.aclosing(_ask(request, chat, latest, rest)) as updates:
+        fewer = {max(found): _latest(found)}
+        async with contextlib.aclosing(_ask(request, chat, fewer, rest)) as updates:
             async for update in updates:
                 yield update
 
