@@ -42,7 +42,7 @@ class ModelConfig(Struct, frozen=True):
         doc("What runs the model. `auto`: nucleo wherever it can run the model and is faster."),
     ] = "auto"
     kernels: Annotated[
-        Literal["auto", "avx512", "avx2", "neon", "reference"],
+        Literal["auto", "avx512", "avx512bw", "avxvnni", "avx2", "i8mm", "neon", "reference"],
         doc("nucleo's kernels. Boxes with the same ones give the same answers and share KV."),
     ] = "auto"
     show_schema: Annotated[

@@ -8,7 +8,7 @@
 #include "kernels.h"
 #include "random_models.h"
 
-enum { MOST_ROWS = 27 };
+enum { MOST_ROWS = 19, BLOCKS = 2 * BLOCKS_PER_HEADER };
 
 static const char *family;
 static int format;
@@ -28,26 +28,58 @@ static double relative_error(const float *found, const float *expected, size_t c
     return sqrt(error / size);
 }
 
-static void multiply(const kernel_family *kernels, const nucleo_matrix *matrix, const float *values,
-                     int rows, float *products) {
-    const int blocks = matrix->columns / BLOCK_COLUMNS;
-    activation_block *activations = malloc((size_t)(rows * blocks) * sizeof *activations);
-    for (int i = 0; i < rows * blocks; i++) {
-        size_t place = activation_index(kernels->group_rows, rows, blocks, i / blocks, i % blocks);
-        kernels->quantize(values + i * BLOCK_COLUMNS, activations + place);
+/* Also requires that a block is the nearest to its values, with a step no larger than dot_pairs.h needs. */
+static activation_block quantize(const float *values) {
+    const kernel_family *kernels = find_kernels(family);
+    const bool bounded = format == NUCLEO_Q8_BOUNDED;
+    activation_block block;
+    float largest = 0;
+    if (bounded) {
+        /* The transform is its own inverse, so the block has the pattern of the values. */
+        float transformed[BLOCK_COLUMNS], factors[BLOCK_COLUMNS];
+        for (int i = 0; i < BLOCK_COLUMNS; i++) factors[i] = 1.0f / BLOCK_COLUMNS;
+        reference_kernels.pages->hadamard(memcpy(transformed, values, sizeof transformed));
+        kernels->quantize_hadamard(transformed, factors, &block);
+    } else {
+        kernels->quantize(values, &block);
     }
+    for (int i = 0; i < BLOCK_COLUMNS; i++) {
+        require(fabsf(block.integers[i] * block.scale - values[i]) <= 0.501f * block.scale, "an activation is wrong");
+        largest = fmaxf(largest, fabsf(values[i]));
+    }
+    require(block.scale * 127 <= largest * (bounded ? 2.85f : 1.001f), "a scale is too large");
+    return block;
+}
+
+static void multiply(const kernel_family *kernels, const nucleo_matrix *matrix,
+                     activation_block blocks[][BLOCKS], int rows, float *products) {
+    activation_block *activations = malloc((size_t)rows * sizeof *blocks);
+    for (int row = 0; row < rows; row++)
+        for (int block = 0; block < BLOCKS; block++) activations[activation_index(rows, row, block)] = blocks[row][block];
     kernels->multiply(matrix, 1, activations, rows, products);
     free(activations);
 }
 
-static void check_multiply(int fill, float middle, float spread) {
-    const nucleo_matrix matrix = random_matrix(format, 2 * BAND_ROWS, 2 * WIDTH, fill);
-    const float *values = random_floats(MOST_ROWS * 2 * WIDTH, middle, spread);
-    float found[MOST_ROWS * BAND_ROWS], expected[MOST_ROWS * BAND_ROWS];
-    multiply(&reference_kernels, &matrix, values, MOST_ROWS, expected);
-    for (int rows = 1; rows <= MOST_ROWS; rows++) {
-        multiply(find_kernels(family), &matrix, values, rows, found);
-        require(relative_error(found, expected, (size_t)rows * BAND_ROWS) < 1e-4, "a product is wrong");
+/* The rows are random, except that the first four have the patterns that give the largest sums. */
+static void check_multiply(int fill) {
+    static const float patterns[][2] = {{1, 1}, {-1, -1}, {1, 0}, {-1, 0.3f}};
+    static activation_block blocks[MOST_ROWS][BLOCKS];
+    for (int row = 0; row < MOST_ROWS; row++) {
+        for (int block = 0; block < BLOCKS; block++) {
+            float values[BLOCK_COLUMNS];
+            for (int i = 0; i < BLOCK_COLUMNS; i++) values[i] = row < 4 ? patterns[row][i % 2] : random_float();
+            blocks[row][block] = quantize(values);
+        }
+    }
+    const nucleo_matrix matrix = random_matrix(format, 2 * BAND_ROWS, BLOCKS * BLOCK_COLUMNS, fill);
+    float all[MOST_ROWS * BAND_ROWS], found[MOST_ROWS * BAND_ROWS];
+    multiply(&reference_kernels, &matrix, blocks, MOST_ROWS, found);
+    multiply(find_kernels(family), &matrix, blocks, MOST_ROWS, all);
+    require(relative_error(all, found, MOST_ROWS * BAND_ROWS) < 1e-4, "a product is wrong");
+    for (int rows = 1; rows < MOST_ROWS; rows += fill ? 6 : rows / 5 + 1) {
+        const int first = fill ? 0 : MOST_ROWS - rows;
+        multiply(find_kernels(family), &matrix, blocks + first, rows, found);
+        require(!memcmp(found, all + first * BAND_ROWS, (size_t)rows * BAND_ROWS * sizeof *all), "the rows changed a bit");
     }
 }
 
@@ -100,25 +132,29 @@ static void check_floats(void) {
 }
 
 int main(void) {
-    for (format = 0; format < FORMATS; format++) {
-        const nucleo_model model = random_model(format);
-        const float *expected = read_text(&model, NUCLEO_KV_F16, "reference", 2, TOKENS);
-        for (int index = 0; strcmp(family = nucleo_kernels(index), "reference"); index++) {
-            check_multiply(0, 0, 1);
-            check_multiply(0xff, 1, 0);
-            check_multiply(0x80, -1, 0);
-            check_floats();
-            check_steps(&model, NUCLEO_KV_F16, expected);
+    for (int index = 0; strcmp(family = nucleo_kernels(index), "reference"); index++) {
+        for (format = 0; format < NUCLEO_FORMATS; format++) {
+            check_multiply(0);
+            check_multiply(0xff);
+            check_multiply(0x7f);
+            /* In MXFP4, both halves of 0x80 are zero. */
+            if (format != NUCLEO_MXFP4) check_multiply(0x80);
             printf("%s %d\n", family, format);
         }
+        check_floats();
         free_all();
     }
-    /* The formats differ only in the matrix kernels, which are checked above. */
+    for (format = FIRST_FORMAT; format <= MIDDLE_FORMAT; format += MIDDLE_FORMAT) {
+        const nucleo_model model = random_model(format);
+        const float *expected = read_text(&model, NUCLEO_KV_F16, "reference", 2, TOKENS);
+        for (int index = 0; strcmp(family = nucleo_kernels(index), "reference"); index++)
+            check_steps(&model, NUCLEO_KV_F16, expected);
+    }
     const nucleo_model hybrid = random_hybrid();
     const float *logits = read_text(&hybrid, NUCLEO_KV_Q8_0, "reference", 2, TOKENS);
     for (int index = 0; strcmp(family = nucleo_kernels(index), "reference"); index++)
         check_steps(&hybrid, NUCLEO_KV_Q8_0, logits);
-    const nucleo_encoder_model encoder = random_encoder(format = NUCLEO_Q8_0);
+    const nucleo_encoder_model encoder = random_encoder();
     const float *input = random_floats(TEXT_VALUES, 0, 1);
     const float *expected = encode_texts(&encoder, "reference", 2, input, 2);
     for (int index = 0; strcmp(family = nucleo_kernels(index), "reference"); index++)

@@ -26,7 +26,7 @@ int main(void) {
     const char *family;
     for (int index = 0; (family = nucleo_kernels(index)); index++) {
         uint64_t decoder = EMPTY_HASH;
-        for (int format = 0; format < FORMATS; format++) {
+        for (int format = FIRST_FORMAT; format <= MIDDLE_FORMAT; format += MIDDLE_FORMAT) {
             random_state = 1;
             const nucleo_model model = random_model(format);
             decoder = add_to_hash(decoder, read_text(&model, NUCLEO_KV_F16, family, 1, TOKENS), TOKENS * VOCABULARY);
@@ -41,7 +41,7 @@ int main(void) {
         free_all();
 
         random_state = 1;
-        const nucleo_encoder_model model = random_encoder(NUCLEO_Q8_0);
+        const nucleo_encoder_model model = random_encoder();
         const float *states = encode_texts(&model, family, 1, random_floats(TEXT_VALUES, 0, 1), TEXTS);
         printf("encoder %s %016" PRIx64 "\n", family, add_to_hash(EMPTY_HASH, states, TEXT_VALUES));
         free_all();

@@ -51,7 +51,7 @@ int main(void) {
     read_text(&model, NUCLEO_KV_F16, "reference", THREADS, 11);
     const nucleo_model hybrid = random_hybrid();
     read_text(&hybrid, NUCLEO_KV_Q8_0, "reference", THREADS, 11);
-    const nucleo_encoder_model encoder = random_encoder(NUCLEO_Q8_0);
+    const nucleo_encoder_model encoder = random_encoder();
     encode_texts(&encoder, "reference", THREADS, random_floats(TEXT_VALUES, 0, 1), TEXTS);
     free_all();
     return 0;

@@ -8,7 +8,9 @@
 #include "tiles.h"
 
 enum { WIDTH = 256, VOCABULARY = 96, LAYERS = 2, HEADS = 4, KV_HEADS = 2, HEAD_SIZE = 64 };
-enum { TOKENS = 37, PAGES = 2, FORMATS = 6 };
+enum { TOKENS = 37, PAGES = 2 };
+/* Two models that start from these formats hold all of a decoder's between them. */
+enum { FIRST_FORMAT = 0, MIDDLE_FORMAT = NUCLEO_Q8_BOUNDED / 2 };
 
 static void *owned[512];
 static size_t owned_count;
@@ -41,23 +43,54 @@ static inline void write_scales(uint8_t *to, size_t bytes, float size) {
     }
 }
 
+static inline void write_floats(int format, uint8_t *to, size_t bytes) {
+    if (format == NUCLEO_F16) {
+        write_scales(to, bytes, 0.1f);
+        return;
+    }
+    /* A BF16 is the high half of a float. */
+    const size_t size = (size_t)FORMATS[format].bits / 8;
+    for (size_t at = 0; at < bytes; at += size) {
+        const float value = 0.1f * random_float();
+        memcpy(to + at, (const uint8_t *)&value + sizeof value - size, size);
+    }
+}
+
 /* With `fill`, every integer is that byte: the worst case for sums that must not overflow. */
 static inline nucleo_matrix random_matrix(int format, int rows, int columns, int fill) {
     nucleo_matrix matrix = {NULL, NULL, format, rows, columns};
-    size_t size = (size_t)rows / TILE_ROWS * tile_bytes(&matrix), header = header_bytes(format);
+    const size_t size = (size_t)rows / TILE_ROWS * tile_bytes(&matrix), header = header_bytes(format);
+    const scale_form form = FORMATS[format].scales;
     uint8_t *at = allocate(size);
     matrix.tiles = at;
+    if (form == NO_SCALES) {
+        write_floats(format, at, size);
+        return matrix;
+    }
     for (size_t i = 0; i < size; i++) at[i] = (uint8_t)(fill ? (uint32_t)fill : random_bits());
-    float scale = 0.3f / (float)(1 << bits_of(format));
+    /* 16 integers of a quarter of the norm just reach it. */
+    const int most = BOUNDED_NORM / 4;
+    for (size_t i = 0; i < size && format == NUCLEO_Q8_BOUNDED; i++)
+        at[i] = (uint8_t)(fill ? (fill & 0x80 ? -most : most) : (int8_t)at[i] * most / 128);
+    const float scale = 0.3f / (float)(1 << level_bits(format));
     for (int block = 0; at < matrix.tiles + size; block++, at += block_bytes(format)) {
-        if (!header) {
-            write_scales(at, SCALE_BYTES, scale);
+        if (form == F16_SCALES) {
+            write_scales(at, scale_bytes(format), scale);
+        } else if (form == POWER_SCALES) {
+            for (int row = 0; row < TILE_ROWS; row++) at[row] = (uint8_t)(119 + random_bits() % 4);
         } else if (block % BLOCKS_PER_HEADER == 0) {
-            write_scales(at, header, scale / 64);
+            write_scales(at, header, scale / (form == BYTE_SCALES ? 64 : 8));
+            /* A row whose scales are all zero, and whose minimums are not. */
+            memset(at + block / BLOCKS_PER_HEADER % TILE_ROWS * 2, 0, 2);
             at += header;
         }
     }
     return matrix;
+}
+
+/* Each matrix of a model takes the next of a decoder's formats. */
+static inline nucleo_matrix next_matrix(int *format, int rows) {
+    return random_matrix((*format)++ % NUCLEO_Q8_BOUNDED, rows, WIDTH, 0);
 }
 
 static inline nucleo_model random_model(int format) {
@@ -69,13 +102,13 @@ static inline nucleo_model random_model(int format) {
         mixer->norm = layer->feed_forward.norm = random_floats(WIDTH, 1, 0.3f);
         const float *head_norm = layer > layers ? random_floats(HEAD_SIZE, 1, 0.3f) : NULL;
         mixer->attention = (nucleo_attention){rope, head_norm, head_norm, .scale = 0.125f};
-        mixer->query = mixer->output = mlp->gate = random_matrix(format, WIDTH, WIDTH, 0);
-        mlp->up = mlp->down = random_matrix(format, WIDTH, WIDTH, 0);
-        mixer->key = random_matrix(format, KV_HEADS * HEAD_SIZE, WIDTH, 0);
-        mixer->value = random_matrix(format, KV_HEADS * HEAD_SIZE, WIDTH, 0);
+        mixer->query = mixer->output = mlp->gate = next_matrix(&format, WIDTH);
+        mlp->up = mlp->down = next_matrix(&format, WIDTH);
+        mixer->key = next_matrix(&format, KV_HEADS * HEAD_SIZE);
+        mixer->value = next_matrix(&format, KV_HEADS * HEAD_SIZE);
         mixer->query.bias = random_floats(WIDTH, 0, 0.5f);
     }
-    const nucleo_matrix table = random_matrix(format, VOCABULARY, WIDTH, 0);
+    const nucleo_matrix table = next_matrix(&format, VOCABULARY);
     const float *norm = random_floats(WIDTH, 1, 0.3f);
     *rope = (nucleo_rope){random_floats(HEAD_SIZE / 2, 0.5f, 0.5f), HEAD_SIZE, 1};
     return (nucleo_model){layers, rope, norm, table, table, LAYERS, 1, HEADS, KV_HEADS, HEAD_SIZE, 1e-5f, 1};
@@ -146,10 +179,13 @@ static inline nucleo_layer_norm random_layer_norm(void) {
     return (nucleo_layer_norm){weights, random_floats(ENCODER_WIDTH, 0, 0.3f)};
 }
 
-static inline nucleo_encoder_model random_encoder(int format) {
+static inline nucleo_encoder_model random_encoder(void) {
+    const int format = NUCLEO_Q8_BOUNDED;
     nucleo_encoder_layer *layers = allocate(LAYERS * sizeof *layers);
     for (nucleo_encoder_layer *layer = layers; layer < layers + LAYERS; layer++) {
         layer->attention_norm = layer->ffn_norm = random_layer_norm();
+        layer->attention_smoothing = layer->down_smoothing = random_floats(ENCODER_HIDDEN, 1, 0.5f);
+        layer->output_smoothing = layer->up_smoothing = random_floats(ENCODER_WIDTH, 1, 0.5f);
         layer->query = layer->output = random_matrix(format, ENCODER_WIDTH, ENCODER_WIDTH, 0);
         layer->key = layer->value = random_matrix(format, ENCODER_WIDTH, ENCODER_WIDTH, 0);
         layer->up = random_matrix(format, ENCODER_HIDDEN, ENCODER_WIDTH, 0);

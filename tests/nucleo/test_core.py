@@ -1,4 +1,4 @@
-"""The C core on its own: under sanitizers, with AVX-512 emulated, and cross-compiled for ARM."""
+"""The C core on its own: under sanitizers, with newer x86 emulated, and cross-compiled for ARM."""
 
 import json
 import platform
@@ -18,13 +18,16 @@ CORE = ROOT / "workers/reame_workers/backends/nucleo/core"
 ON_X86 = platform.machine() == "x86_64"
 VERSIONS = {"decoder": DECODER_VERSION, "hybrid": DECODER_VERSION, "encoder": ENCODER_VERSION}
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
+X86_FAMILIES = {"avx2", "avxvnni", "avx512bw", "avx512"}
+ARM_FAMILIES = {"neon", "i8mm"}
 # From the bottom up. A file may include and call only its own module and those of lower layers.
 LAYERS = [
     "nucleo half rope thread_pool",
     "tiles pages",
     "kernels",
-    "vector vector_floats vector_attention vector_multiply",
-    "kernels_reference kernels_avx2 kernels_avx512 kernels_neon",
+    "vector vector_unpack vector_quantize vector_multiply vector_floats vector_attention",
+    "vector_avx2 vector_avx512 vector_neon dot_pairs dot_vnni dot_lanes vector_kernels",
+    " ".join(f"kernels_{family}" for family in X86_FAMILIES | ARM_FAMILIES | {"reference"}),
     "dispatch",
     "compute",
     "norm projection",
@@ -100,11 +103,12 @@ def test_each_file_uses_only_the_layers_below_it(sanitized):
 
 
 @pytest.mark.skipif(
-    kernel_families()[0] != "avx2", reason="this CPU needs no emulation, or has no AVX2"
+    "avx2" not in kernel_families() or set(kernel_families()) >= X86_FAMILIES,
+    reason="this CPU needs no emulation, or has no AVX2",
 )
-def test_the_avx512_kernels_on_a_cpu_without_it(tmp_path):
-    build(tmp_path, "-Og", "-DNUCLEO_EMULATE_AVX512=ON")
-    assert "avx512" in checked_families(tmp_path) & families_with_golden_bits(tmp_path)
+def test_the_x86_kernels_that_this_cpu_lacks(tmp_path):
+    build(tmp_path, "-Og", "-DNUCLEO_EMULATE_X86=ON")
+    assert checked_families(tmp_path) & families_with_golden_bits(tmp_path) == X86_FAMILIES
 
 
 @pytest.mark.skipif(not ON_X86, reason="on ARM they run natively")
@@ -115,9 +119,10 @@ def test_the_arm_kernels_under_qemu(tmp_path):
         "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
     ]
     build(tmp_path, "-O2 -static", *options)
-    # The CPU of the free-tier Ampere boxes.
-    runner = [need("qemu-aarch64"), "-cpu", "neoverse-n1"]
-    assert checked_families(tmp_path, *runner) == {"neon"}
-    assert families_with_golden_bits(tmp_path, *runner) == {"neon", "reference"}
-    older = run(runner[0], "-cpu", "cortex-a72", tmp_path / "check")
+    qemu = need("qemu-aarch64")
+    # `max` has every extension. `neoverse-n1` is the CPU of the free-tier Ampere boxes.
+    assert checked_families(tmp_path, qemu, "-cpu", "max") == ARM_FAMILIES
+    assert families_with_golden_bits(tmp_path, qemu, "-cpu", "neoverse-n1") == {"neon", "reference"}
+    assert families_with_golden_bits(tmp_path, qemu, "-cpu", "max") == {*ARM_FAMILIES, "reference"}
+    older = run(qemu, "-cpu", "cortex-a72", tmp_path / "check")
     assert older == "", "without dot products, plain C runs"

@@ -7,11 +7,12 @@ from safetensors.numpy import load_file, save_file
 
 from reame.models import library
 from reame.models.architecture import Architecture
+from reame.models.nuc.weight_types import LAYOUTS
 from reame_workers.backends.llama.loading import load_llama
 from reame_workers.backends.nucleo.binding import kernel_families
 from reame_workers.backends.protocol import Span
 from tests.support import numpy_model
-from tests.support.quantized_models import nucleo, round_like, write_quantized
+from tests.support.quantized_models import nucleo, round_like, write_mixed, write_quantized
 from tests.support.rig import configured
 from tests.support.servers import DOCUMENT
 from tests.support.tiny_models import write_hf_model
@@ -79,6 +80,19 @@ def test_8_bit_kv_keeps_keys_that_have_outliers(tmp_path, head):
     f16, q8_0 = (nucleo(tmp_path / "m.nuc", kv_type=kind)[0] for kind in ("f16", "q8_0"))
     assert q8_0.traits.token_bytes == f16.traits.token_bytes * 34 / 64
     assert error(logits(q8_0), expected) < 0.025
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_all_weight_types_mixed_in_one_file(tmp_path, order):
+    folder, exact, _ = write_quantized(tmp_path, "llama", "F32")
+    path = write_mixed(exact, tmp_path / "mixed.gguf", list(LAYOUTS)[::order])
+    library.convert(str(path), tmp_path / "mixed.nuc", None)
+    assert round_like(folder, path) == LAYOUTS.keys()
+    expected = numpy_model.logits(folder, TOKENS)
+    for kernels in kernel_families():
+        found = logits(nucleo(tmp_path / "mixed.nuc", kernels=kernels)[0])
+        assert error(found, expected) < 0.025, kernels
+    assert error(logits(on_llama(path)[0]), expected) < 0.04
 
 
 def test_yarn_against_llama_cpp(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """`.nuc` files that are wrong, models that nucleo cannot run, and the choice of engine."""
 
+import itertools
 import struct
 
 import msgspec
@@ -12,7 +13,7 @@ from reame.errors import UserError
 from reame.models import library
 from reame.models.nuc.file import open_nuc
 from reame_workers.backends.protocol import Span
-from tests.support.quantized_models import nucleo, write_quantized
+from tests.support.quantized_models import nucleo, write_mixed, write_quantized
 from tests.support.servers import assert_one_line, reame
 from tests.support.tiny_models import write_gguf_model
 
@@ -67,14 +68,19 @@ def test_a_manifest_with_a_right_checksum_and_wrong_numbers_is_refused_or_harmle
         assert backend.run([Span(0, [271], [0])]).shape == (1, 272)
 
 
-def test_a_newer_file_and_an_unsupported_model_are_refused_in_one_line(files, tiny, tmp_path):
+def test_a_newer_file_and_an_unsupported_model_are_refused_in_one_line(files, tmp_path):
     content = files[1].read_bytes()
     (tmp_path / "new.nuc").write_bytes(content[:8] + b"\3" + content[9:])
     assert_one_line(reame("run", tmp_path / "new.nuc", "hi"), "format version 3", "upgrade")
     mamba = write_gguf_model(tmp_path / "m.gguf", "mamba")
     assert_one_line(reame("convert", mamba, "-o", tmp_path / "m.nuc"), "mamba", "--engine llama")
+    ternary = write_mixed(
+        write_quantized(tmp_path / "exact", "llama", "F32")[1],
+        tmp_path / "ternary.gguf",
+        itertools.repeat("TQ2_0"),
+    )
     with pytest.raises(UserError, match="--quant Q8_0"):
-        library.convert(str(tiny), tmp_path / "m.nuc", None)
+        library.convert(str(ternary), tmp_path / "m.nuc", None)
     (tmp_path / "cut.gguf").write_bytes(files[0].read_bytes()[:-500])
     with pytest.raises(UserError, match="truncated"):
         library.convert(str(tmp_path / "cut.gguf"), tmp_path / "m.nuc", None)

@@ -10,7 +10,7 @@ from tests.support.servers import need
 HERE = Path(__file__).parent
 CORE = HERE.parents[1] / "workers/reame_workers/backends/nucleo/core"
 # races.c stands in for these.
-LEFT_OUT = {"dispatch", "kernels_avx2", "kernels_avx512", "kernels_neon"}
+LEFT_OUT = {"dispatch", *(path.stem for path in CORE.glob("kernels_*.c"))} - {"kernels_reference"}
 
 
 def run_under_tsan(core, program):

@@ -1,8 +1,10 @@
 """Small random models in each type of weights that nucleo reads, and their true weights."""
 
+import ctypes
 import json
 
 import gguf
+import llama_cpp
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
@@ -19,6 +21,35 @@ def write_quantized(folder, family, quant, **settings):
     library.convert(str(source), folder / "m.gguf", quant)
     library.convert(str(folder / "m.gguf"), folder / "m.nuc", None)
     return source, folder / "m.gguf", folder / "m.nuc"
+
+
+def quantized(values, kind):
+    """A matrix's rows in a GGML type, as llama.cpp rounds them."""
+    rows = np.zeros(gguf.quant_shape_to_byte_shape(values.shape, kind), np.uint8)
+    addresses = (ctypes.c_void_p(array.ctypes.data) for array in (values, rows))
+    sizes = map(ctypes.c_int64, (0, *values.shape))
+    llama_cpp.llama_cpp._lib.ggml_quantize_chunk(int(kind), *addresses, *sizes, None)
+    return rows
+
+
+def write_mixed(source, output, type_names):
+    """Copies a GGUF in F32, giving each of its matrices the next of these types."""
+    reader, type_names = gguf.GGUFReader(source), iter(type_names)
+    writer = gguf.GGUFWriter(output, reader.fields["general.architecture"].contents())
+    for key, field in reader.fields.items():
+        if not key.startswith("GGUF.") and key != "general.architecture":
+            writer.add_key_value(key, field.contents(), *field.types)
+    for tensor in reader.tensors:
+        if tensor.data.ndim == 2:
+            kind = gguf.GGMLQuantizationType[next(type_names)]
+            writer.add_tensor(tensor.name, quantized(tensor.data, kind), raw_dtype=kind)
+        else:
+            writer.add_tensor(tensor.name, tensor.data)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return output
 
 
 def write_tiny_nuc(folder, architecture, **changes):

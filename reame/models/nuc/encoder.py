@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 
 from reame.models.nuc.gguf_tensors import GgufTensors, UnsupportedModelError
 from reame.models.nuc.manifest import Count, HeadSize, Width
-from reame.models.nuc.tiling import quantize_q8_0, tile
-from reame.models.nuc.weight_types import BLOCK_COLUMNS, WeightType
 
 Floats = NDArray[np.float32]
 Pooling = Literal["mean", "cls", "rank"]
@@ -28,14 +26,8 @@ _POOLINGS: dict[float, Pooling] = {1: "mean", 2: "cls"}
 _TOKENS = "token_embd.weight"
 _POSITIONS = "position_embd.weight"
 _TOKEN_TYPES = "token_types.weight"
+_BERT_FIRST, _BERT_LAST = 101, 102
 _HEAD_STEMS = ("cls", "cls.output")
-# Entry (i, j) is negative if i and j have an odd number of set bits in common.
-_INVERSE_HADAMARD = np.array(
-    [
-        [(-1) ** (i & j).bit_count() / BLOCK_COLUMNS for j in range(BLOCK_COLUMNS)]
-        for i in range(BLOCK_COLUMNS)
-    ]
-)
 
 
 class EncoderShape(Struct, frozen=True):
@@ -51,13 +43,6 @@ class EncoderShape(Struct, frozen=True):
     def __post_init__(self) -> None:
         if self.heads * self.head_size != self.width:
             raise ValueError("its width is not a multiple of its heads")
-
-
-class TiledMatrix(NamedTuple):
-    tiles: bytes
-    type: WeightType
-    rows: int
-    columns: int
 
 
 class Linear(NamedTuple):
@@ -80,7 +65,7 @@ class EncoderSource(GgufTensors):
         self._check_tensors()
         self._token_rows = self.mapped_rows(_TOKENS)
         # Every token has type 0, as on llama.cpp.
-        self._positions = self._matrix(_POSITIONS) + self._matrix(_TOKEN_TYPES)[0]
+        self._positions = self.matrix(_POSITIONS) + self.matrix(_TOKEN_TYPES)[0]
         self._head = [self._linear(stem) for stem in _HEAD_STEMS if self.pooling == "rank"]
 
     def embeddings(self, tokens: NDArray[np.intp], positions: NDArray[np.intp]) -> Floats:
@@ -94,21 +79,24 @@ class EncoderSource(GgufTensors):
         dense, output = self._head
         return output(np.tanh(dense(first_row)))
 
-    def tiled(self, name: str) -> TiledMatrix:
-        """Transforms a matrix as `nucleo_encoder_layer` in the C core requires, and tiles it."""
-        weights = self._matrix(name)
-        # Sums of f16 values are exact in doubles, so the result is the same with any BLAS.
-        transformed = weights.reshape(-1, BLOCK_COLUMNS).astype(np.float64) @ _INVERSE_HADAMARD
-        blocks = quantize_q8_0(transformed.astype(np.float32).reshape(weights.shape))
-        return TiledMatrix(tile("Q8_0", blocks), "Q8_0", *weights.shape)
+    @property
+    def end_tokens(self) -> tuple[int, int]:
+        """The tokens that start and end every text, or BERT's own if the file does not say."""
+        settings = self._header.settings
+        first = settings.get("tokenizer.ggml.bos_token_id", _BERT_FIRST)
+        last = settings.get("tokenizer.ggml.eos_token_id", _BERT_LAST)
+        last = settings.get("tokenizer.ggml.seperator_token_id", last)
+        if not (isinstance(first, int) and isinstance(last, int)):
+            raise UnsupportedModelError("its special tokens are not numbers")
+        return first % self.shape.vocabulary, last % self.shape.vocabulary
 
-    def _matrix(self, name: str) -> Floats:
+    def matrix(self, name: str) -> Floats:
         if self.is_float(name):
             return self.floats(name).reshape(-1, self._tensors[name].info.shape[-1])
         return self.mapped_rows(name)(np.arange(self._tensors[name].info.shape[0]))
 
     def _linear(self, stem: str) -> Linear:
-        return Linear(self._matrix(f"{stem}.weight"), self.floats(f"{stem}.bias"))
+        return Linear(self.matrix(f"{stem}.weight"), self.floats(f"{stem}.bias"))
 
     def _rows_of(self, name: str) -> int:
         shape = self._tensors[name].info.shape if name in self._tensors else ()
@@ -145,7 +133,7 @@ class EncoderSource(GgufTensors):
         for name, shape in expected.items():
             self.require(name, shape)
             if len(shape) == 1 and not self.is_float(name):
-                raise UnsupportedModelError(f"its tensor {name} is not F32 or F16")
+                raise UnsupportedModelError(f"its tensor {name} is not of floats")
 
     def _expected_shapes(self) -> dict[str, tuple[int, ...]]:
         width, hidden = self.shape.width, self.shape.hidden

@@ -120,10 +120,10 @@ def _check(path: Path, header: bytes, data: memoryview) -> NucFile:
 
 
 def _fits(tensor: Tensor, spec: TensorSpec, body_bytes: int) -> bool:
-    if (tensor.type == "F32") == spec.is_tiled or tensor.offset % _ALIGNMENT:
+    if tensor.offset % _ALIGNMENT:
         return False
-    if tensor.type == "F32":
-        return tensor.offset + 4 * math.prod(spec.shape) <= body_bytes
+    if not spec.is_tiled:
+        return tensor.type == "F32" and tensor.offset + 4 * math.prod(spec.shape) <= body_bytes
     layout, (rows, columns) = LAYOUTS[tensor.type], spec.matrix
     whole_blocks = columns % layout.column_multiple == 0
     return whole_blocks and tensor.offset + layout.size_bytes(rows, columns) <= body_bytes

@@ -11,19 +11,14 @@ from numpy.typing import NDArray
 from reame.errors import UserError
 from reame.models.gguf_file import check_gguf
 from reame.models.gguf_header import TensorInfo, read_header
-from reame.models.nuc.tiling import Bytes, row_bytes
+from reame.models.nuc.gguf_blocks import Bytes
+from reame.models.nuc.tiling import row_bytes
 from reame.models.nuc.weight_types import LAYOUTS, WeightType
 
 # By their numbers in a GGUF.
-_WEIGHT_TYPES: dict[int, WeightType] = {
-    2: "Q4_0",
-    6: "Q5_0",
-    8: "Q8_0",
-    12: "Q4_K",
-    13: "Q5_K",
-    14: "Q6_K",
-}
+_WEIGHT_TYPES = {layout.ggml_type: name for name, layout in LAYOUTS.items()}
 _FLOAT_TYPES = {0: "<f4", 1: "<f2"}
+_BF16 = LAYOUTS["BF16"].ggml_type
 
 
 class UnsupportedModelError(UserError):
@@ -70,7 +65,7 @@ class GgufTensors:
             raise UnsupportedModelError(f"its tensor {name} is missing or has another shape")
 
     def is_float(self, name: str) -> bool:
-        return self._tensors[name].info.ggml_type in _FLOAT_TYPES
+        return self._tensors[name].info.ggml_type in (*_FLOAT_TYPES, _BF16)
 
     def can_tile(self, name: str) -> bool:
         """Whether a matrix has a type that nucleo's kernels read."""
@@ -97,6 +92,9 @@ class GgufTensors:
 
     def floats(self, name: str) -> NDArray[np.float32]:
         stored = self._tensors[name]
+        if stored.info.ggml_type == _BF16:
+            high_halves = stored.read(0, 2 * stored.info.values).view("<u2")
+            return (high_halves.astype("<u4") << 16).view("<f4")
         kind = np.dtype(_FLOAT_TYPES[stored.info.ggml_type])
         return stored.read(0, stored.info.values * kind.itemsize).view(kind).astype("<f4")
 

@@ -1,7 +1,7 @@
 """What a `.nuc` file says about its model, and the tensors that such a model must have."""
 
 import math
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -152,7 +152,7 @@ class Shape(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
 
 
 class Tensor(Struct, frozen=True, array_like=True):
-    type: WeightType | Literal["F32"]
+    type: WeightType
     offset: _Size
 
 

@@ -111,6 +111,7 @@ class LayerNorm(ctypes.Structure):
 class EncoderLayer(ctypes.Structure):
     _fields_ = (
         *_fields(LayerNorm, "attention_norm ffn_norm"),
+        *_fields(c_void_p, "attention_smoothing output_smoothing up_smoothing down_smoothing"),
         *_fields(Matrix, "query key value output up down"),
     )
 

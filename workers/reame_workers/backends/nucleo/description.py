@@ -116,7 +116,6 @@ class ModelDescription:
 
     def _matrix(self, stem: str, expert: int = 0) -> binding.Matrix:
         tensor, spec = self._tensors[f"{stem}.weight"], self._specs[f"{stem}.weight"]
-        assert tensor.type != "F32"
         layout, (rows, columns) = LAYOUTS[tensor.type], spec.shape[-2:]
         tiles = self._body.ctypes.data + tensor.offset + expert * layout.size_bytes(rows, columns)
         bias = self._address(f"{stem}.bias")

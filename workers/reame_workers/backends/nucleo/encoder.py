@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from reame.config.settings import Config
 from reame.errors import UserError
-from reame.models.nuc.encoder import LAYER_MATRICES, LAYER_NORMS, EncoderSource
-from reame.models.nuc.weight_types import LAYOUTS
+from reame.models.nuc.encoder import LAYER_NORMS, EncoderSource
+from reame.models.nuc.encoder_layers import prepared_layers
+from reame.models.nuc.encoder_rounding import TiledMatrix
+from reame.models.nuc.weight_types import BOUNDED_CODE
 from reame_workers.backends.llama.tokenizer import EncoderTokenizer, load_vocabulary
 from reame_workers.backends.nucleo import binding
 from reame_workers.backends.nucleo.loading import chosen_kernels, lock_in_memory
@@ -20,7 +22,7 @@ from reame_workers.backends.sizing import encoder_context
 
 # Increase this whenever a change gives a text another vector. Stored embeddings then expire.
 # tests/nucleo/golden.json has the C core's expected hashes for each version.
-ENCODER_VERSION = 1
+ENCODER_VERSION = 2
 _CACHE_LINE_BYTES = 64
 
 
@@ -91,9 +93,10 @@ class NucleoEncoder:
         layers = [
             binding.EncoderLayer(
                 *(self._norm(f"blk.{index}.{stem}") for stem in LAYER_NORMS),
-                *(self._matrix(f"blk.{index}.{stem}") for stem in LAYER_MATRICES),
+                *(self._keep(factors.tobytes()) for factors in layer.smoothings),
+                *itertools.starmap(self._matrix, layer.matrices.items()),
             )
-            for index in range(shape.layers)
+            for index, layer in enumerate(prepared_layers(self._source))
         ]
         return binding.EncoderModel(
             layers=(binding.EncoderLayer * len(layers))(*layers),
@@ -110,10 +113,10 @@ class NucleoEncoder:
     def _norm(self, stem: str) -> binding.LayerNorm:
         return binding.LayerNorm(self._vector(f"{stem}.weight"), self._vector(f"{stem}.bias"))
 
-    def _matrix(self, stem: str) -> binding.Matrix:
-        tiles, kind, rows, columns = self._source.tiled(f"{stem}.weight")
+    def _matrix(self, stem: str, matrix: TiledMatrix) -> binding.Matrix:
+        tiles, rows, columns = matrix
         bias = self._vector(f"{stem}.bias")
-        return binding.Matrix(self._keep(tiles), bias, LAYOUTS[kind].code, rows, columns)
+        return binding.Matrix(self._keep(tiles), bias, BOUNDED_CODE, rows, columns)
 
     def _vector(self, name: str) -> int:
         return self._keep(self._source.floats(name).tobytes())

@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 # Increase this whenever a change to the core changes any bit of its logits. Stored KV blocks and
 # answers then expire. tests/nucleo/golden.json has the expected hashes for each version.
-DECODER_VERSION = 1
+DECODER_VERSION = 2
 # Larger batches do not read prompts faster, and new requests and cancellations wait for a step.
 _MAX_ROWS = 64
 _EFFICIENT_ROWS = 32

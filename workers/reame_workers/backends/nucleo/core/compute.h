@@ -21,8 +21,8 @@ typedef struct {
 typedef struct {
     activation_block *blocks;
     int rows, columns;
-    /* Whether each block is transformed first. `nucleo_encoder_layer` says why. */
-    bool hadamard;
+    /* An encoder's factor for each column, or NULL. `nucleo_encoder_layer` says what is done with it. */
+    const float *smoothing;
 } activations;
 
 compute compute_open(const char *kernels, int threads);
@@ -38,9 +38,12 @@ void compute_close(compute *cpu);
 
 /* Quantizes the 32 values that start at this row and column. */
 INLINE void quantize_into(const compute *cpu, activations out, int row, int column, const float *values) {
-    size_t index = activation_index(cpu->kernels->group_rows, out.rows, out.columns / BLOCK_COLUMNS, row,
-                                    column / BLOCK_COLUMNS);
-    (out.hadamard ? cpu->kernels->quantize_hadamard : cpu->kernels->quantize)(values, out.blocks + index);
+    activation_block *block = out.blocks + activation_index(out.rows, row, column / BLOCK_COLUMNS);
+    if (out.smoothing) {
+        cpu->kernels->quantize_hadamard(values, out.smoothing + column, block);
+    } else {
+        cpu->kernels->quantize(values, block);
+    }
 }
 
 #endif

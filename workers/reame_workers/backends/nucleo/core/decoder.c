@@ -108,7 +108,7 @@ static void keep_outputs(nucleo_engine *engine, const nucleo_batch *batch) {
 }
 
 static activations normalized_residual(const nucleo_engine *engine, const float *weights) {
-    const activations input = {engine->input, engine->batch.row_count, engine->model.embedding.columns, false};
+    const activations input = {engine->input, engine->batch.row_count, engine->model.embedding.columns, NULL};
     rms_norm(&engine->cpu, engine->residual, weights, engine->model.norm_epsilon, input);
     return input;
 }
@@ -185,7 +185,7 @@ static void start_mixer(const nucleo_engine *engine, const nucleo_mixer *mixer, 
 }
 
 static void finish_mixer(const nucleo_engine *engine, const nucleo_mixer *mixer) {
-    const activations mixed = {engine->input, engine->batch.row_count, mixer->output.columns, false};
+    const activations mixed = {engine->input, engine->batch.row_count, mixer->output.columns, NULL};
     mix(engine, mixer, mixed);
     const projection output = {&mixer->output, output_of(engine, mixer->output_norm), !mixer->output_norm};
     project(&engine->cpu, mixed, &output, 1);

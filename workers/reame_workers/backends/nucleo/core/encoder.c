@@ -90,7 +90,7 @@ static chunk chunk_at(const nucleo_encoder *encoder, int first) {
     const size_t start = (size_t)first * (size_t)encoder->width;
     return (chunk){
         encoder->states + start,
-        {encoder->quantized_states + start / BLOCK_COLUMNS, rows, encoder->width, true},
+        {encoder->quantized_states + start / BLOCK_COLUMNS, rows, encoder->width, NULL},
     };
 }
 
@@ -106,8 +106,14 @@ static attention attention_of(const nucleo_encoder *encoder, const nucleo_row *r
     };
 }
 
-static void normalize(const nucleo_encoder *encoder, chunk rows, nucleo_layer_norm norm) {
-    layer_norm(&encoder->cpu, rows.states, norm, encoder->model.norm_epsilon, rows.quantized);
+static activations smoothed(chunk rows, const float *smoothing) {
+    rows.quantized.smoothing = smoothing;
+    return rows.quantized;
+}
+
+/* Also quantizes the states, for the matrices that have this smoothing. */
+static void normalize(const nucleo_encoder *encoder, chunk rows, nucleo_layer_norm norm, const float *smoothing) {
+    layer_norm(&encoder->cpu, rows.states, norm, encoder->model.norm_epsilon, smoothed(rows, smoothing));
 }
 
 static void compute_kv(const nucleo_encoder *encoder, const nucleo_encoder_layer *layer, int first) {
@@ -124,18 +130,19 @@ static void finish_layer(const nucleo_encoder *encoder, const nucleo_encoder_lay
     const chunk rows = chunk_at(encoder, first);
     const attention heads = attention_of(encoder, encoder->query_rows + first, rows.quantized.rows);
     project(cpu, rows.quantized, &(projection){&layer->query, encoder->queries, false}, 1);
-    attend(cpu, &heads, encoder->queries, rows.quantized);
+    attend(cpu, &heads, encoder->queries, smoothed(rows, layer->output_smoothing));
     project(cpu, rows.quantized, &(projection){&layer->output, rows.states, true}, 1);
-    normalize(encoder, rows, layer->attention_norm);
+    normalize(encoder, rows, layer->attention_norm, layer->up_smoothing);
 
-    const activations hidden = {encoder->hidden, rows.quantized.rows, layer->up.rows, true};
+    const activations hidden = {encoder->hidden, rows.quantized.rows, layer->up.rows, layer->down_smoothing};
     project_gelu(cpu, rows.quantized, &layer->up, hidden);
     project(cpu, hidden, &(projection){&layer->down, rows.states, true}, 1);
-    normalize(encoder, rows, layer->ffn_norm);
+    const bool is_last = layer == encoder->model.layers + encoder->model.layer_count - 1;
+    normalize(encoder, rows, layer->ffn_norm, is_last ? NULL : layer[1].attention_smoothing);
 }
 
 /* Moves each text's first row to the row with the text's number, and drops the others. */
-static void keep_first_rows(nucleo_encoder *encoder, const int32_t *lengths, int text_count) {
+static void keep_first_rows(nucleo_encoder *encoder, const int32_t *lengths, int text_count, const float *smoothing) {
     const size_t width = (size_t)encoder->width;
     for (size_t text = 0, row = 0; text < (size_t)text_count; row += (size_t)lengths[text++]) {
         memmove(encoder->states + text * width, encoder->states + row * width, width * sizeof(float));
@@ -146,7 +153,7 @@ static void keep_first_rows(nucleo_encoder *encoder, const int32_t *lengths, int
         const chunk rows = chunk_at(encoder, first);
         for (int row = 0; row < rows.quantized.rows; row++)
             for (int at = 0; at < encoder->width; at += BLOCK_COLUMNS)
-                quantize_into(&encoder->cpu, rows.quantized, row, at, rows.states + row * encoder->width + at);
+                quantize_into(&encoder->cpu, smoothed(rows, smoothing), row, at, rows.states + row * encoder->width + at);
     }
 }
 
@@ -155,13 +162,14 @@ void nucleo_encode(nucleo_encoder *encoder, float *states, const int32_t *length
     encoder->states = states;
     assign_pages(encoder, lengths, text_count);
     for (int first = 0; first < encoder->row_count; first += CHUNK_ROWS)
-        normalize(encoder, chunk_at(encoder, first), model->embedding_norm);
+        normalize(encoder, chunk_at(encoder, first), model->embedding_norm, model->layers->attention_smoothing);
 
     for (int index = 0; index < model->layer_count; index++) {
         const nucleo_encoder_layer *layer = &model->layers[index];
         /* A text may span chunks, so all its keys and values are stored before any row attends. */
         for (int first = 0; first < encoder->row_count; first += CHUNK_ROWS) compute_kv(encoder, layer, first);
-        if (model->first_rows_only && index == model->layer_count - 1) keep_first_rows(encoder, lengths, text_count);
+        if (model->first_rows_only && index == model->layer_count - 1)
+            keep_first_rows(encoder, lengths, text_count, layer->attention_smoothing);
         for (int first = 0; first < encoder->row_count; first += CHUNK_ROWS) finish_layer(encoder, layer, first);
     }
 }

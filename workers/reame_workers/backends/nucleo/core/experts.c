@@ -120,7 +120,7 @@ static int group_by_expert(const experts_job *job) {
 static void run_expert(const compute *cpu, const experts_job *job, expert_group group, int thread) {
     const expert_scratch *scratch = job->scratch;
     const nucleo_mlp *mlp = &job->experts->mlps[group.expert];
-    const activations input = {scratch->inputs + (size_t)thread * scratch->input_blocks, group.rows, job->width, false};
+    const activations input = {scratch->inputs + (size_t)thread * scratch->input_blocks, group.rows, job->width, NULL};
     for (int row = 0; row < group.rows; row++) {
         const float *values = job->input + scratch->row_of_line[group.first_line + row] * job->width;
         for (int at = 0; at < job->width; at += BLOCK_COLUMNS) quantize_into(cpu, input, row, at, values + at);

@@ -8,22 +8,23 @@
 #include "pages.h"
 #include "tiles.h"
 
-/* 32 activations of one row, as 8-bit integers and their scale. */
+/* 32 activations of one row, as 8-bit integers and their scale. A block fills one cache line, so
+ * threads that write neighbouring blocks do not slow each other. Only the family that wrote a block
+ * can read it. */
 typedef struct {
     int8_t integers[BLOCK_COLUMNS];
     float scale;
-    /* -8 times the sum of all 32 values, of the first 16, and of the last 16. Adding it removes the
-     * zero point from a product with 4-bit weights. Other formats multiply it by a constant
-     * first. */
-    float correction, half_corrections[2];
+    /* What a scaled dot product needs added, if it has a constant term. */
+    float offset;
+    /* Each of these covers all 32 values, then the first 16, and then the last 16. */
+    float sums[3];
+    /* What a dot product starts from, to cancel the number that makes the weights unsigned. */
+    int32_t starts[3];
 } activation_block;
 
-/* Rows are stored in groups of `group_rows`, the last perhaps smaller, and within a group block by
- * block. So a kernel reads a group's activations in order. */
-INLINE size_t activation_index(int group_rows, int rows, int blocks, int row, int block) {
-    int first = row - row % group_rows;
-    int width = rows - first < group_rows ? rows - first : group_rows;
-    return (size_t)first * (size_t)blocks + (size_t)(block * width + row - first);
+/* The rows' blocks of the same columns are neighbours, so a kernel reads them all in order. */
+INLINE size_t activation_index(int rows, int row, int block) {
+    return (size_t)block * (size_t)rows + (size_t)row;
 }
 
 /* One head's keys or values in one page. */
@@ -58,15 +59,19 @@ typedef struct {
 #define GELU_LINEAR -1.59576912f
 #define GELU_CUBIC -0.0713548163f
 
+/* products[r * BAND_ROWS + i] = row r of the activations times row i of the band. */
+typedef void multiplication(const nucleo_matrix *matrix, int band, const activation_block *activations,
+                            int rows, float *products);
+
 typedef struct {
     const char *name;
+    /* How many rows `multiply` takes at once. A multiple of this is the most efficient. */
     int group_rows;
     void (*quantize)(const float *values, activation_block *block);
-    /* Quantizes the values' Walsh-Hadamard transform, without normalizing it. */
-    void (*quantize_hadamard)(const float *values, activation_block *block);
-    /* products[r * BAND_ROWS + i] = row r of the activations times row i of the band. */
-    void (*multiply)(const nucleo_matrix *matrix, int band, const activation_block *activations,
-                     int rows, float *products);
+    /* Quantizes the Walsh-Hadamard transform of values * factors, without normalizing it. These
+     * blocks are for NUCLEO_Q8_BOUNDED alone, and it takes no others. */
+    void (*quantize_hadamard)(const float *values, const float *factors, activation_block *block);
+    multiplication *multiply;
     /* out[r * stride + i] = products[r * BAND_ROWS + i] + bias[i], plus its old value if `adds`.
      * `bias` may be NULL, and `out` may be `products`. */
     void (*store_band)(const float *products, int rows, const float *bias, bool adds, float *out, size_t stride);
@@ -77,7 +82,8 @@ typedef struct {
     const page_kernels *pages;
 } kernel_family;
 
-extern const kernel_family reference_kernels, avx2_kernels, avx512_kernels, neon_kernels;
+extern const kernel_family reference_kernels, avx2_kernels, avxvnni_kernels, avx512bw_kernels,
+    avx512_kernels, neon_kernels, i8mm_kernels;
 
 /* NULL if this CPU cannot run them. */
 const kernel_family *find_kernels(const char *name);

@@ -23,9 +23,9 @@ static void hadamard(float *x) {
     }
 }
 
-static void quantize_hadamard(const float *values, activation_block *block) {
+static void quantize_hadamard(const float *values, const float *factors, activation_block *block) {
     float x[BLOCK_COLUMNS];
-    for (int i = 0; i < BLOCK_COLUMNS; i++) x[i] = values[i];
+    for (int i = 0; i < BLOCK_COLUMNS; i++) x[i] = values[i] * factors[i];
     hadamard(x);
     quantize(x, block);
 }
@@ -39,7 +39,7 @@ static void multiply(const nucleo_matrix *matrix, int band, const activation_blo
             float weights[BLOCK_COLUMNS];
             weights_at(matrix, band * BAND_ROWS + lane, block, weights);
             for (int row = 0; row < rows; row++) {
-                const activation_block *x = &activations[row * blocks + block];
+                const activation_block *x = &activations[activation_index(rows, row, block)];
                 float sum = 0;
                 for (int i = 0; i < BLOCK_COLUMNS; i++) sum += weights[i] * x->integers[i];
                 products[row * BAND_ROWS + lane] += sum * x->scale;

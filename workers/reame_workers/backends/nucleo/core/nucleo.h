@@ -22,7 +22,13 @@ enum {
 };
 
 /* The weights' types. tiles.h gives their bytes. */
-enum { NUCLEO_Q4_0, NUCLEO_Q5_0, NUCLEO_Q8_0, NUCLEO_Q4_K, NUCLEO_Q5_K, NUCLEO_Q6_K };
+enum {
+    NUCLEO_Q4_0, NUCLEO_Q5_0, NUCLEO_Q8_0, NUCLEO_Q4_K, NUCLEO_Q5_K, NUCLEO_Q6_K,
+    NUCLEO_Q4_1, NUCLEO_Q5_1, NUCLEO_Q2_K, NUCLEO_Q3_K, NUCLEO_IQ4_NL, NUCLEO_IQ4_XS, NUCLEO_MXFP4,
+    NUCLEO_F16, NUCLEO_BF16, NUCLEO_F32,
+    NUCLEO_Q8_BOUNDED, /* Only for encoders. */
+    NUCLEO_FORMATS,
+};
 
 typedef struct {
     const uint8_t *tiles;
@@ -156,11 +162,13 @@ typedef struct {
 } nucleo_layer_norm;
 
 /* BERT's activations have outliers, which would take all the precision of their 8-bit blocks. The
- * core therefore multiplies each block by the 32 x 32 Hadamard matrix H, which spreads them out.
- * The caller must have multiplied each block of these weights by H / 32, so that the products are
- * the same. */
+ * core therefore multiplies each column by its smoothing factor, and then each block by the 32 x 32
+ * Hadamard matrix H. The caller must have divided these weights by those factors, and multiplied
+ * each block by H / 32, so that the products are the same. Their format is NUCLEO_Q8_BOUNDED. */
 typedef struct {
     nucleo_layer_norm attention_norm, ffn_norm; /* Each follows its part of the layer. */
+    /* For the input of query, key and value; and for that of each other matrix. */
+    const float *attention_smoothing, *output_smoothing, *up_smoothing, *down_smoothing;
     nucleo_matrix query, key, value, output, up, down;
 } nucleo_encoder_layer;
 

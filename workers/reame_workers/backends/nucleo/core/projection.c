@@ -72,7 +72,7 @@ static void gated_band(const void *argument, int band, int thread) {
 
 void project_mlp(const compute *cpu, activations input, const nucleo_mlp *mlp, activation_block *hidden,
                  float *out, bool adds) {
-    const hidden_job job = {cpu, input, {hidden, input.rows, mlp->up.rows, false}, &mlp->gate, &mlp->up, mlp->activation};
+    const hidden_job job = {cpu, input, {hidden, input.rows, mlp->up.rows, NULL}, &mlp->gate, &mlp->up, mlp->activation};
     pool_run(cpu->pool, gated_band, &job, mlp->up.rows / BAND_ROWS);
     project(cpu, job.hidden, &(projection){&mlp->down, out, adds}, 1);
 }

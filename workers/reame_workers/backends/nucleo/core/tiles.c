@@ -5,44 +5,85 @@
 
 #include "half.h"
 
-static float half_at(const uint8_t *halves, int index) {
+/* One row of one block. */
+typedef struct {
+    int format, lane;
+    const uint8_t *header, *block;
+} place;
+
+static uint16_t short_at(const uint8_t *shorts, int index) {
     uint16_t bits;
-    memcpy(&bits, halves + sizeof bits * (size_t)index, sizeof bits);
-    return half_to_float(bits);
+    memcpy(&bits, shorts + sizeof bits * (size_t)index, sizeof bits);
+    return bits;
 }
 
-static int integer_at(int bits, const uint8_t *vectors, int lane, int column) {
-    int step = column / STEP_COLUMNS;
-    const uint8_t *bytes = vectors + lane * STEP_COLUMNS + column % STEP_COLUMNS;
-    if (bits == 8) return (int8_t)bytes[step * VECTOR_BYTES];
-    int low = bytes[step / 2 * VECTOR_BYTES] >> (step % 2 * 4) & 15;
-    if (bits == 4) return low;
-    int extra = bits - 4, first_bit = step * extra;
-    int high = bytes[(4 + first_bit / 8) * VECTOR_BYTES] >> (first_bit % 8) & ((1 << extra) - 1);
-    return low | high << 4;
+static float half_at(const uint8_t *halves, int index) { return half_to_float(short_at(halves, index)); }
+
+static float float_at(place at, int column) {
+    const int index = column * TILE_ROWS + at.lane;
+    if (at.format == NUCLEO_F16) return half_at(at.block, index);
+    float value;
+    if (at.format == NUCLEO_BF16) {
+        memcpy(&value, &(uint32_t){(uint32_t)short_at(at.block, index) << 16}, sizeof value);
+    } else {
+        memcpy(&value, at.block + sizeof value * (size_t)index, sizeof value);
+    }
+    return value;
+}
+
+static float scale_at(place at, int span) {
+    const uint8_t byte = at.block[span * TILE_ROWS + at.lane];
+    switch (FORMATS[at.format].scales) {
+    case POWER_SCALES: return ldexpf(1, byte - 128);
+    case BYTE_SCALES: return half_at(at.header, at.lane) * (int8_t)byte;
+    case NIBBLE_SCALES: return half_at(at.header, at.lane) * (float)(byte & 15);
+    default: return half_at(at.block, at.lane);
+    }
+}
+
+static float minimum_at(place at, int span) {
+    const int second = TILE_ROWS + at.lane;
+    if (!FORMATS[at.format].has_minimums) return 0;
+    switch (FORMATS[at.format].scales) {
+    case BYTE_SCALES: return half_at(at.header, second) * (int8_t)at.block[second];
+    case NIBBLE_SCALES: return half_at(at.header, second) * (float)(at.block[span * TILE_ROWS + at.lane] >> 4);
+    default: return half_at(at.block, second);
+    }
+}
+
+/* The `bits` bits that the vectors from number `first` on hold for a column. */
+static int field_at(place at, int first, int bits, int column) {
+    const int position = column / STEP_COLUMNS * bits;
+    const uint8_t *vector = at.block + scale_bytes(at.format) + (first + position / 8) * VECTOR_BYTES;
+    return vector[at.lane * STEP_COLUMNS + column % STEP_COLUMNS] >> position % 8 & ((1 << bits) - 1);
+}
+
+static int level_at(place at, int column) {
+    const tile_format *format = &FORMATS[at.format];
+    const int low = low_bits(at.format);
+    int integer = field_at(at, 0, low, column);
+    if (format->bits > low) integer |= field_at(at, low, format->bits - low, column) << low;
+    if (format->levels) return format->levels[integer];
+    if (format->has_minimums) return integer;
+    return format->bits == 8 ? (int8_t)integer : integer - (1 << (format->bits - 1));
 }
 
 void weights_at(const nucleo_matrix *matrix, int row, int block, float *weights) {
-    int format = matrix->format, lane = row % TILE_ROWS;
-    size_t run_bytes = header_bytes(format) + BLOCKS_PER_HEADER * block_bytes(format);
-    const uint8_t *header = matrix->tiles + (size_t)(row / TILE_ROWS) * tile_bytes(matrix) +
-                            (size_t)(block / BLOCKS_PER_HEADER) * run_bytes;
-    const uint8_t *scales =
-        header + header_bytes(format) + (size_t)(block % BLOCKS_PER_HEADER) * block_bytes(format);
+    const int format = matrix->format;
+    const size_t run_bytes = header_bytes(format) + BLOCKS_PER_HEADER * block_bytes(format);
+    place at = {.format = format, .lane = row % TILE_ROWS};
+    at.header = matrix->tiles + (size_t)(row / TILE_ROWS) * tile_bytes(matrix) +
+                (size_t)(block / BLOCKS_PER_HEADER) * run_bytes;
+    at.block = at.header + header_bytes(format) + (size_t)(block % BLOCKS_PER_HEADER) * block_bytes(format);
 
-    /* For the first 16 columns and for the last. */
-    float scale[2], minimum = 0;
-    if (format == NUCLEO_Q6_K) {
-        scale[0] = half_at(header, lane) * (int8_t)scales[lane];
-        scale[1] = half_at(header, lane) * (int8_t)scales[TILE_ROWS + lane];
-    } else if (has_minimums(format)) {
-        scale[0] = scale[1] = half_at(header, lane) * (int8_t)scales[lane];
-        minimum = half_at(header, TILE_ROWS + lane) * (int8_t)scales[TILE_ROWS + lane];
-    } else {
-        scale[0] = scale[1] = half_at(scales, lane);
+    if (FORMATS[format].scales == NO_SCALES) {
+        for (int column = 0; column < BLOCK_COLUMNS; column++) weights[column] = float_at(at, column);
+        return;
     }
-    for (int column = 0; column < BLOCK_COLUMNS; column++) {
-        int integer = integer_at(bits_of(format), scales + SCALE_BYTES, lane, column);
-        weights[column] = scale[column / 16] * (float)(integer - zero_of(format)) - minimum;
+    const int span_columns = BLOCK_COLUMNS / FORMATS[format].spans;
+    for (int span = 0; span < FORMATS[format].spans; span++) {
+        const float scale = scale_at(at, span), minimum = minimum_at(at, span);
+        for (int column = span * span_columns; column < (span + 1) * span_columns; column++)
+            weights[column] = scale * (float)level_at(at, column) - minimum;
     }
 }

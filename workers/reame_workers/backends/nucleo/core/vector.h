@@ -1,14 +1,17 @@
 /* Vectors of LANES 32-bit lanes, and the operations that are written alike for every CPU.
  *
- * A kernel family defines LANES, includes this file, and adds the few operations that need its own
- * instructions. It then includes vector_multiply.h and vector_floats.h, which use only those. */
+ * A header for one instruction set defines LANES and TILES_AT_ONCE, includes this file, and adds
+ * the few operations that need its own instructions. vector_kernels.h builds a family's kernels
+ * from those. */
 #include <string.h>
 
 #include "kernels.h"
 
-/* Loop counts are constants after inlining, so unrolling turns the indexed arrays into
- * registers. */
-#define UNROLLED _Pragma("GCC unroll 16")
+/* Adding this leaves a float's nearest integer in its low bits. */
+#define ROUNDER 0x1.8p23f
+
+/* Multiplying a byte by this repeats it four times. */
+#define EACH_BYTE 0x01010101u
 
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
@@ -31,10 +34,16 @@ INLINE bytes load_bytes(const uint8_t *from) {
 /* Subtracting zero changes no value, where adding it would change -0. */
 INLINE floats splat(float value) { return value - (floats){0}; }
 
-INLINE bytes splat_four_bytes(const int8_t *from) {
-    uint32_t four;
-    memcpy(&four, from, sizeof four);
-    return four + (bytes){0};
+INLINE floats to_floats(ints vector) { return __builtin_convertvector(vector, floats); }
+
+/* Stops the compiler from reordering the sums that lead to this vector. It would otherwise compute
+ * all of a block's products first, and spill them. Emulated vectors are not in registers. */
+INLINE ints in_order(ints vector) {
+#if defined(__x86_64__) && !defined(NUCLEO_EMULATE_X86)
+    __asm__("" : "+v"(vector));
+#endif
+    return vector;
 }
 
-INLINE floats to_floats(ints vector) { return __builtin_convertvector(vector, floats); }
+/* A part is the rows of a tile that one vector covers. The matrix kernel takes PARTS at a time. */
+enum { TILE_PARTS = TILE_ROWS / LANES, PARTS = TILES_AT_ONCE * TILE_PARTS };

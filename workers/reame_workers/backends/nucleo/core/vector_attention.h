@@ -1,5 +1,4 @@
-/* The kernels that write and read KV pages. A family supplies ACCUMULATE_ROWS, and includes
- * vector_floats.h first. */
+/* The kernels that write and read KV pages. A family supplies ACCUMULATE_ROWS. */
 
 /* A patch is the results that the registers hold at once: ACCUMULATE_ROWS whole runs of 32. Narrow
  * vectors do better with twice the rows and half a run, which converts each stored value half as often. */
@@ -25,7 +24,7 @@ INLINE void accumulate(int type, patch area, const float *factors, int factor_st
             UNROLLED for (int inner = 0; inner < shorter; inner++) {
                 const int row = tall ? outer : inner, part = tall ? inner : outer;
                 const uint8_t *from = lines + (k * KV_TILE_SIDE + area.first_lane + part * LANES) * value_bytes;
-                const floats stored = type == NUCLEO_KV_F16 ? load_halves(from) : load_int8s(from);
+                const floats stored = type == NUCLEO_KV_F16 ? load_halves(from) : to_floats(load_signed_bytes(from));
                 sums[row][part] = fused(splat(factors[row * factor_stride + k]), stored, sums[row][part]);
             }
         }
