@@ -31,7 +31,8 @@ class _Samples:
         lengths = np.minimum(np.array(_SAMPLE_TOKENS) + 2, shape.context)
         ends = np.cumsum(lengths)
         texts = np.repeat(np.arange(len(lengths)), lengths)
-        tokens = np.arange(len(texts)) * _TOKEN_STRIDE % shape.vocabulary
+        # Past any reserved tokens, and neighbours, so that little of the table is read.
+        tokens = (shape.vocabulary // 8 + np.arange(len(texts))) % shape.vocabulary
         tokens[ends - lengths], tokens[ends - 1] = source.end_tokens
         positions = np.concatenate([np.arange(length) for length in lengths])
         self._is_same_text = texts[:, None] == texts
@@ -73,11 +74,9 @@ class _Samples:
 
     def _normalized(self, states: Doubles, stem: str) -> Doubles:
         centred = states - states.mean(axis=1, keepdims=True)
-        normal = centred / np.sqrt(
-            centred.var(axis=1, keepdims=True) + self._source.shape.norm_epsilon
-        )
+        variances = centred.var(axis=1, keepdims=True) + self._source.shape.norm_epsilon
         weights, bias = self._source.floats(f"{stem}.weight"), self._source.floats(f"{stem}.bias")
-        return np.asarray(normal * weights + bias)
+        return np.asarray(centred / np.sqrt(variances) * weights + bias)
 
 
 def _gelu(x: Doubles) -> Doubles:

@@ -94,7 +94,7 @@ class GgufTensors:
         stored = self._tensors[name]
         if stored.info.ggml_type == _BF16:
             high_halves = stored.read(0, 2 * stored.info.values).view("<u2")
-            return (high_halves.astype("<u4") << 16).view("<f4")
+            return np.asarray(high_halves.astype("<u4") << 16).view("<f4")
         kind = np.dtype(_FLOAT_TYPES[stored.info.ggml_type])
         return stored.read(0, stored.info.values * kind.itemsize).view(kind).astype("<f4")
 
