@@ -46,4 +46,9 @@ INLINE void quantize_into(const compute *cpu, activations out, int row, int colu
     }
 }
 
+INLINE void copy_row(activations from, int from_row, activations to, int to_row) {
+    for (int block = 0; block < from.columns / BLOCK_COLUMNS; block++)
+        to.blocks[activation_index(to.rows, to_row, block)] = from.blocks[activation_index(from.rows, from_row, block)];
+}
+
 #endif

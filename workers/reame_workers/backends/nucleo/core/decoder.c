@@ -196,7 +196,8 @@ static void feed_forward(const nucleo_engine *engine, const nucleo_feed_forward 
     if (part->kind == NUCLEO_EXPERTS) {
         const float_rows input = lines_of(engine, engine->spare, engine->model.embedding.columns, false);
         normalize(engine, engine->residual, part->norm, input);
-        add_experts(&engine->cpu, &part->experts, engine->expert_scratch, input.values, input.rows, engine->residual);
+        add_experts(&engine->cpu, &part->experts, engine->expert_scratch, input.values,
+                    normalized_residual(engine, part->norm), engine->residual);
         return;
     }
     project_mlp(&engine->cpu, normalized_residual(engine, part->norm), &part->mlp, engine->hidden,

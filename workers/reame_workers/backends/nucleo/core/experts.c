@@ -47,6 +47,7 @@ typedef struct {
     const nucleo_experts *experts;
     expert_scratch *scratch;
     const float *input;
+    activations quantized;
     float *out;
     int rows, width;
     /* The groups that are each a task. */
@@ -121,10 +122,8 @@ static void run_expert(const compute *cpu, const experts_job *job, expert_group 
     const expert_scratch *scratch = job->scratch;
     const nucleo_mlp *mlp = &job->experts->mlps[group.expert];
     const activations input = {scratch->inputs + (size_t)thread * scratch->input_blocks, group.rows, job->width, NULL};
-    for (int row = 0; row < group.rows; row++) {
-        const float *values = job->input + scratch->row_of_line[group.first_line + row] * job->width;
-        for (int at = 0; at < job->width; at += BLOCK_COLUMNS) quantize_into(cpu, input, row, at, values + at);
-    }
+    for (int row = 0; row < group.rows; row++)
+        copy_row(job->quantized, scratch->row_of_line[group.first_line + row], input, row);
     float *outputs = scratch->outputs + (size_t)group.first_line * (size_t)job->width;
     project_mlp(cpu, input, mlp, scratch->hidden + (size_t)thread * scratch->hidden_blocks, outputs, false);
 }
@@ -150,8 +149,9 @@ static void add_outputs(const void *argument, int row, int thread) {
 }
 
 void add_experts(const compute *cpu, const nucleo_experts *experts, expert_scratch *scratch,
-                 const float *input, int rows, float *out) {
-    experts_job job = {cpu, experts, scratch, input, out, rows, experts->mlps->down.rows, NULL};
+                 const float *input, activations quantized, float *out) {
+    const int rows = quantized.rows;
+    experts_job job = {cpu, experts, scratch, input, quantized, out, rows, quantized.columns, NULL};
     pool_run(cpu->pool, route_rows, &job, (rows + ROUTED_ROWS - 1) / ROUTED_ROWS);
     /* A thread that has a whole expert reads one long stream of weights and never waits. Those that
      * do not divide evenly among the threads, the busiest ones, are shared by all of them. */
