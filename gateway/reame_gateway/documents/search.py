@@ -27,8 +27,9 @@ _CANDIDATE_MARGIN, _MOST_CANDIDATES = 0.2, 5
 # passage may be. Each further one is read by the model, and makes its prompt less likely cached.
 _SCORE_WEIGHT, _PASSAGE_MARGIN = 10, 4
 _MOST_PASSAGES = 3
-# A remark such as "Are you sure?" matches some passage weakly, so the reranker must agree.
-_WEAK_SCORE, _LEAST_RELEVANCE = 0.8, 3
+# A short follow-up such as "Are you sure?" matches some passage by chance, so the reranker must
+# confirm a weak match for it. For whole questions that would lose too many right passages.
+_REMARK_BYTES, _WEAK_SCORE, _LEAST_RELEVANCE = 24, 0.8, 3
 # A follow-up such as "And when?" has its subject in the question before it.
 _PREVIOUS_WEIGHT = 0.3
 # Of a longer message only the end is searched for, which is where its question usually stands.
@@ -103,7 +104,8 @@ class Documents:
             scores = own + _PREVIOUS_WEIGHT * await self._scores(index, previous)
         best = np.argsort(-scores, kind="stable")[:_MOST_CANDIDATES]
         best = best[scores[best] >= max(_LEAST_SCORE, scores.max() - _CANDIDATE_MARGIN)]
-        is_weak = own[best] < _WEAK_SCORE
+        is_remark = bool(previous) and len(question.encode()) <= _REMARK_BYTES
+        is_weak = is_remark & (own[best] < _WEAK_SCORE)
         if len(best) > 1 or is_weak.any():
             texts = [index.passages[at].titled_text for at in best]
             if (log_odds := await self._encoders.rerank(question, texts)) is not None:
@@ -121,5 +123,5 @@ class Documents:
 
 def _most_relevant(candidates: NDArray[np.intp], relevance: Floats) -> NDArray[np.intp]:
     order = np.argsort(-relevance, kind="stable")
-    is_close = relevance[order] >= relevance.max(initial=0) - _PASSAGE_MARGIN
+    is_close = relevance[order] >= relevance.max(initial=-np.inf) - _PASSAGE_MARGIN
     return np.asarray(candidates[order][is_close])
