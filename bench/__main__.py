@@ -47,7 +47,9 @@ def _converted(gguf: Path) -> Path | None:
 @click.option("--ollama", type=_EXISTING, default=shutil.which("ollama"))
 @click.option("--data", "folder", type=_EXISTING, help="Without it, rows are made up.")
 @click.option("--seed", default=0, help="Chooses the rows.")
-@click.option("--rows", type=click.IntRange(1), help="Shortens `batch` and `conclave`.")
+@click.option(
+    "--rows", type=click.IntRange(1), help="Shortens `batch`, `conclave` and `described`."
+)
 @click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
 @click.option("--threads", type=click.IntRange(1), default=usable_cores)
 @click.option("--record", type=click.File("a"), help="Appends each run's figures as a JSON line.")

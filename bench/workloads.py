@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from bench import jobs, learned
+from bench import described, jobs, learned
 from bench.arms import Server
 from bench.client import Answer, Client, Json
 from bench.data import Data
@@ -210,6 +210,12 @@ WORKLOADS = {
     "extract": Workload(lambda server, data: _scored(server, jobs.extract(data)), _GRAMMAR),
     "extract-free": Workload(
         lambda server, data: _scored(server, jobs.extract(data, schema=False)), _PREFIX
+    ),
+    "described": Workload(
+        lambda server, data: _scored(server, described.venues(data, shown=True)), _GRAMMAR
+    ),
+    "described-hidden": Workload(
+        lambda server, data: _scored(server, described.venues(data, shown=False)), _GRAMMAR
     ),
     "triage": Workload(lambda server, data: _scored(server, jobs.triage(data)), _GRAMMAR),
     "task-triage-0": Workload(learned.workload(lambda data: learned.triage(data, 0))),

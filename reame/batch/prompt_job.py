@@ -11,7 +11,7 @@ from reame.batch.chat_calls import send_pending
 from reame.batch.client import Client
 from reame.batch.ledger import Ledger, Planned, digest_of
 from reame.batch.rows import Call, Json, Remark
-from reame.batch.schemas import closed_fields, fields_of, with_its_root_inline
+from reame.batch.schemas import closed_fields, fields_of, has_descriptions, with_its_root_inline
 from reame.batch.sheet import Answer, Sheet, SheetOptions, SheetRow
 from reame.batch.template import Template
 from reame.batching.result import Result
@@ -128,6 +128,8 @@ class PromptJob:
             closed = {"additionalProperties": False} if self._fields else {}
             schema = {"name": "row", "schema": closed | self._schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
+            if not has_descriptions(self._schema):
+                body["show_schema"] = False
         return Call("/chat/completions", body)
 
     def _answer(self, row: SheetRow, result: Result | None) -> Answer:

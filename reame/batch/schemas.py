@@ -22,6 +22,12 @@ def fields_of(schema: Json) -> Json:
     return properties if isinstance(properties, dict) and is_whole else {}
 
 
+def has_descriptions(schema: Json) -> bool:
+    """Whether its author wrote any of it for the model. Otherwise the prompt is all that they meant
+    the model to read."""
+    return b'"description":"' in msgspec.json.encode(schema)
+
+
 def closed_fields(schema: Json) -> list[str]:
     """Those that are a label, a boolean or a list of labels."""
 

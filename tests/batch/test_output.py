@@ -188,3 +188,10 @@ def test_a_schema_is_closed_only_where_each_field_has_its_column(
     sent = endpoint.calls[0][2]["response_format"]["json_schema"]["schema"]
     header = (folder / "out.csv").read_text().splitlines()[0]
     assert (header, "additionalProperties" in sent) == (f"sku,name,{columns}", columns == "k")
+
+
+@pytest.mark.parametrize(("field", "shown"), [({}, False), ({"description": "Its use"}, None)])
+def test_the_model_reads_only_a_schema_with_descriptions(ask, endpoint, folder, field, shown):
+    (folder / "schema.json").write_text(json.dumps({"properties": {"description": field}}))
+    ask("--schema", "schema.json", answer=lambda _: {"description": "A table"})
+    assert endpoint.calls[0][2].get("show_schema") is shown

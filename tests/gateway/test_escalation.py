@@ -142,6 +142,7 @@ CITY = Tool("city", '{"properties": {"name": {"type": "string"}}}')
     [
         ({"constraint": Constraint("choice", '["a"]')}, Text("a"), Text("b")),
         ({"constraint": Constraint("regex", r"\w+;")}, Text("città;"), Text("città")),
+        ({"constraint": Constraint("grammar", 'root ::= "a"+')}, Text("aa"), Text("ab")),
         ({"constraint": Constraint("regex", "a+;"), "stop": (";",)}, Text("aa"), Text("ab")),
         (
             {"constraint": Constraint("json_schema", '{"items": [{"format": "date"}]}')},

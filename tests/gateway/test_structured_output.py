@@ -1,7 +1,6 @@
 """Schemas as libraries and other servers' clients send them, on the real model."""
 
 import json
-import re
 
 import jsonschema_rs
 import pytest
@@ -98,13 +97,29 @@ def test_hiding_the_schema_is_another_request(api):
     assert hidden.json["usage"]["prompt_tokens"] < shown.json["usage"]["prompt_tokens"]
 
 
+def test_the_description_beside_a_schema_is_read_too(api):
+    plain, described = formatted(CITY), formatted(CITY)
+    described["response_format"]["json_schema"]["description"] = "A town by the sea"
+    counts = [api.chat("Where?", **it).json["usage"]["prompt_tokens"] for it in (plain, described)]
+    assert counts[1] >= counts[0] + 5
+
+
 def test_a_streamed_story_is_closed_at_the_limit_and_says_so(api):
     schema = row(story={"type": "string", "minLength": 40}, words={"type": "integer"})
-    reply = api.chat("Tell a long story.", max_tokens=30, stream=True, **formatted(schema))
-    choices = [event["choices"][0] for event in reply.events[:-1]]
-    text = "".join(choice["delta"].get("content") or "" for choice in choices)
-    assert re.search(r"\w+ \w+", json.loads(text)["story"])
+    example = json.dumps({"story": "Once upon a time, " * 12, "words": 48})
+    body = {"prompt": f"{example}\n" * 3, "temperature": 0, "max_tokens": 30, "stream": True}
+    events = api.send("/v1/completions", body | formatted(schema)).events
+    choices = [event["choices"][0] for event in events[:-1]]
+    text = "".join(choice["text"] for choice in choices)
+    assert json.loads(text)["story"].startswith("Once upon a time, Once upon a time, Once")
     assert choices[-1]["finish_reason"] == "length"
+
+
+@pytest.mark.parametrize("max_tokens", range(9, 13))
+def test_json_is_closed_in_the_middle_of_a_character(api, max_tokens):
+    body = {"prompt": '{"city": "🌧🌧🌧🌧🌧🌧🌧"}\n' * 4, "temperature": 0, "guided_json": CITY}
+    text = api.send("/v1/completions", body | {"max_tokens": max_tokens}).text
+    assert json.loads(text)["city"].startswith("🌧") and "\ufffd" not in text
 
 
 def test_a_sessions_snapshot_holds_the_schema_that_its_turns_read(api):

@@ -188,6 +188,13 @@ def test_an_object_may_have_as_many_optional_properties_as_the_limit_says():
         allows(optional(2001), {})
 
 
+def test_long_chains_of_references_do_not_overflow_the_compilers_stack():
+    chain = {str(n): an_object(a={"$ref": f"#/$defs/{n + 1}"}) for n in range(1500)}
+    assert allows({"$ref": "#/$defs/0", "$defs": chain | {"1500": {}}}, {"a": {"a": {}}})
+    with pytest.raises(RequestError, match="contains itself has too many properties or levels"):
+        allows({"$ref": "#/$defs/0", "$defs": chain | {"1500": {"$ref": "#"}}}, {})
+
+
 @pytest.mark.parametrize(
     ("schema", "words"),
     [

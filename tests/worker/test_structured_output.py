@@ -28,10 +28,10 @@ NOTE = {
     "required": ["title", "tags", "mood", "day"],
 }
 OUTLINE = """Reply with a JSON object with these keys:
-- title (string): What the note is about
-- tags (list of string)
-- mood ("calm" or "cross")
-- day (date string)"""
+- "title": What the note is about (string)
+- "tags" (list of string)
+- "mood" ("calm" or "cross")
+- "day" (date string)"""
 WHOLE_NOTE = '{"title": "A long day at sea", "tags": ["a"], "mood": "cross", "day": "2024-02-29"}'
 HI = Message("user", "Hi")
 
@@ -92,10 +92,11 @@ def test_nested_and_recursive_objects_are_outlined_once():
     }
     schema = {"properties": {"head": {"$ref": "#/$defs/Person"}}, "$defs": {"Person": person}}
     assert prompt_of([HI], constraint_of(schema)).splitlines()[1:] == [
-        "- head (object, optional): Someone in the family",
-        "  - age (null or integer from 0 to 120)",
-        "  - children (list of object, optional): Someone in the family",
-        "    - the same keys as headuser:Hiassistant:",
+        '- "head": Someone in the family (object, optional)',
+        '  - "age" (null or integer from 0 to 120)',
+        '  - "children": Someone in the family (list of object, optional)',
+        '    - the same keys as "head"',
+        "Write null for a value that is not given.user:Hiassistant:",
     ]
 
 

@@ -10,8 +10,16 @@ ANY_OBJECT = Constraint("json_schema", '{"type":"object"}')
 
 
 def schema_constraint(
-    schema: Json, param: str, *, strict: bool = False, shown: bool | None = None
+    schema: Json,
+    param: str,
+    *,
+    strict: bool = False,
+    shown: bool | None = None,
+    description: str | None = None,
 ) -> Constraint:
+    """OpenAI's APIs have a `description` beside the schema, for the model to read."""
+    if description:
+        schema = {"description": description} | schema
     source = _source(schema, param)
     return Constraint("json_schema", source, strict, UNSET if shown is None else shown)
 

@@ -1,5 +1,6 @@
 """Finds a short way to end unfinished JSON validly, for when the token limit nears."""
 
+import functools
 from collections import Counter
 
 import llguidance
@@ -10,6 +11,7 @@ from reame_workers.grammar.repeats import adds_a_repeat
 MAX_CLOSING_TOKENS = 512
 # A value that has not ended by then has a pattern that bytes in turn will not match.
 _MAX_VALUE_BYTES = 80
+_CACHED_TEXTS = 1024
 _BRACKETS = b"}]"
 # What ends a string or leads to the next value comes first, and then the shortest values.
 _PREFERRED = b'",[0@.nf{1a'
@@ -22,14 +24,15 @@ class Closer:
     """It asks the grammar alone, so the same answer so far always gets the same closing."""
 
     def __init__(self, vocabulary: llguidance.LLTokenizer) -> None:
-        self._vocabulary = vocabulary
+        # The same few keys and brackets come up again and again.
+        self._tokens = functools.lru_cache(_CACHED_TEXTS)(vocabulary.tokenize_bytes)
         tokens = {byte: vocabulary.tokenize_bytes(bytes([byte])) for byte in _BY_PREFERENCE}
         self._token_of = {byte: found[0] for byte, found in tokens.items() if len(found) == 1}
 
     def closing(self, state: llguidance.LLMatcher) -> list[int] | None:
         """The tokens that end the answer, or None if none were found."""
         text = self._closing_text(state.deep_copy())
-        tokens = None if text is None else self._vocabulary.tokenize_bytes(text)
+        tokens = None if text is None else self._tokens(text)
         return tokens if tokens is not None and ends_with(state, tokens) else None
 
     def _closing_text(self, state: llguidance.LLMatcher) -> bytes | None:
@@ -46,7 +49,7 @@ class Closer:
                     return None
                 more = bytes([byte])
                 tried[byte] += 1
-            state.consume_tokens(self._vocabulary.tokenize_bytes(more))
+            state.consume_tokens(self._tokens(more))
             text += more
             if b'"' in more:
                 tried.clear()
@@ -62,7 +65,9 @@ class Closer:
 
     def _allows(self, state: llguidance.LLMatcher, byte: int) -> bool:
         token = self._token_of[byte]
-        return state.validate_tokens([token]) == 1 and _after(state, [token]) is not None
+        if not state.validate_tokens([token]):
+            return False
+        return not state.get_captures() or _after(state, [token]) is not None
 
 
 def ends_with(state: llguidance.LLMatcher, tokens: list[int]) -> bool:

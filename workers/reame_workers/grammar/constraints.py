@@ -60,7 +60,7 @@ def _compiled(source: str, strict: bool, *, is_object: bool = False) -> Compiled
     try:
         compiled = compile_schema({"type": "object", **schema} if is_object else schema)
     except RecursionError:
-        raise ValueError("its references are nested too deeply.") from None
+        raise ValueError("its references or patterns are nested too deeply.") from None
     if strict and compiled.loosened:
         keyword, pointer = min(compiled.loosened.items())
         raise ValueError(

@@ -20,9 +20,9 @@ from reame_workers.grammar.source import OutputSpec, grammar_source
 _CACHED_GRAMMARS = 64
 # Above llguidance's own, which an object with a few hundred optional keys exceeds.
 _LIMITS = llguidance.LLParserLimits(max_items_in_row=20_000, step_max_items=500_000)
-_EXCEEDED = re.compile("too many|too complex|max is|fuel", re.IGNORECASE)
-_TOO_MANY_CHOICES = (
-    "it leaves too many choices open at one point of the answer. "
+_EXCEEDED = re.compile(r"too many|too complex|too big|max is|fuel", re.IGNORECASE)
+_TOO_COMPLEX = (
+    "it leaves too many choices open. "
     "Use fewer optional properties or alternatives, or simpler patterns."
 )
 
@@ -131,7 +131,8 @@ class GrammarMatcher:
 
     def _check(self) -> None:
         if self._matcher.is_error():
-            reason = _reason(self._matcher)
+            # The lines after the first quote the answer so far.
+            reason = _in_plain_words(self._matcher.get_error().partition("\n")[0])
             raise bad_request(f"The constraint cannot be followed: {reason}", "response_format")
 
 
@@ -143,10 +144,9 @@ def _take_forced(matcher: llguidance.LLMatcher) -> list[int]:
     return forced
 
 
-def _reason(matcher: llguidance.LLMatcher) -> str:
-    # The lines after the first quote the answer so far.
-    reason = matcher.get_error().partition("\n")[0]
-    return _TOO_MANY_CHOICES if _EXCEEDED.search(reason) else reason
+def _in_plain_words(error: str) -> str:
+    """llguidance reports its own limits with advice for those who write grammars."""
+    return _TOO_COMPLEX if _EXCEEDED.search(error.partition("\n")[0]) else error
 
 
 class GrammarCompiler:
@@ -166,7 +166,7 @@ class GrammarCompiler:
         try:
             source = grammar_source(spec)
             matcher = llguidance.LLMatcher(self._vocabulary, source, log_level=0, limits=_LIMITS)
-            error = matcher.get_error()
+            error = _in_plain_words(matcher.get_error())
             loosened = loosened_keywords(spec.constraint, spec.toolbox)
         except ValueError as invalid:
             error = str(invalid)

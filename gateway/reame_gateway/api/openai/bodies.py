@@ -54,6 +54,7 @@ Messages = Annotated[list[MessageBody], Meta(min_length=1, max_length=MAX_MESSAG
 
 
 class JsonSchemaBody(Struct):
+    description: str | None = None
     schema: dict[str, Any] | None = None
     strict: bool | None = None
 

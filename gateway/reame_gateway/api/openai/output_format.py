@@ -57,7 +57,9 @@ def _response_format(form: ResponseFormat) -> Constraint:
     match form:
         case ResponseFormat("json_schema", json_schema=named) if named and named.schema is not None:
             param = "response_format.json_schema.schema"
-            return constraints.schema_constraint(named.schema, param, strict=bool(named.strict))
+            return constraints.schema_constraint(
+                named.schema, param, strict=bool(named.strict), description=named.description
+            )
         case ResponseFormat("json_schema" | "json_object", schema=dict(schema)):
             return constraints.schema_constraint(schema, "response_format.schema")
         case ResponseFormat("json_object"):

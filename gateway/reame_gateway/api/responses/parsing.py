@@ -110,4 +110,6 @@ def _constraint(body: ResponseBody) -> Constraint | None:
     if form.schema is None:
         raise bad_request("`text.format.schema` is missing.", "text")
     strict, shown = bool(form.strict), body.show_schema
-    return schema_constraint(form.schema, "text.format.schema", strict=strict, shown=shown)
+    return schema_constraint(
+        form.schema, "text.format.schema", strict=strict, shown=shown, description=form.description
+    )

@@ -77,6 +77,8 @@ class Branch:
     @property
     def types(self) -> list[str]:
         """Those to write. A schema that has `properties` and no `type` still means an object."""
+        if self.literals is not None:
+            return list(dict.fromkeys(map(_type_of, self.literals)))
         types = self.valid_types
         if "number" in types:
             types = [name for name in types if name != "integer"]

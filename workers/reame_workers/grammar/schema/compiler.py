@@ -102,7 +102,8 @@ def _may_overlap(
     def overlaps(one: Branch, other: Branch) -> bool:
         if one.literals is not None and other.literals is not None:
             return not set(map(canonical, one.literals)).isdisjoint(map(canonical, other.literals))
-        types = set(one.valid_types) & set(other.valid_types)
+        types = set(one.types).intersection(other.valid_types)
+        types |= set(other.types).intersection(one.valid_types)
         if types != {"object"} or not by_keys:
             return bool(types)
         for key in one.required + other.required:

@@ -1,5 +1,6 @@
 """Collects a grammar's rules, and writes those that can end as Lark."""
 
+import functools
 import json
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,6 +17,9 @@ _LEAF_OPTIONS = {
 }
 # A pattern that is too much for the lexer, such as with a long `maxLength`, fails this early.
 _PROBED_BYTES = 4
+# llguidance compiles rules by recursion, with up to 5 KB of stack for each. An overflow would end
+# the process.
+_MAX_DEPTH, _STAGE_RULES = 800, 50
 
 
 class Rule:
@@ -30,6 +34,9 @@ class Rule:
     def add(self, *symbols: "str | Rule") -> "Rule":
         self.alternatives.append(symbols)
         return self
+
+    def uses(self) -> Iterator["Rule"]:
+        return (rule for symbols in self.alternatives for rule in _rules_in(symbols))
 
 
 # Rules, and the Lark text between them.
@@ -61,14 +68,16 @@ class Rules:
         ending = self._ending()
         if start not in ending:
             raise _obstacle(start, ending)
-        lines, queue, seen = [f"start: {start.name}"], [start], {start}
-        for rule in queue:
-            usable = [each for each in rule.alternatives if ending.issuperset(_rules_in(each))]
-            lines.append(f"{rule.name}{rule.attributes}: {' | '.join(map(_text, usable))}")
-            for each in (used for symbols in usable for used in _rules_in(symbols)):
-                if each not in seen:
-                    seen.add(each)
-                    queue.append(each)
+        for rule in ending:
+            rule.alternatives = [it for it in rule.alternatives if ending.issuperset(_rules_in(it))]
+        used, depth = _descend([start])
+        lines = [f"start: {start.name}", *map(_definition, used)]
+        if depth > _MAX_DEPTH:
+            # An alternative that never matches has llguidance compile long chains from their ends.
+            stages = [rule for rule in used[::_STAGE_RULES] if not rule.attributes.startswith("::")]
+            if _descend([*stages, start])[1] > _MAX_DEPTH:
+                raise ValueError("a part that contains itself has too many properties or levels.")
+            lines[0] = f'start: NEVER {_text(tuple(stages))} | {start.name}\nNEVER: "a" & "b"'
         return "\n".join(lines)
 
     def _ending(self) -> set[Rule]:
@@ -114,6 +123,7 @@ def separated(item: Rule, least: int, most: int | None) -> Symbols:
     return (item, "(", COMMA, item, f"){{{max(least, 1) - 1},{most - 1 if most else ''}}}")
 
 
+@functools.lru_cache(64)
 def is_usable(leaf: str) -> bool:
     """Whether llguidance compiles the leaf, and gets through the start of some text for it."""
     name = _leaf_name("leaf", leaf)
@@ -136,6 +146,30 @@ def _rules_in(symbols: Symbols) -> Iterator[Rule]:
     return (symbol for symbol in symbols if isinstance(symbol, Rule))
 
 
+def _descend(roots: list[Rule]) -> tuple[list[Rule], int]:
+    """Follows the rules as llguidance does. Returns them, each after those that it led to, and the
+    greatest depth."""
+    finished: list[Rule] = []
+    seen: set[Rule] = set()
+    path: list[Rule] = []
+    branches, depth = [iter(roots)], 0
+    while branches:
+        if rule := next((each for each in branches[-1] if each not in seen), None):
+            seen.add(rule)
+            path.append(rule)
+            branches.append(rule.uses())
+            depth = max(depth, len(path))
+        else:
+            branches.pop()
+            finished += path[-1:]
+            del path[-1:]
+    return finished, depth
+
+
+def _definition(rule: Rule) -> str:
+    return f"{rule.name}{rule.attributes}: {' | '.join(map(_text, rule.alternatives))}"
+
+
 def _text(symbols: Symbols) -> str:
     return " ".join(each.name if isinstance(each, Rule) else each for each in symbols) or '""'
 
@@ -145,7 +179,7 @@ def _obstacle(start: Rule, ending: set[Rule]) -> ValueError:
     for rule in queue:
         if rule.obstacle:
             return rule.obstacle
-        for each in (used for symbols in rule.alternatives for used in _rules_in(symbols)):
+        for each in rule.uses():
             if each not in seen:
                 seen.add(each)
                 queue.append(each)

@@ -55,7 +55,7 @@ def _exact(number: float) -> Fraction:
     """As the schema's author wrote it."""
     if number in (math.inf, -math.inf):
         return _UNBOUNDED if number > 0 else -_UNBOUNDED
-    return Fraction(str(number))
+    return Fraction(str(number)) if isinstance(number, float) else Fraction(number)
 
 
 def _multiples(factors: list[float], low: Fraction, high: Fraction, whole: bool) -> str:

@@ -4,6 +4,7 @@ Bounds and patterns are mostly left out, since the grammar sees to those.
 """
 
 import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from reame_workers.grammar.schema.branch import Branch
@@ -11,7 +12,8 @@ from reame_workers.grammar.schema.document import Document
 
 # Longer lists would take more of the context than they are worth.
 _MAX_LABELS, _MAX_LINES = 256, 400
-_MAX_DEPTH = 16
+# How deep objects are followed, and lists of lists.
+_MAX_DEPTH, _MAX_LISTS = 16, 2
 
 
 class Outline(NamedTuple):
@@ -26,7 +28,9 @@ def outline(schema: Any) -> Outline:
     heading = "Reply with a JSON object" if kind == "object" else f"Reply in JSON with {kind}"
     keys = (" with these keys:" if kind == "object" else ". The keys are:") if objects else "."
     writer.members(objects, depth=0)
-    return Outline("\n".join([*notes, heading + keys, *writer.lines]), writer.terms)
+    # A small model otherwise makes a value up. An example of nulls would make it write no others.
+    advice = ["Write null for a value that is not given."] if writer.has_nulls else []
+    return Outline("\n".join([*notes, heading + keys, *writer.lines, *advice]), writer.terms)
 
 
 class _Value(NamedTuple):
@@ -41,6 +45,7 @@ class _Writer:
         self._document = document
         self.lines: list[str] = []
         self.terms: list[str] = []
+        self.has_nulls = False
         # For each object whose keys have been listed, the key under which they are.
         self._listed: dict[tuple[int, ...], str] = {}
 
@@ -79,8 +84,10 @@ class _Writer:
         optional = "" if name in branch.required else ", optional"
         described = f": {' '.join(notes)}" if notes else ""
         self.terms.append(name)
-        self.lines.append(f"{'  ' * depth}- {name} ({kind}{optional}){described}")
-        self.members(objects, depth + 1, name)
+        self.has_nulls = self.has_nulls or "null" in kind.split(" or ")
+        key = json.dumps(name, ensure_ascii=False)
+        self.lines.append(f"{'  ' * depth}- {key}{described} ({kind}{optional})")
+        self.members(objects, depth + 1, key)
 
     def _branch(self, branch: Branch, trail: tuple[tuple[int, ...], ...]) -> _Value:
         if branch.literals is not None and len(branch.literals) <= _MAX_LABELS:
@@ -89,7 +96,7 @@ class _Writer:
             return _Value(" or ".join(texts), [], [])
         if branch.literals:
             return _Value("label", [], [])
-        if not branch.keywords or branch.identity in trail or len(trail) > 2:
+        if not branch.keywords or branch.identity in trail or len(trail) > _MAX_LISTS:
             return _Value("any value", [], [])
         found = [self._typed(branch, name, (*trail, branch.identity)) for name in branch.types]
         return _Value(
@@ -116,13 +123,13 @@ class _Writer:
                 )
             case "object" if branch.declared:
                 return _Value(name, [], [branch])
-            case "object" if isinstance(others := branch.values("additionalProperties"), list):
+            case "object" if any(others := branch.values("additionalProperties")):
                 item = self.value(others, trail)
-                return item._replace(kind=f"map from names to {item.kind}" if others else name)
+                return item._replace(kind=f"map from names to {item.kind}")
             case _:
                 return _Value(name, [], [])
 
-    def _descriptions(self, schemas: Any) -> list[str]:
+    def _descriptions(self, schemas: Iterable[Any]) -> list[str]:
         texts = (each.get("description") for each in schemas if isinstance(each, dict))
         found = [" ".join(text.split()) for text in texts if isinstance(text, str) and text.strip()]
         self.terms += found

@@ -1,6 +1,7 @@
 """Restates a schema's `pattern`, in the syntax of JavaScript or Python, for Rust's `regex`, which
 has no lookarounds, word boundaries or backreferences."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ _SHORTHAND = re.compile(r"\\[dDwWsSpP]")
 _BACKREFERENCE = re.compile(r"\\(?:[1-9]|k<)")
 _FLAGS = re.compile(r"\(\?[a-z-]+\)")
 _LOOKAROUNDS = ("(?=", "(?!", "(?<=", "(?<!")
+# How deep groups may nest, and how many may be lookarounds. The work grows with their square.
+_MAX_GROUPS = 100
 _ANYTHING = "(?s:.*)"
 _RESPELLED = {
     "\\A": "^",
@@ -45,13 +48,16 @@ class Patterns(NamedTuple):
     exact: bool = True
 
 
+# The fields of a task share one long pattern.
+@functools.lru_cache(64)
 def restated(pattern: str) -> Patterns:
     if flags := _FLAGS.match(pattern):
         wanted, unwanted, exact = restated(pattern[flags.end() :])
         return Patterns([flags[0] + it for it in wanted], [flags[0] + it for it in unwanted], exact)
     tokens: list[str] = [_respelled(token) for token in _TOKEN.findall(pattern)]
     depths = [0, *itertools.accumulate(map(_nesting, tokens))]
-    if min(depths) < 0 or depths[-1]:
+    is_too_much = max(max(depths), sum(map(tokens.count, _LOOKAROUNDS))) > _MAX_GROUPS
+    if min(depths) < 0 or depths[-1] or is_too_much:
         return Patterns([_ANYTHING], [], exact=False)
     found = Patterns([], [])
     if len(_alternatives(tokens)) == 1:

@@ -16,18 +16,22 @@ def string_rule(context: Context, branch: Branch, excluded: Sequence[str] = ()) 
     least, most = branch.count_range("Length")
     if most is not None and least > most:
         return context.impossible("`minLength` is more than `maxLength`", branch)
-    unwanted = [restated(pattern).wanted[-1] for pattern in excluded]
-    for patterns, loosened in _attempts(branch):
-        leaf = _leaf(patterns.wanted, patterns.unwanted + unwanted, least, most)
-        if not (patterns.wanted or unwanted) or is_usable(leaf):
-            for keyword in loosened:
-                context.loosen(keyword, branch)
-            return context.rules.leaf(leaf)
-    return context.impossible("no string fits it", branch)
+    patterns, loosened = next(
+        (patterns, loosened)
+        for patterns, loosened in _attempts(branch)
+        if not patterns.wanted or is_usable(_leaf(patterns.wanted, patterns.unwanted, least, most))
+    )
+    unwanted = patterns.unwanted + [restated(pattern).wanted[-1] for pattern in excluded]
+    leaf = _leaf(patterns.wanted, unwanted, least, most)
+    if excluded and not is_usable(leaf):
+        return context.impossible("no string fits it", branch)
+    for keyword in loosened:
+        context.loosen(keyword, branch)
+    return context.rules.leaf(leaf)
 
 
 def _attempts(branch: Branch) -> Iterator[tuple[Patterns, list[str]]]:
-    """What to enforce and what that loosens, from the strictest on."""
+    """What to enforce and what that loosens, from the strictest to one that cannot fail."""
     own = list(map(restated, branch.values("pattern", str)))
     wanted = [pattern for each in own for pattern in each.wanted]
     unwanted = [pattern for each in own for pattern in each.unwanted]
