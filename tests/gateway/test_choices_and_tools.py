@@ -66,7 +66,7 @@ def test_a_list_with_an_overlong_prompt_is_refused_before_its_stream_starts(api)
 @pytest.mark.parametrize(("strict", "status"), [(False, 200), (True, 400)])
 def test_only_a_strict_tool_is_refused_for_what_no_grammar_can_express(api, strict, status):
     fields = {
-        "pattern": {"type": "string", "pattern": "^(?!\\.)\\w+$"},
+        "pattern": {"type": "string", "pattern": r"^(\w)\1$"},
         "size": {"type": "number", "maximum": 1.7976931348623157e308},
     }
     function = {"name": "find", "parameters": {"properties": fields}, "strict": strict}
