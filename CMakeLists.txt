@@ -44,9 +44,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_kernels(avx512bw ${avx2} ${avx512bw})
   add_kernels(avx512 ${avx2} ${avx512})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-  add_kernels(neon -march=armv8.2-a+dotprod)
+  # GCC's early scheduling moves so many loads ahead that the sums are spilled.
+  set(in_order $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  add_kernels(neon -march=armv8.2-a+dotprod ${in_order})
   set(i8mm -march=armv8.2-a+dotprod+i8mm)
-  add_newer_kernels(i8mm ${i8mm} ${i8mm})
+  add_newer_kernels(i8mm ${i8mm} ${i8mm} ${in_order})
 endif()
 
 set_target_properties(nucleo_core PROPERTIES

@@ -39,9 +39,9 @@ static activation_block quantize(const float *values) {
         float transformed[BLOCK_COLUMNS], factors[BLOCK_COLUMNS];
         for (int i = 0; i < BLOCK_COLUMNS; i++) factors[i] = 1.0f / BLOCK_COLUMNS;
         reference_kernels.pages->hadamard(memcpy(transformed, values, sizeof transformed));
-        kernels->quantize_hadamard(transformed, factors, &block);
+        kernels->quantize(transformed, 0, 1, factors, &block);
     } else {
-        kernels->quantize(values, &block);
+        kernels->quantize(values, 0, 1, NULL, &block);
     }
     for (int i = 0; i < BLOCK_COLUMNS; i++) {
         require(fabsf(block.integers[i] * block.scale - values[i]) <= 0.501f * block.scale, "an activation is wrong");

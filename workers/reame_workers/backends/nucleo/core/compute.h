@@ -36,14 +36,16 @@ activation_block *allocate_blocks(compute *cpu, int columns);
 
 void compute_close(compute *cpu);
 
-/* Quantizes the 32 values that start at this row and column. */
+/* Quantizes the 32 values from this column on, of `rows` rows that are `stride` apart. Several rows
+ * at once take less than half the time for each. */
+INLINE void quantize_rows(const compute *cpu, activations out, int first_row, int rows, int column,
+                          const float *values, int stride) {
+    activation_block *blocks = out.blocks + activation_index(out.rows, first_row, column / BLOCK_COLUMNS);
+    cpu->kernels->quantize(values, (size_t)stride, rows, out.smoothing ? out.smoothing + column : NULL, blocks);
+}
+
 INLINE void quantize_into(const compute *cpu, activations out, int row, int column, const float *values) {
-    activation_block *block = out.blocks + activation_index(out.rows, row, column / BLOCK_COLUMNS);
-    if (out.smoothing) {
-        cpu->kernels->quantize_hadamard(values, out.smoothing + column, block);
-    } else {
-        cpu->kernels->quantize(values, block);
-    }
+    quantize_rows(cpu, out, row, 1, column, values, 0);
 }
 
 INLINE void copy_row(activations from, int from_row, activations to, int to_row) {

@@ -1,5 +1,5 @@
 /* Dot products on ARM. `sdot` takes one step's activations from any lane of a vector, so two loads
- * bring a row's whole block, for all 16 rows of weights. */
+ * bring a row's whole block. The weights stay in 16 registers while every row passes them. */
 
 enum { SUMS_PAIRS = false, SIGNED_WEIGHTS = true };
 #include "vector_unpack.h"

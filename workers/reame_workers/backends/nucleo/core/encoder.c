@@ -151,9 +151,8 @@ static void keep_first_rows(nucleo_encoder *encoder, const int32_t *lengths, int
     encoder->row_count = text_count;
     for (int first = 0; first < text_count; first += CHUNK_ROWS) {
         const chunk rows = chunk_at(encoder, first);
-        for (int row = 0; row < rows.quantized.rows; row++)
-            for (int at = 0; at < encoder->width; at += BLOCK_COLUMNS)
-                quantize_into(&encoder->cpu, smoothed(rows, smoothing), row, at, rows.states + row * encoder->width + at);
+        for (int at = 0; at < encoder->width; at += BLOCK_COLUMNS)
+            quantize_rows(&encoder->cpu, smoothed(rows, smoothing), 0, rows.quantized.rows, at, rows.states + at, encoder->width);
     }
 }
 

@@ -65,12 +65,10 @@ typedef void multiplication(const nucleo_matrix *matrix, int band, const activat
 
 typedef struct {
     const char *name;
-    /* How many rows `multiply` takes at once. A multiple of this is the most efficient. */
-    int group_rows;
-    void (*quantize)(const float *values, activation_block *block);
-    /* Quantizes the Walsh-Hadamard transform of values * factors, without normalizing it. These
+    /* Quantizes 32 values of each row into consecutive blocks. With `smoothing`, they are first
+     * multiplied by it, and replaced by their Walsh-Hadamard transform, without normalizing it. Such
      * blocks are for NUCLEO_Q8_BOUNDED alone, and it takes no others. */
-    void (*quantize_hadamard)(const float *values, const float *factors, activation_block *block);
+    void (*quantize)(const float *values, size_t stride, int rows, const float *smoothing, activation_block *blocks);
     multiplication *multiply;
     /* out[r * stride + i] = products[r * BAND_ROWS + i] + bias[i], plus its old value if `adds`.
      * `bias` may be NULL, and `out` may be `products`. */

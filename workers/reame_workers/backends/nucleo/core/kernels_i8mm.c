@@ -6,11 +6,11 @@
 
 #include "dot_lanes.h"
 
-/* Rearranges the copy of two steps, so that each vector has both steps of two rows of weights. */
-INLINE void pair_steps(unpacked_block *copy, int step, int part) {
-    const uint32x4_t even = (uint32x4_t)copy->integers[step][part], odd = (uint32x4_t)copy->integers[step + 1][part];
-    copy->integers[step][part] = (bytes)vzip1q_u32(even, odd);
-    copy->integers[step + 1][part] = (bytes)vzip2q_u32(even, odd);
+/* Unpacks two steps into the copy, so that each vector has both steps of two rows of weights. */
+INLINE void unpack_pair(weight_block block, int step, int part) {
+    const uint32x4_t even = (uint32x4_t)weight_bytes(block, step, part), odd = (uint32x4_t)weight_bytes(block, step + 1, part);
+    block.copy->integers[step][part] = (bytes)vzip1q_u32(even, odd);
+    block.copy->integers[step + 1][part] = (bytes)vzip2q_u32(even, odd);
 }
 
 INLINE void dot_by_matrix(weight_block block, int span, const activation_block *x, int rows, floats dots[][PARTS]) {
@@ -23,13 +23,9 @@ INLINE void dot_by_matrix(weight_block block, int span, const activation_block *
 
     UNROLLED for (int step = first; step < first + steps; step += 2) {
         UNROLLED for (int part = 0; part < PARTS; part++) {
-            if (block.is_first) {
-                weight_bytes(block, step, part);
-                weight_bytes(block, step + 1, part);
-                pair_steps(block.copy, step, part);
-            }
+            if (block.is_first) unpack_pair(block, step, part);
             UNROLLED for (int row = 0; row < rows; row += 2) {
-                /* A single row is paired with itself. */
+                /* An odd row is paired with itself. */
                 const int8_t *upper = x[row].integers, *lower = x[row + 1 < rows ? row + 1 : row].integers;
                 const int8x16_t both = vcombine_s8(vld1_s8(upper + step * STEP_COLUMNS), vld1_s8(lower + step * STEP_COLUMNS));
                 UNROLLED for (int half = 0; half < 2; half++) {
@@ -50,15 +46,12 @@ INLINE void dot_by_matrix(weight_block block, int span, const activation_block *
 }
 
 INLINE void dot_span(weight_block block, int span, const activation_block *x, int rows, floats dots[][PARTS]) {
-    const int steps = span_steps(block.format), first = span * steps;
-    if (rows > 1 || !block.is_first) {
+    /* Decoding would waste half of each product. Nothing reads its copy. */
+    if (block.is_first && rows == 1) {
+        dot_by_lane(block, span, x, rows, dots);
+    } else {
         dot_by_matrix(block, span, x, rows, dots);
-        return;
     }
-    /* In decoding nothing reads the copy, so the compiler drops the rearranging. */
-    dot_by_lane(block, span, x, rows, dots);
-    UNROLLED for (int step = first; step < first + steps; step += 2)
-        UNROLLED for (int part = 0; part < PARTS; part++) pair_steps(block.copy, step, part);
 }
 
 #include "vector_kernels.h"

@@ -4,7 +4,7 @@
 #include "half.h"
 #include "kernels.h"
 
-static void quantize(const float *values, activation_block *block) {
+static void round_block(const float *values, activation_block *block) {
     float largest = 0;
     for (int i = 0; i < BLOCK_COLUMNS; i++) largest = fmaxf(largest, fabsf(values[i]));
     float inverse = largest > 1e-30f ? 127 / largest : 0;
@@ -23,11 +23,13 @@ static void hadamard(float *x) {
     }
 }
 
-static void quantize_hadamard(const float *values, const float *factors, activation_block *block) {
-    float x[BLOCK_COLUMNS];
-    for (int i = 0; i < BLOCK_COLUMNS; i++) x[i] = values[i] * factors[i];
-    hadamard(x);
-    quantize(x, block);
+static void quantize(const float *values, size_t stride, int rows, const float *smoothing, activation_block *blocks) {
+    for (size_t row = 0; row < (size_t)rows; row++) {
+        float x[BLOCK_COLUMNS];
+        for (size_t i = 0; i < BLOCK_COLUMNS; i++) x[i] = values[row * stride + i] * (smoothing ? smoothing[i] : 1);
+        if (smoothing) hadamard(x);
+        round_block(x, blocks + row);
+    }
 }
 
 static void multiply(const nucleo_matrix *matrix, int band, const activation_block *activations,
@@ -132,6 +134,5 @@ static const page_kernels reference_page_kernels = {
 };
 
 const kernel_family reference_kernels = {
-    "reference", 1, quantize, quantize_hadamard, multiply, store_band,
-    swiglu, gelu, &reference_page_kernels,
+    "reference", quantize, multiply, store_band, swiglu, gelu, &reference_page_kernels,
 };

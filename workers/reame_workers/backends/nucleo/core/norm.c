@@ -18,28 +18,30 @@ typedef struct {
     activations out;
 } rms_job;
 
-/* A task takes a whole group of rows, because their blocks share cache lines. */
-static int group_count(const compute *cpu, activations out) {
-    return (out.rows + cpu->kernels->group_rows - 1) / cpu->kernels->group_rows;
-}
+/* A task takes a group of rows, which are quantized together. */
+enum { GROUP_SIZE = 8 };
+
+static int group_count(activations out) { return (out.rows + GROUP_SIZE - 1) / GROUP_SIZE; }
+
+static int rows_from(activations out, int first) { return out.rows - first < GROUP_SIZE ? out.rows - first : GROUP_SIZE; }
 
 static void rms_group(const void *argument, int group, int thread) {
     (void)thread;
     const rms_job *job = argument;
-    const int width = job->out.columns, size = job->cpu->kernels->group_rows;
-    for (int row = group * size; row < (group + 1) * size && row < job->out.rows; row++) {
-        const float *line = job->values + row * width;
-        float factor = rms_factor(line, width, job->epsilon);
-        for (int at = 0; at < width; at += BLOCK_COLUMNS) {
-            float normal[BLOCK_COLUMNS];
-            for (int i = 0; i < BLOCK_COLUMNS; i++) normal[i] = line[at + i] * factor * job->weights[at + i];
-            quantize_into(job->cpu, job->out, row, at, normal);
-        }
+    const int width = job->out.columns, first = group * GROUP_SIZE, rows = rows_from(job->out, first);
+    const float *lines = job->values + first * width;
+    float factors[GROUP_SIZE], normal[GROUP_SIZE * BLOCK_COLUMNS];
+    for (int row = 0; row < rows; row++) factors[row] = rms_factor(lines + row * width, width, job->epsilon);
+    for (int at = 0; at < width; at += BLOCK_COLUMNS) {
+        for (int row = 0; row < rows; row++)
+            for (int i = 0; i < BLOCK_COLUMNS; i++)
+                normal[row * BLOCK_COLUMNS + i] = lines[row * width + at + i] * factors[row] * job->weights[at + i];
+        quantize_rows(job->cpu, job->out, first, rows, at, normal, BLOCK_COLUMNS);
     }
 }
 
 void rms_norm(const compute *cpu, const float *values, const float *weights, float epsilon, activations out) {
-    pool_run(cpu->pool, rms_group, &(rms_job){cpu, values, weights, epsilon, out}, group_count(cpu, out));
+    pool_run(cpu->pool, rms_group, &(rms_job){cpu, values, weights, epsilon, out}, group_count(out));
 }
 
 typedef struct {
@@ -83,17 +85,17 @@ typedef struct {
 static void layer_norm_group(const void *argument, int group, int thread) {
     (void)thread;
     const layer_norm_job *job = argument;
-    const int width = job->out.columns, size = job->cpu->kernels->group_rows;
-    for (int row = group * size; row < (group + 1) * size && row < job->out.rows; row++) {
-        float *line = job->values + row * width;
+    const int width = job->out.columns, first = group * GROUP_SIZE, rows = rows_from(job->out, first);
+    float *lines = job->values + first * width;
+    for (float *line = lines; line < lines + rows * width; line += width) {
         const float mean = mean_of(line, width);
         for (int i = 0; i < width; i++) line[i] -= mean;
         const float factor = rms_factor(line, width, job->epsilon);
         for (int i = 0; i < width; i++) line[i] = line[i] * factor * job->norm.weights[i] + job->norm.bias[i];
-        for (int at = 0; at < width; at += BLOCK_COLUMNS) quantize_into(job->cpu, job->out, row, at, line + at);
     }
+    for (int at = 0; at < width; at += BLOCK_COLUMNS) quantize_rows(job->cpu, job->out, first, rows, at, lines + at, width);
 }
 
 void layer_norm(const compute *cpu, float *values, nucleo_layer_norm norm, float epsilon, activations out) {
-    pool_run(cpu->pool, layer_norm_group, &(layer_norm_job){cpu, values, norm, epsilon, out}, group_count(cpu, out));
+    pool_run(cpu->pool, layer_norm_group, &(layer_norm_job){cpu, values, norm, epsilon, out}, group_count(out));
 }

@@ -66,8 +66,8 @@ static void gated_band(const void *argument, int band, int thread) {
             job->cpu->kernels->gelu(gates[row]);
             for (int i = 0; i < BAND_ROWS; i++) gates[row][i] *= values[row][i];
         }
-        quantize_into(job->cpu, job->hidden, row, band * BAND_ROWS, gates[row]);
     }
+    quantize_rows(job->cpu, job->hidden, 0, job->input.rows, band * BAND_ROWS, (float *)gates, BAND_ROWS);
 }
 
 void project_mlp(const compute *cpu, activations input, const nucleo_mlp *mlp, activation_block *hidden,
@@ -82,10 +82,8 @@ static void gelu_band(const void *argument, int band, int thread) {
     const hidden_job *job = argument;
     band_products values;
     multiply_band(job->cpu, job->up, band, job->input, values);
-    /* Two loops, so that the CPU can overlap the long dependency chains of neighbouring rows. */
     for (int row = 0; row < job->input.rows; row++) job->cpu->kernels->gelu(values[row]);
-    for (int row = 0; row < job->input.rows; row++)
-        quantize_into(job->cpu, job->hidden, row, band * BAND_ROWS, values[row]);
+    quantize_rows(job->cpu, job->hidden, 0, job->input.rows, band * BAND_ROWS, (float *)values, BAND_ROWS);
 }
 
 void project_gelu(const compute *cpu, activations input, const nucleo_matrix *up, activations hidden) {

@@ -1,8 +1,7 @@
 /* Vectors of LANES 32-bit lanes, and the operations that are written alike for every CPU.
  *
- * A header for one instruction set defines LANES and TILES_AT_ONCE, includes this file, and adds
- * the few operations that need its own instructions. vector_kernels.h builds a family's kernels
- * from those. */
+ * A header for one instruction set defines LANES, includes this file, and adds the few operations
+ * that need its own instructions. vector_kernels.h builds a family's kernels from those. */
 #include <string.h>
 
 #include "kernels.h"
@@ -16,6 +15,7 @@
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t bytes __attribute__((vector_size(4 * LANES))); /* Four in each lane. */
+typedef uint8_t single_bytes __attribute__((vector_size(4 * LANES)));
 
 INLINE floats load_floats(const float *from) {
     floats vector;
@@ -25,10 +25,10 @@ INLINE floats load_floats(const float *from) {
 
 INLINE void store_floats(float *to, floats vector) { memcpy(to, &vector, sizeof vector); }
 
+/* Read as a type that nothing is written as, so that a store between two loads does not repeat them. */
 INLINE bytes load_bytes(const uint8_t *from) {
-    bytes vector;
-    memcpy(&vector, from, sizeof vector);
-    return vector;
+    typedef uint64_t read_only __attribute__((vector_size(4 * LANES), aligned(1)));
+    return (bytes)*(const read_only *)from;
 }
 
 /* Subtracting zero changes no value, where adding it would change -0. */
@@ -36,14 +36,13 @@ INLINE floats splat(float value) { return value - (floats){0}; }
 
 INLINE floats to_floats(ints vector) { return __builtin_convertvector(vector, floats); }
 
-/* Stops the compiler from reordering the sums that lead to this vector. It would otherwise compute
- * all of a block's products first, and spill them. Emulated vectors are not in registers. */
+/* Stops the compiler from rearranging what leads to this vector with what follows. It would, for one,
+ * compute all of a block's products first, and spill them. Emulated vectors are not in registers. */
 INLINE ints in_order(ints vector) {
-#if defined(__x86_64__) && !defined(NUCLEO_EMULATE_X86)
+#if defined(__aarch64__)
+    __asm__("" : "+w"(vector));
+#elif !defined(NUCLEO_EMULATE_X86)
     __asm__("" : "+v"(vector));
 #endif
     return vector;
 }
-
-/* A part is the rows of a tile that one vector covers. The matrix kernel takes PARTS at a time. */
-enum { TILE_PARTS = TILE_ROWS / LANES, PARTS = TILES_AT_ONCE * TILE_PARTS };

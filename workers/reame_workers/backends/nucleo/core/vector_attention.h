@@ -163,7 +163,8 @@ static uint16_t to_int8s(const float *values, int8_t *integers) {
 
 static void hadamard(float *values) {
     floats x[BLOCK_PARTS];
-    load_hadamard(values, x);
+    UNROLLED for (int part = 0; part < BLOCK_PARTS; part++) x[part] = load_floats(values + part * LANES);
+    transform(x);
     UNROLLED for (int part = 0; part < BLOCK_PARTS; part++) store_floats(values + part * LANES, x[part]);
 }
 

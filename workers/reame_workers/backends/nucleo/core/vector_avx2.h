@@ -2,11 +2,10 @@
 #include <immintrin.h>
 
 #define LANES 8
-#define TILES_AT_ONCE 1
 #include "vector.h"
 
 /* These sizes make the matrix and attention kernels use all 16 registers. */
-enum { GROUP_ROWS = 4, ACCUMULATE_ROWS = 3 };
+enum { REGISTERS = 16, GROUP_ROWS = 4, ACCUMULATE_ROWS = 3 };
 
 INLINE floats fused(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }
 

@@ -2,10 +2,9 @@
 #include <immintrin.h>
 
 #define LANES 16
-#define TILES_AT_ONCE 2
 #include "vector.h"
 
-enum { GROUP_ROWS = 4, ACCUMULATE_ROWS = 8 };
+enum { REGISTERS = 32, GROUP_ROWS = 4, ACCUMULATE_ROWS = 8 };
 
 INLINE floats fused(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
 

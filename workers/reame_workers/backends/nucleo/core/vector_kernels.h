@@ -5,7 +5,4 @@
 
 #include "vector_attention.h"
 
-#define VECTOR_KERNELS(name) { \
-    name, GROUP_ROWS, quantize, quantize_hadamard, multiply, store_band, \
-    swiglu, gelu, &vector_page_kernels, \
-}
+#define VECTOR_KERNELS(name) {name, quantize, multiply, store_band, swiglu, gelu, &vector_page_kernels}

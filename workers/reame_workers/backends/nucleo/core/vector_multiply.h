@@ -28,7 +28,7 @@ INLINE floats add_scaled(int format, floats dot, const activation_block *x, floa
 
 INLINE void add_group(weight_block block, const activation_block *x, int rows, float *products) {
     const int format = block.format;
-    if (!block.is_first) block.copy = in_memory(block.copy);
+    if (!block.is_first && REGISTERS < 32) block.copy = in_memory(block.copy);
     UNROLLED for (int span = 0; span < FORMATS[format].spans; span++) {
         floats dots[GROUP_ROWS][PARTS], scales[PARTS] = {0}, middles[PARTS] = {0};
         dot_span(block, span, x, rows, dots);
@@ -52,11 +52,17 @@ INLINE void add_group(weight_block block, const activation_block *x, int rows, f
 INLINE void add_quantized_block(weight_block first, const activation_block *x, int rows, float *products) {
     weight_block later = first;
     later.is_first = false;
-    int row = rows < GROUP_ROWS ? 1 : GROUP_ROWS;
-    if (row == 1) {
+    /* A copy in registers is free, so the first group then only unpacks. One in memory is best written
+     * while the arithmetic units are busy. */
+    int row = 0;
+    if (REGISTERS >= 32 && rows > 1) {
+        add_group(first, x, 0, products);
+    } else if (rows < GROUP_ROWS) {
         add_group(first, x, 1, products);
+        row = 1;
     } else {
         add_group(first, x, GROUP_ROWS, products);
+        row = GROUP_ROWS;
     }
     for (; rows - row >= GROUP_ROWS; row += GROUP_ROWS) add_group(later, x + row, GROUP_ROWS, products + row * BAND_ROWS);
     for (; row < rows; row++) add_group(later, x + row, 1, products + row * BAND_ROWS);
@@ -97,6 +103,17 @@ INLINE void add_float_block(int format, cursor at, const activation_block *x, in
     for (; row < rows; row++) add_float_group(format, at, x + row, 1, products + row * BAND_ROWS);
 }
 
+INLINE void add_block(int format, cursor at, const uint8_t table[16], const activation_block *x, int rows, float *products) {
+    unpacked_block copy;
+    if (FORMATS[format].scales == NO_SCALES) {
+        add_float_block(format, at, x, rows, products);
+    } else if (SUMS_PAIRS && has_signed_bytes(format) && rows >= MANY_ROWS) {
+        add_quantized_block((weight_block){format, true, true, at, table, &copy}, x, rows, products);
+    } else {
+        add_quantized_block((weight_block){format, true, false, at, table, &copy}, x, rows, products);
+    }
+}
+
 INLINE void scale_part(float *products, int rows, int part, floats factors) {
     for (float *sum = products + part * LANES; rows--; sum += BAND_ROWS) store_floats(sum, load_floats(sum) * factors);
 }
@@ -131,14 +148,8 @@ INLINE void add_tiles(int format, const nucleo_matrix *matrix, int tile, const a
         if (header_bytes(format) && block % BLOCKS_PER_HEADER == 0) enter_header(format, &at, rows, products);
         UNROLLED for (size_t line = 0; line < advance; line += CACHE_LINE_BYTES)
             __builtin_prefetch((const void *)(ahead + line), 0, PREFETCH_TO_L2);
-        unpacked_block copy;
-        if (FORMATS[format].scales == NO_SCALES) {
-            add_float_block(format, at, x, rows, products);
-        } else if (SUMS_PAIRS && has_signed_bytes(format) && rows >= MANY_ROWS) {
-            add_quantized_block((weight_block){format, true, true, at, table, &copy}, x, rows, products);
-        } else {
-            add_quantized_block((weight_block){format, true, false, at, table, &copy}, x, rows, products);
-        }
+        for (cursor parts = at; parts.first_part < TILE_PARTS; parts.first_part += PARTS)
+            add_block(format, parts, table, x, rows, products + parts.first_part * LANES);
     }
     if (has_integer_scales(format))
         UNROLLED for (int part = 0; part < PARTS; part++) scale_part(products, rows, part, at.units[part]);
@@ -150,11 +161,8 @@ INLINE void multiply_as(int format, const nucleo_matrix *matrix, int band, const
     for (int tile = 0; tile < BAND_TILES; tile += TILES_AT_ONCE) {
         const int index = band * BAND_TILES + tile;
         /* Decoding has its own copy, in which the weights go straight from unpacking to the product. */
-        if (rows == 1) {
-            add_tiles(format, matrix, index, x, 1, products + tile * TILE_ROWS);
-        } else {
-            add_tiles(format, matrix, index, x, rows, products + tile * TILE_ROWS);
-        }
+        if (rows == 1) add_tiles(format, matrix, index, x, 1, products + tile * TILE_ROWS);
+        if (rows > 1) add_tiles(format, matrix, index, x, rows, products + tile * TILE_ROWS);
     }
 }
 

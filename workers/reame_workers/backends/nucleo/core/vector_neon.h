@@ -2,10 +2,9 @@
 #include <arm_neon.h>
 
 #define LANES 4
-#define TILES_AT_ONCE 1
 #include "vector.h"
 
-enum { GROUP_ROWS = 4, ACCUMULATE_ROWS = 3 };
+enum { REGISTERS = 32, GROUP_ROWS = 2, ACCUMULATE_ROWS = 3 };
 
 INLINE floats fused(floats a, floats b, floats c) { return vfmaq_f32(c, a, b); }
 

@@ -3,6 +3,9 @@
  * Whatever its format, a weight becomes scale * (byte - zero) + middle. The dot products that include
  * this file say in what form they take the bytes, with SUMS_PAIRS and SIGNED_WEIGHTS. */
 
+/* A part is the rows of a tile that one vector covers. Two parts share each load of an activation. */
+enum { PARTS = 2, TILE_PARTS = TILE_ROWS / LANES, TILES_AT_ONCE = (PARTS + TILE_PARTS - 1) / TILE_PARTS };
+
 /* An integer is moved to the top of this many bits, so that a few zeros serve every format. Sums of
  * pairs need it small. */
 INLINE int byte_bits(int format) {
@@ -35,6 +38,7 @@ INLINE int span_index(int format, int span) { return FORMATS[format].spans == 1 
 typedef struct {
     const uint8_t *header, *block;
     size_t tile_bytes;
+    int first_part;
     /* Only with integer scales: the products' units, and what a minimum's integer is worth in those. */
     floats units[PARTS], minimum_units[PARTS];
 } cursor;
@@ -48,7 +52,7 @@ typedef struct {
     bytes signs[BLOCK_STEPS][PARTS];
 } unpacked_block;
 
-/* Hides where a copy is. The compiler would try to keep it in registers, and spill the sums. */
+/* Hides where a copy is. With too few registers, the compiler would keep it there and spill the sums. */
 INLINE unpacked_block *in_memory(unpacked_block *copy) {
     __asm__ volatile("" : "+r"(copy));
     return copy;
@@ -65,7 +69,8 @@ typedef struct {
 
 /* The address of a part's values, given the first tile's. Each value is `lane_bytes` wide. */
 INLINE const uint8_t *part_of(const uint8_t *values, size_t lane_bytes, cursor at, int part) {
-    return values + (size_t)(part / TILE_PARTS) * at.tile_bytes + (size_t)(part % TILE_PARTS) * LANES * lane_bytes;
+    const size_t tile = (size_t)(part / TILE_PARTS), lane = (size_t)(at.first_part + part % TILE_PARTS) * LANES;
+    return values + tile * at.tile_bytes + lane * lane_bytes;
 }
 
 /* Takes a step's field of `bits` bits from these vectors, and moves it to start at bit `to`. */
@@ -74,7 +79,9 @@ INLINE bytes field_at(const uint8_t *vectors, int bits, int step, int to, bool f
     const int from = step * bits % 8;
     bytes packed = load_bytes(vectors + step * bits / 8 * VECTOR_BYTES);
     /* Flipping every field's top bit lets the steps of one vector share the operation. */
-    if (flips_top_bit) packed ^= UINT32_MAX / ones << (bits - 1);
+    if (flips_top_bit) packed = (bytes)in_order((ints)(packed ^ UINT32_MAX / ones << (bits - 1)));
+    /* ARM can shift single bytes, which needs no mask. */
+    if (SIGNED_WEIGHTS && from == 0 && to + bits == 8) return (bytes)((single_bytes)packed << to);
     return (from > to ? packed >> (from - to) : packed << (to - from)) & (ones << to) * EACH_BYTE;
 }
 
