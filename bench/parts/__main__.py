@@ -70,6 +70,13 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
 @click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
 @click.option("--llama-bench", type=click.Path(exists=True, path_type=Path), help="A native build.")
 @click.option("--original", metavar="MODEL", help="For `quality`: the model in f16.")
+@click.option(
+    "--onnx",
+    nargs=2,
+    metavar="PYTHON FILE",
+    type=click.Path(exists=True, path_type=Path),
+    help="For `embedding`: a Python that has onnxruntime, onnx and sympy, and a float export.",
+)
 def main(
     parts: tuple[str, ...],
     model: str | None,
@@ -77,12 +84,19 @@ def main(
     rounds: int,
     llama_bench: Path | None,
     original: str | None,
+    onnx: tuple[Path, Path] | None,
 ) -> None:
     for name in parts:
         run, own_model = PARTS[name]
         with tempfile.TemporaryDirectory() as directory:
             setting = Setting(
-                Path(directory), model or own_model, Data(folder, 0), rounds, llama_bench, original
+                Path(directory),
+                model or own_model,
+                Data(folder, 0),
+                rounds,
+                llama_bench,
+                original,
+                onnx,
             )
             click.echo(f"{run(setting)}\n")
 

@@ -17,7 +17,7 @@ from reame_workers.backends.nucleo.page_layout import PageLayout
 from reame_workers.backends.protocol import Backend, Span
 from reame_workers.machine import usable_cores
 
-_DEPTH = 1024
+_DEPTH = 512
 _STEP_ROWS = (1, 2, 4, 8, 16)
 _PREFILL, _DECODE = f"prefill of {_DEPTH}", f"decode at depth {_DEPTH}"
 
@@ -57,7 +57,7 @@ def _time_backend(backend: Backend) -> list[Figure]:
     chunk = backend.traits.max_rows
     prefill_s = sum(timed(chunk, range(0)) for _ in range(_DEPTH // chunk))
     steps: dict[int, list[float]] = {rows: [] for rows in _STEP_ROWS}
-    for rows in _STEP_ROWS * 15:
+    for rows in _STEP_ROWS * 9:
         steps[rows].append(timed(rows, range(rows)))
         backend.truncate(0, _DEPTH)
     step_s = {rows: statistics.median(seconds) for rows, seconds in steps.items()}
@@ -65,6 +65,7 @@ def _time_backend(backend: Backend) -> list[Figure]:
         Figure(_PREFILL, _DEPTH / prefill_s, "tok/s"),
         Figure(_DECODE, 1 / step_s[1], "tok/s"),
         *(Figure(f"step of {rows}", 1000 * seconds, "ms") for rows, seconds in step_s.items()),
+        Figure("step of 8 against 1", step_s[8] / step_s[1], "x"),
     ]
 
 

@@ -10,6 +10,15 @@
 #include <immintrin.h>
 typedef __m512i vector;
 #define MULTIPLY_ADD(sum, x) __asm__ volatile("vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(x))
+#elif defined(__AVXVNNI__)
+#include <immintrin.h>
+typedef __m256i vector;
+#define MULTIPLY_ADD(sum, x) __asm__ volatile("%{vex%} vpdpbusd %1, %1, %0" : "+x"(sum) : "x"(x))
+#elif defined(__AVX512BW__)
+#include <immintrin.h>
+typedef __m512i vector;
+#define MULTIPLY_ADD(sum, x) \
+    __asm__ volatile("vpmaddubsw %1, %1, %%zmm15; vpaddw %%zmm15, %0, %0" : "+v"(sum) : "v"(x) : "xmm15")
 #elif defined(__AVX2__)
 #include <immintrin.h>
 typedef __m256i vector;

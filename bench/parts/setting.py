@@ -16,6 +16,8 @@ class Setting(NamedTuple):
     llama_bench: Path | None = None
     # The f16 model that `model` was quantized from.
     original: str | None = None
+    # A Python with ONNX Runtime, and the float ONNX export of `model`.
+    onnx: tuple[Path, Path] | None = None
 
     @property
     def model(self) -> Path:

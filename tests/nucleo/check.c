@@ -55,7 +55,8 @@ static void multiply(const kernel_family *kernels, const nucleo_matrix *matrix,
                      activation_block blocks[][BLOCKS], int rows, float *products) {
     activation_block *activations = malloc((size_t)rows * sizeof *blocks);
     for (int row = 0; row < rows; row++)
-        for (int block = 0; block < BLOCKS; block++) activations[activation_index(rows, row, block)] = blocks[row][block];
+        for (int block = 0; block < BLOCKS; block++)
+            activations[activation_index(rows, row, block)] = blocks[row][block];
     kernels->multiply(matrix, 1, activations, rows, products);
     free(activations);
 }
@@ -79,7 +80,8 @@ static void check_multiply(int fill) {
     for (int rows = 1; rows < MOST_ROWS; rows += fill ? 6 : rows / 5 + 1) {
         const int first = fill ? 0 : MOST_ROWS - rows;
         multiply(find_kernels(family), &matrix, blocks + first, rows, found);
-        require(!memcmp(found, all + first * BAND_ROWS, (size_t)rows * BAND_ROWS * sizeof *all), "the rows changed a bit");
+        require(!memcmp(found, all + first * BAND_ROWS, (size_t)rows * BAND_ROWS * sizeof *all),
+                "the rows changed a bit");
     }
 }
 

@@ -2,8 +2,8 @@
  * signed activations, adds the products in pairs, and saturates at 16 bits. Widening those sums
  * takes a second multiplication, so it is done once for a whole span wherever that fits:
  *
- *   4 bits     A sum has 16 products of at most 15 and 127.
- *   5, 6 bits  The sums wrap around, and start from a value that centres the weights. What remains
+ *   2, 4 bits  A sum has 16 products of at most 15 and 127.
+ *   3, 5, 6    The sums wrap around, and start from a value that centres the weights. What remains
  *              is 16 products of at most 16 and 127, or 8 of 32 and 127.
  *   bounded    The same, for 16 weights and 16 activations whose norms are at most BOUNDED_NORM: by
  *              the Cauchy-Schwarz inequality, their product fits. No pair of these activations adds
@@ -68,7 +68,8 @@ INLINE void dot_by_negating(weight_block block, const activation_block *x, int r
         UNROLLED for (int row = 0; row < rows; row++) {
             const bytes four = splat_four_bytes(x[row].integers + step * STEP_COLUMNS);
             UNROLLED for (int part = 0; part < PARTS; part++) {
-                const ints pairs = multiply_byte_pairs(byte_magnitudes(weights[part]), times_signs(four, weights[part]));
+                const bytes negated = times_signs(four, weights[part]);
+                const ints pairs = multiply_byte_pairs(byte_magnitudes(weights[part]), negated);
                 sums[row][part] = in_order(sums[row][part] + widen(pairs));
             }
         }
@@ -102,7 +103,8 @@ INLINE void dot_by_inverting(weight_block block, const activation_block *x, int 
         UNROLLED for (int row = 0; row < rows; row++) {
             const bytes four = splat_four_bytes(x[row].integers + step * STEP_COLUMNS);
             UNROLLED for (int part = 0; part < PARTS; part++) {
-                const ints pairs = multiply_byte_pairs(weights->integers[step][part], four ^ weights->signs[step][part]);
+                const bytes inverted = four ^ weights->signs[step][part];
+                const ints pairs = multiply_byte_pairs(weights->integers[step][part], inverted);
                 sums[row][part] = in_order((step ? sums[row][part] : weights->starts[part]) + widen(pairs));
             }
         }

@@ -151,8 +151,9 @@ static void keep_first_rows(nucleo_encoder *encoder, const int32_t *lengths, int
     encoder->row_count = text_count;
     for (int first = 0; first < text_count; first += CHUNK_ROWS) {
         const chunk rows = chunk_at(encoder, first);
+        const activations out = smoothed(rows, smoothing);
         for (int at = 0; at < encoder->width; at += BLOCK_COLUMNS)
-            quantize_rows(&encoder->cpu, smoothed(rows, smoothing), 0, rows.quantized.rows, at, rows.states + at, encoder->width);
+            quantize_rows(&encoder->cpu, out, 0, out.rows, at, rows.states + at, encoder->width);
     }
 }
 

@@ -8,7 +8,8 @@
 
 /* Unpacks two steps into the copy, so that each vector has both steps of two rows of weights. */
 INLINE void unpack_pair(weight_block block, int step, int part) {
-    const uint32x4_t even = (uint32x4_t)weight_bytes(block, step, part), odd = (uint32x4_t)weight_bytes(block, step + 1, part);
+    const uint32x4_t even = (uint32x4_t)weight_bytes(block, step, part);
+    const uint32x4_t odd = (uint32x4_t)weight_bytes(block, step + 1, part);
     block.copy->integers[step][part] = (bytes)vzip1q_u32(even, odd);
     block.copy->integers[step + 1][part] = (bytes)vzip2q_u32(even, odd);
 }
@@ -26,8 +27,8 @@ INLINE void dot_by_matrix(weight_block block, int span, const activation_block *
             if (block.is_first) unpack_pair(block, step, part);
             UNROLLED for (int row = 0; row < rows; row += 2) {
                 /* An odd row is paired with itself. */
-                const int8_t *upper = x[row].integers, *lower = x[row + 1 < rows ? row + 1 : row].integers;
-                const int8x16_t both = vcombine_s8(vld1_s8(upper + step * STEP_COLUMNS), vld1_s8(lower + step * STEP_COLUMNS));
+                const int next = row + 1 < rows ? row + 1 : row, at = step * STEP_COLUMNS;
+                const int8x16_t both = vcombine_s8(vld1_s8(x[row].integers + at), vld1_s8(x[next].integers + at));
                 UNROLLED for (int half = 0; half < 2; half++) {
                     const int8x16_t weights = (int8x16_t)block.copy->integers[step + half][part];
                     sums[row][part][half] = vmmlaq_s32(sums[row][part][half], both, weights);

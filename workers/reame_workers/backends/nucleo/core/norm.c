@@ -23,7 +23,9 @@ enum { GROUP_SIZE = 8 };
 
 static int group_count(activations out) { return (out.rows + GROUP_SIZE - 1) / GROUP_SIZE; }
 
-static int rows_from(activations out, int first) { return out.rows - first < GROUP_SIZE ? out.rows - first : GROUP_SIZE; }
+static int rows_from(activations out, int first) {
+    return out.rows - first < GROUP_SIZE ? out.rows - first : GROUP_SIZE;
+}
 
 static void rms_group(const void *argument, int group, int thread) {
     (void)thread;
@@ -93,7 +95,8 @@ static void layer_norm_group(const void *argument, int group, int thread) {
         const float factor = rms_factor(line, width, job->epsilon);
         for (int i = 0; i < width; i++) line[i] = line[i] * factor * job->norm.weights[i] + job->norm.bias[i];
     }
-    for (int at = 0; at < width; at += BLOCK_COLUMNS) quantize_rows(job->cpu, job->out, first, rows, at, lines + at, width);
+    for (int at = 0; at < width; at += BLOCK_COLUMNS)
+        quantize_rows(job->cpu, job->out, first, rows, at, lines + at, width);
 }
 
 void layer_norm(const compute *cpu, float *values, nucleo_layer_norm norm, float epsilon, activations out) {

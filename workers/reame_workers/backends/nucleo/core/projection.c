@@ -1,6 +1,7 @@
 #include "projection.h"
 
-typedef float band_products[NUCLEO_MAX_ROWS][BAND_ROWS];
+/* The kernels add to these once for each block, so no vector of them should cross a cache line. */
+typedef float band_products[NUCLEO_MAX_ROWS][BAND_ROWS] __attribute__((aligned(64)));
 
 static const float *bias_of(const nucleo_matrix *matrix, int band) {
     return matrix->bias ? matrix->bias + band * BAND_ROWS : NULL;
@@ -28,7 +29,8 @@ static void project_band(const void *argument, int task, int thread) {
     for (; band >= target->matrix->rows / BAND_ROWS; target++) band -= target->matrix->rows / BAND_ROWS;
 
     const kernel_family *kernels = job->cpu->kernels;
-    float products[NUCLEO_MAX_ROWS * BAND_ROWS];
+    band_products band_values;
+    float *products = (float *)band_values;
     kernels->multiply(target->matrix, band, job->input.blocks, job->input.rows, products);
     kernels->store_band(products, job->input.rows, bias_of(target->matrix, band), target->adds,
                         target->out + band * BAND_ROWS, (size_t)target->matrix->rows);

@@ -28,7 +28,12 @@
 #define UNROLLED
 #else
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__ /* It would unroll by a given count before inlining, when the real one is unknown. */
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#pragma clang diagnostic ignored "-Wpass-failed"
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 #endif
 
 enum {

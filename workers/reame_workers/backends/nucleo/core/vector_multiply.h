@@ -1,7 +1,8 @@
 /* Multiplies a band of weights by rows of activations. Each block of weights is read and unpacked
- * once for all the rows, which is why a few rows cost little more than one.
+ * once for all the rows, which is why a few rows cost little more than one. The rows' sums stay in
+ * `products`, and each is added to in the order of the blocks, whatever the number of rows.
  *
- * A family supplies GROUP_ROWS, the rows whose dot products fit in its registers, and `dot_span`.
+ * A family supplies GROUP_ROWS, the rows whose dot products fit in its REGISTERS, and `dot_span`.
  * That multiplies a span's bytes, less their zero, by each row's integers, exactly. Its result may
  * have a constant term, which the activations' offset removes:
  *
@@ -13,17 +14,19 @@ enum {
     CACHE_LINE_BYTES = 64,
     /* Far enough to cover the latency of memory at its full bandwidth. */
     PREFETCH_BYTES = 4096,
-    /* Prefetch into L2, because a whole band may be fetched ahead and that is more than L1
-     * holds. */
+    /* A whole band may be fetched ahead, and that is more than L1 holds. */
     PREFETCH_TO_L2 = 2,
     /* From here on, dot_pairs.h has a faster way for 8-bit weights. */
     MANY_ROWS = 16,
+    /* The rows that share each conversion of weights that are floats. */
+    FLOAT_ROWS = 4,
 };
 
 INLINE floats add_scaled(int format, floats dot, const activation_block *x, floats scales, floats sum) {
     if (has_integer_scales(format)) return fused(dot, splat(x->scale), sum);
     const bool has_constant = !SUMS_PAIRS || byte_bits(format) == 4;
-    return fused(has_constant ? fused(dot, splat(x->scale), splat(x->offset)) : dot * x->scale, scales, sum);
+    const floats scaled = has_constant ? fused(dot, splat(x->scale), splat(x->offset)) : dot * x->scale;
+    return fused(scaled, scales, sum);
 }
 
 INLINE void add_group(weight_block block, const activation_block *x, int rows, float *products) {
@@ -44,7 +47,8 @@ INLINE void add_group(weight_block block, const activation_block *x, int rows, f
                 sums[part] = add_scaled(format, dots[row][part], x + row, scales[part], sums[part]);
                 if (FORMATS[format].has_minimums) sums[part] = fused(total, middles[part], sums[part]);
             }
-            UNROLLED for (int part = 0; part < PARTS; part++) store_floats(products + row * BAND_ROWS + part * LANES, sums[part]);
+            UNROLLED for (int part = 0; part < PARTS; part++)
+                store_floats(products + row * BAND_ROWS + part * LANES, sums[part]);
         }
     }
 }
@@ -64,7 +68,8 @@ INLINE void add_quantized_block(weight_block first, const activation_block *x, i
         add_group(first, x, GROUP_ROWS, products);
         row = GROUP_ROWS;
     }
-    for (; rows - row >= GROUP_ROWS; row += GROUP_ROWS) add_group(later, x + row, GROUP_ROWS, products + row * BAND_ROWS);
+    for (; rows - row >= GROUP_ROWS; row += GROUP_ROWS)
+        add_group(later, x + row, GROUP_ROWS, products + row * BAND_ROWS);
     for (; row < rows; row++) add_group(later, x + row, 1, products + row * BAND_ROWS);
 }
 
@@ -76,11 +81,11 @@ INLINE floats floats_at(int format, cursor at, int column, int part) {
 }
 
 INLINE void add_float_group(int format, cursor at, const activation_block *x, int rows, float *products) {
-    float integers[GROUP_ROWS][BLOCK_COLUMNS];
+    float integers[FLOAT_ROWS][BLOCK_COLUMNS];
     UNROLLED for (int row = 0; row < rows; row++)
         UNROLLED for (int column = 0; column < BLOCK_COLUMNS; column += LANES)
             store_floats(integers[row] + column, to_floats(load_signed_bytes(x[row].integers + column)));
-    floats dots[GROUP_ROWS][PARTS] = {0};
+    floats dots[FLOAT_ROWS][PARTS] = {0};
     for (int column = 0; column < BLOCK_COLUMNS; column++) {
         UNROLLED for (int part = 0; part < PARTS; part++) {
             const floats weights = floats_at(format, at, column, part);
@@ -98,12 +103,13 @@ INLINE void add_float_group(int format, cursor at, const activation_block *x, in
 
 INLINE void add_float_block(int format, cursor at, const activation_block *x, int rows, float *products) {
     int row = 0;
-    for (; rows - row >= GROUP_ROWS; row += GROUP_ROWS)
-        add_float_group(format, at, x + row, GROUP_ROWS, products + row * BAND_ROWS);
+    for (; rows - row >= FLOAT_ROWS; row += FLOAT_ROWS)
+        add_float_group(format, at, x + row, FLOAT_ROWS, products + row * BAND_ROWS);
     for (; row < rows; row++) add_float_group(format, at, x + row, 1, products + row * BAND_ROWS);
 }
 
-INLINE void add_block(int format, cursor at, const uint8_t table[16], const activation_block *x, int rows, float *products) {
+INLINE void add_block(int format, cursor at, const uint8_t table[16], const activation_block *x, int rows,
+                      float *products) {
     unpacked_block copy;
     if (FORMATS[format].scales == NO_SCALES) {
         add_float_block(format, at, x, rows, products);
@@ -115,7 +121,8 @@ INLINE void add_block(int format, cursor at, const uint8_t table[16], const acti
 }
 
 INLINE void scale_part(float *products, int rows, int part, floats factors) {
-    for (float *sum = products + part * LANES; rows--; sum += BAND_ROWS) store_floats(sum, load_floats(sum) * factors);
+    for (float *sum = products + part * LANES; rows--; sum += BAND_ROWS)
+        store_floats(sum, load_floats(sum) * factors);
 }
 
 /* Moves past a header. With integer scales, the products so far are converted to its units. */
@@ -160,7 +167,7 @@ INLINE void multiply_as(int format, const nucleo_matrix *matrix, int band, const
     memset(products, 0, (size_t)rows * BAND_ROWS * sizeof *products);
     for (int tile = 0; tile < BAND_TILES; tile += TILES_AT_ONCE) {
         const int index = band * BAND_TILES + tile;
-        /* Decoding has its own copy, in which the weights go straight from unpacking to the product. */
+        /* Decoding has its own loop, in which the weights go straight from unpacking to the product. */
         if (rows == 1) add_tiles(format, matrix, index, x, 1, products + tile * TILE_ROWS);
         if (rows > 1) add_tiles(format, matrix, index, x, rows, products + tile * TILE_ROWS);
     }

@@ -6,8 +6,8 @@
 /* A part is the rows of a tile that one vector covers. Two parts share each load of an activation. */
 enum { PARTS = 2, TILE_PARTS = TILE_ROWS / LANES, TILES_AT_ONCE = (PARTS + TILE_PARTS - 1) / TILE_PARTS };
 
-/* An integer is moved to the top of this many bits, so that a few zeros serve every format. Sums of
- * pairs need it small. */
+/* An integer is moved to the top of this many bits, because an activation block has `starts` for only
+ * one zero for each kind of span. Sums of pairs need it small: theirs are 16, and 32 for a half. */
 INLINE int byte_bits(int format) {
     if (!SUMS_PAIRS) return 8;
     return format == NUCLEO_Q3_K ? 6 : level_bits(format);
@@ -38,7 +38,7 @@ INLINE int span_index(int format, int span) { return FORMATS[format].spans == 1 
 typedef struct {
     const uint8_t *header, *block;
     size_t tile_bytes;
-    int first_part;
+    int first_part; /* Nonzero only where a tile has more than PARTS. */
     /* Only with integer scales: the products' units, and what a minimum's integer is worth in those. */
     floats units[PARTS], minimum_units[PARTS];
 } cursor;
@@ -63,7 +63,7 @@ typedef struct {
     int format;
     bool is_first, has_many_rows;
     cursor at;
-    const uint8_t *table;
+    const uint8_t *table; /* From `fill_table`, if the format has levels. */
     unpacked_block *copy;
 } weight_block;
 
@@ -98,8 +98,10 @@ INLINE bytes integers_at(int format, cursor at, int step, int part, const uint8_
 
 /* The byte that each of a format's levels is unpacked to. */
 INLINE void fill_table(int format, uint8_t table[16]) {
-    const int step = 1 << (byte_bits(format) - level_bits(format)), zero = has_signed_bytes(format) ? 0 : zero_of(format);
-    UNROLLED for (int index = 0; index < 16; index++) table[index] = (uint8_t)(FORMATS[format].levels[index] * step + zero);
+    const int step = 1 << (byte_bits(format) - level_bits(format));
+    const int zero = has_signed_bytes(format) ? 0 : zero_of(format);
+    UNROLLED for (int index = 0; index < 16; index++)
+        table[index] = (uint8_t)(FORMATS[format].levels[index] * step + zero);
 }
 
 /* A block's set of 16 small integers, as one part's lanes. */
@@ -117,7 +119,8 @@ INLINE ints integer_scales(int format, cursor at, int span, int part) {
 }
 
 INLINE ints integer_minimums(int format, cursor at, int span, int part) {
-    return FORMATS[format].scales == NIBBLE_SCALES ? small_integers(at, span, part) >> 4 & 15 : small_integers(at, 1, part);
+    if (FORMATS[format].scales == NIBBLE_SCALES) return small_integers(at, span, part) >> 4 & 15;
+    return small_integers(at, 1, part);
 }
 
 /* With integer scales, this and the next are in the products' units. */
@@ -126,7 +129,8 @@ INLINE floats scales_at(int format, cursor at, int span, int part) {
     if (FORMATS[format].scales == POWER_SCALES)
         return (floats)((small_integers(at, 0, part) & 255) << 23) * (scale_factor(format) / 2);
     const floats integers = to_floats(integer_scales(format, at, span, part));
-    return has_integer_scales(format) ? integers : integers * (halves_at(at.header, at, 0, part) * scale_factor(format));
+    if (has_integer_scales(format)) return integers;
+    return integers * (halves_at(at.header, at, 0, part) * scale_factor(format));
 }
 
 INLINE floats negated_minimums_at(int format, cursor at, int span, int part) {
