@@ -20,6 +20,8 @@ class Entry:
     kind: ModelKind = "text"
     # Whether its maker asks for an account that has accepted its terms.
     gated: bool = False
+    # Patterns for the tensors whose rounding does most harm. They are quantized to Q5_K.
+    sensitive_tensors: tuple[str, ...] = ()
 
     @property
     def memory_gb(self) -> float:
@@ -50,10 +52,18 @@ _ENTRIES = [
         "smollm2-1.7b",
         "HuggingFaceTB/SmolLM2-1.7B-Instruct",
         "Q4_0",
-        file_gb=0.99,
+        file_gb=1.03,
         kv_kb_per_token=197,
         best_use="extraction, tagging and questions on a document, in English",
         revision="31b70e2e869a7173562077fd711b654946d38674",
+        sensitive_tensors=(
+            r"\.attn_v\.",
+            # A text's first token has activations of up to 26,000. The early layers here write
+            # them, and the last two must cancel them.
+            r"blk\.(0|1|2|7|22|23)\.ffn_down\.",
+            r"blk\.(22|23)\.ffn_(gate|up)\.",
+            r"blk\.(0|23)\.attn_output\.",
+        ),
     ),
     Entry(
         "qwen2.5-0.5b",

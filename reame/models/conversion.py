@@ -23,6 +23,7 @@ from reame.models.architecture import (
     read_architecture,
     read_family,
 )
+from reame.models.catalog import Entry
 from reame.models.encoder import Encoder, read_encoder
 from reame.models.gguf_file import check_gguf
 from reame.models.pooling import describe_decoder_pooling
@@ -47,7 +48,7 @@ class _Tensor(NamedTuple):
         return math.prod(self.shape) * self.storage.itemsize
 
 
-def write_gguf(source: Path, output: Path, quant: str | None) -> None:
+def write_gguf(source: Path, output: Path, quant: str | None, entry: Entry | None = None) -> None:
     """`source` is a GGUF or a folder of safetensors. Without `quant`, weights stay as they are."""
     try:
         with (
@@ -57,7 +58,7 @@ def write_gguf(source: Path, output: Path, quant: str | None) -> None:
             if quant is None and len(check_gguf(original)) == 1:
                 shutil.copyfile(original, partial)
             else:
-                quantize(original, partial, quant)
+                quantize(original, partial, quant, entry)
     except OSError as error:
         reason = error.strerror or "the disk is full"  # NumPy reports a short write without errno.
         raise UserError(f"cannot write {output}: {reason}") from None

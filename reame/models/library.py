@@ -30,8 +30,6 @@ _REPO = re.compile(
 class LocalModel:
     name: str
     path: Path
-    # Whether Reame fetched it, as opposed to the user naming a file.
-    is_installed: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,8 +106,7 @@ def obtain(reference: str) -> LocalModel:
     """Returns the model as a file on this machine."""
     source = identify(reference)
     if isinstance(source, Remote):
-        path = local_file(source) or _install(source)
-        model = LocalModel(source.name, path, path.parent == source.directory)
+        model = LocalModel(source.name, local_file(source) or _install(source))
     elif source.is_dir():
         raise UserError(
             f"{source} is a folder: name a .gguf file, or make one with "
@@ -162,7 +159,7 @@ def _convert_to_gguf(source: Path | Remote, output: Path, quant: str | None) -> 
     with _staging(source) as staging:
         weights = _download(source, staging)
         default = (source.quant or _default_quant(weights)) if weights.is_dir() else None
-        write_gguf(weights, output, quant or default)
+        write_gguf(weights, output, quant or default, source.entry)
 
 
 def _default_quant(weights: Path) -> str | None:
@@ -190,7 +187,7 @@ def _install(remote: Remote) -> Path:
             if quant not in QUANTS:
                 raise UserError(f"cannot quantize to {quant}: choose from {', '.join(QUANTS)}")
             name = f"{remote.name.rpartition('/')[2]}-{quant}.gguf"
-            write_gguf(weights, whole / name, quant)
+            write_gguf(weights, whole / name, quant, remote.entry)
         else:
             name = weights.name
             for shard in check_gguf(weights):

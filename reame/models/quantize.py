@@ -5,20 +5,27 @@ import os
 import queue
 import re
 import threading
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import llama_cpp
 from tqdm import tqdm
 
 from reame.errors import UserError
+from reame.models.catalog import Entry
+from reame.models.importance import Importance, load_importance
 from reame.models.llama_log import first_error, listening, start_llama
 
 _PROGRESS = re.compile(r"\[\s*(\d+)/\s*(\d+)\]")
 _BUFFER_BYTES = 128 << 20
 
 
-def quantize(source: Path, output: Path, quant: str | None) -> None:
-    """Without `quant`, only joins the shards of `source`."""
+def quantize(source: Path, output: Path, quant: str | None, entry: Entry | None = None) -> None:
+    """Without `quant`, only joins the shards of `source`.
+
+    A model of the catalog is quantized with what its `entry` knows about it.
+    """
     start_llama()
     params = llama_cpp.llama_model_quantize_default_params()
     params.allow_requantize = True
@@ -27,6 +34,11 @@ def quantize(source: Path, output: Path, quant: str | None) -> None:
     if quant:
         kind = "ALL_F32" if quant == "F32" else f"MOSTLY_{quant}"
         params.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_{kind}")
+    if entry:
+        if quant == entry.quant:
+            params.tt_overrides = _with_more_bits(entry.sensitive_tensors)
+        if importance := load_importance(entry.name):
+            params.imatrix = _importance_list(importance)
 
     statuses: queue.SimpleQueue[int] = queue.SimpleQueue()
 
@@ -51,3 +63,19 @@ def quantize(source: Path, output: Path, quant: str | None) -> None:
         raise UserError(
             f"cannot quantize the model ({first_error()}): check it, and the disk space"
         )
+
+
+def _with_more_bits(patterns: Sequence[str]) -> "ctypes.Array[Any]":
+    """As with all of llama.cpp's lists, an empty item ends it."""
+    item = llama_cpp.llama_model_tensor_override
+    items = [item(pattern.encode(), llama_cpp.GGML_TYPE_Q5_K) for pattern in patterns]
+    return (item * (len(items) + 1))(*items)
+
+
+def _importance_list(importance: Importance) -> "ctypes.Array[Any]":
+    item, floats = llama_cpp.llama_model_imatrix_data, ctypes.POINTER(ctypes.c_float)
+    items = [
+        item(name.encode(), values.ctypes.data_as(floats), len(values))
+        for name, values in importance.items()
+    ]
+    return (item * (len(items) + 1))(*items)

@@ -3,12 +3,14 @@
 import json
 import tracemalloc
 
+import gguf
 import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
 from reame.errors import UserError
-from reame.models import conversion, library
+from reame.models import conversion, importance, library
+from reame.models.catalog import Entry
 from reame.models.gguf_file import content_digest
 from reame_workers.backends.llama.loading import load_llama
 from reame_workers.backends.protocol import Span
@@ -108,8 +110,39 @@ def test_conversion_is_reproducible_and_holds_one_tensor_at_a_time(smollm_folder
     assert peak_bytes < (smollm_folder / "model.safetensors").stat().st_size / 2
 
 
+def test_a_catalog_entry_guides_the_quantizing(tmp_path, monkeypatch):
+    folder = write_hf_model(tmp_path / "model", "llama", width=256)
+    entry = Entry("tiny", "", "Q4_0", 0, 0, "", sensitive_tensors=(r"\.attn_v\.",))
+    name, much_used = "blk.0.ffn_up.weight", slice(0, None, 32)
+    squares = np.ones(256, np.float32)
+    squares[much_used] = 1000
+    monkeypatch.setattr(importance, "_path", lambda model: tmp_path / f"{model}.npz")
+    importance.save_importance("tiny", {name: squares})
+
+    def tensors(quant, entry):
+        conversion.write_gguf(folder, path := tmp_path / "model.gguf", quant, entry)
+        return {each.name: each for each in gguf.GGUFReader(path).tensors}
+
+    def error(quantized):
+        weights = gguf.dequantize(quantized[name].data, quantized[name].tensor_type)
+        return np.abs(weights - original[name].data)[:, much_used].mean()
+
+    original, plain, informed = tensors("F32", None), tensors("Q4_0", None), tensors("Q4_0", entry)
+    assert error(informed) < error(plain) / 2
+    assert informed["blk.1.attn_v.weight"].tensor_type.name == "Q5_K"
+    assert informed["blk.1.attn_k.weight"].tensor_type.name == "Q4_0"
+    assert tensors("Q8_0", entry)["blk.1.attn_v.weight"].tensor_type.name == "Q8_0"
+
+
+def test_the_default_model_has_an_importance_for_each_of_its_matrices():
+    stored = importance.load_importance("smollm2-1.7b")
+    assert {"token_embd.weight", "blk.0.attn_q.weight", "blk.23.ffn_down.weight"} < set(stored)
+    assert len(stored["blk.7.ffn_down.weight"]) == 8192
+    assert all(values.dtype == np.float32 and values.min() > 0 for values in stored.values())
+
+
 def test_an_interrupted_conversion_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
-    def interrupted(_source, output, _quant):
+    def interrupted(_source, output, *_):
         output.write_bytes(b"GGUF, half of it")
         raise KeyboardInterrupt
 
