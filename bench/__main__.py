@@ -21,12 +21,12 @@ from reame_workers.machine import usable_cores
 _EXISTING = click.Path(exists=True, path_type=Path)
 
 
-def _converted(gguf: Path) -> Path | None:
+def _convert(gguf: Path) -> None:
+    """Ahead of the runs, so that a model on llama.cpp does not go unnoticed."""
     try:
-        return converted(gguf)[0]
+        converted(gguf)
     except UnsupportedModelError as error:
         click.echo(f"Reame runs on llama.cpp here, since {error.reason}.\n")
-        return None
 
 
 @click.command(epilog=f"\b\nThe files of --data come from:\n{SOURCES}")
@@ -75,7 +75,8 @@ def main(
         click.echo("No --data: using made-up rows. --help says where to get the real ones.\n")
     try:
         gguf, data = obtain(model).path, Data(folder, seed, rows)
-        setup = Setup(gguf, _converted(gguf), threads, llama_server, ollama)
+        _convert(gguf)
+        setup = Setup(gguf, threads, llama_server, ollama)
     except UserError as error:
         raise click.ClickException(str(error)) from None
     for name in workloads or WORKLOADS:

@@ -8,7 +8,9 @@ from pathlib import Path
 from bench import ollama
 from bench.client import Client
 from bench.processes import REAME, Process, free_port, is_listening
+from reame.config.settings import home
 from reame.models.library import obtain
+from reame.system.files import private_directory
 
 # The counters that show each mechanism at work.
 EVIDENCE = {
@@ -74,8 +76,6 @@ class Setup:
     """What every arm has in common."""
 
     model: Path
-    # The same weights for nucleo, unless it cannot run them.
-    converted: Path | None
     threads: int
     llama_server: Path | None
     ollama: Path | None = None
@@ -90,6 +90,8 @@ class Server:
         # The time of each request of its workload, in order.
         self.series: list[float] = []
         self._setup = setup
+        # Downloads and nucleo's copies are not caches of work, so every run shares them.
+        (directory / "models").symlink_to(private_directory(home() / "models"))
         settings = {"home": directory, "model_threads": setup.threads, **arm.settings}
         if draft := settings.get("speculative_draft_model_path"):
             settings["speculative_draft_model_path"] = obtain(str(draft)).path
@@ -98,9 +100,7 @@ class Server:
     def _command(self) -> list[object]:
         arm, setup = self.arm, self._setup
         if arm.is_reame:
-            on_nucleo = setup.converted and arm.settings.get("model_engine") != "llama"
-            model = setup.converted if on_nucleo else setup.model
-            return [*REAME, "run", model, "--serve", "--port", self.port, *arm.flags]
+            return [*REAME, "run", setup.model, "--serve", "--port", self.port, *arm.flags]
         if arm.name == "ollama":
             return ollama.command(setup.ollama, self.directory, self.port, "serve")
         flags = ["-m", setup.model, "-t", setup.threads, "--port", self.port, *arm.flags]

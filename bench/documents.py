@@ -21,7 +21,6 @@ from bench.client import MODEL, Json, chat
 from bench.data import Data
 from reame.config.settings import ConciergeConfig
 from reame.models.library import obtain
-from reame.models.nuc.copies import converted
 from reame.text.terminal import format_table
 from reame_gateway.documents.passages import Passage
 from reame_gateway.documents.prompts import INSTRUCTIONS, passages_message
@@ -157,7 +156,7 @@ def main(
 ) -> None:
     """Asks every question on some paragraphs once, shuffled, in LANGUAGES or else en and es."""
     gguf = obtain(model).path
-    setup = Setup(gguf, converted(gguf)[0], threads, llama_server)
+    setup = Setup(gguf, threads, llama_server)
     columns = {}
     for language in languages or ("en", "es"):
         articles = json.loads(Data(data, seed).xquad(language) or "")["data"]

@@ -33,13 +33,17 @@ def is_listening(port: int) -> bool:
 
 
 class Process:
-    """Sees none of the user's own REAME_ settings, only those in `settings`."""
+    """Of the user's own REAME_ settings, it sees only the choice of kernels."""
 
     def __init__(
         self, command: Sequence[object], log: Path, settings: Mapping[str, object] | None = None
     ) -> None:
         self._command = list(map(str, command))
-        self._environment = {k: v for k, v in os.environ.items() if not k.startswith("REAME_")}
+        self._environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("REAME_") or name == "REAME_MODEL_KERNELS"
+        }
         self._environment |= {f"REAME_{k}".upper(): str(v) for k, v in (settings or {}).items()}
         self.log = log
         # Where it listens, if it does.

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from reame.models import hub, library
 from reame.models.catalog import CATALOG
 from reame.system.files import locked, private_directory
+from reame_workers.backends.nucleo.binding import kernel_families
 from tests.support.tiny_models import write_gguf_model
 
 settings.register_profile(
@@ -25,6 +26,9 @@ for name in [name for name in os.environ if name.startswith("REAME_")]:
     del os.environ[name]
 # Test processes share the cores, so no thread may spin while it waits.
 os.environ |= {"GOMP_SPINCOUNT": "1000", "OPENBLAS_NUM_THREADS": "1"}
+# With other kernels, every test's server would first run the self-check. tests/nucleo has them.
+if "avx2" in kernel_families():
+    os.environ["REAME_MODEL_KERNELS"] = "avx2"
 
 
 @pytest.fixture(scope="session", autouse=True)

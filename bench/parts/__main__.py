@@ -18,6 +18,7 @@ from bench.parts import (
     fitting,
     fleet,
     gateway,
+    importance,
     kv_types,
     memory,
     partition,
@@ -49,6 +50,7 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
     "reranking": (encoders.speed, "minilm-reranker"),
     "start-up": (engine.start_up, "smollm2-1.7b"),
     "quality": (quality.divergence, "smollm2-1.7b"),
+    "importance": (importance.measure, "smollm2-1.7b"),
     "concierge": (concierge.exams, ""),
     "concierge-real": (concierge.real_pages, ""),
     "concierge-speed": (concierge.speed, ""),
@@ -69,13 +71,21 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
 @click.option("--data", "folder", type=click.Path(exists=True, path_type=Path))
 @click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
 @click.option("--llama-bench", type=click.Path(exists=True, path_type=Path), help="A native build.")
-@click.option("--original", metavar="MODEL", help="For `quality`: the model in f16.")
+@click.option("--original", metavar="MODEL", help="For `quality` and `importance`: its f16 form.")
 @click.option(
     "--onnx",
     nargs=2,
     metavar="PYTHON FILE",
     type=click.Path(exists=True, path_type=Path),
     help="For `embedding`: a Python that has onnxruntime, onnx and sympy, and a float export.",
+)
+@click.option(
+    "--genai",
+    nargs=2,
+    multiple=True,
+    metavar="PYTHON FOLDER",
+    type=click.Path(exists=True, path_type=Path),
+    help="For `engine`: a Python with OpenVINO GenAI or ONNX Runtime GenAI, and its export.",
 )
 def main(
     parts: tuple[str, ...],
@@ -85,6 +95,7 @@ def main(
     llama_bench: Path | None,
     original: str | None,
     onnx: tuple[Path, Path] | None,
+    genai: tuple[tuple[Path, Path], ...],
 ) -> None:
     for name in parts:
         run, own_model = PARTS[name]
@@ -97,6 +108,7 @@ def main(
                 llama_bench,
                 original,
                 onnx,
+                genai,
             )
             click.echo(f"{run(setting)}\n")
 

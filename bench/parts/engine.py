@@ -1,4 +1,4 @@
-"""nucleo against llama-bench on the same GGUF and threads, beside what the machine allows."""
+"""nucleo against its peers on the same model and threads, beside what the machine allows."""
 
 import json
 import math
@@ -29,6 +29,8 @@ def speed(setting: Setting) -> Comparison:
         comparison.add("nucleo", _time_backend(backend))
         if setting.llama_bench:
             comparison.add("llama.cpp", _time_llama_bench(setting.llama_bench, setting.model))
+        for python, export in setting.genai:
+            comparison.add(export.name, _time_genai(python, export))
         comparison.add("the limit", _limits(file, setting.directory))
     return comparison
 
@@ -80,6 +82,17 @@ def _time_llama_bench(program: Path, model: Path) -> list[Figure]:
     return [
         Figure(_PREFILL, best("-p", _DEPTH, "-n", 0, "-r", 1, "--no-warmup"), "tok/s"),
         Figure(_DECODE, best("-p", 0, "-n", 12, "-d", _DEPTH, "-r", 3), "tok/s"),
+    ]
+
+
+def _time_genai(python: Path, export: Path) -> list[Figure]:
+    script = Path(__file__).with_name("genai_peer.py")
+    # Isolated, so that this folder's modules do not hide the peer's.
+    command = [python, "-I", script, export, usable_cores(), _DEPTH]
+    seconds = json.loads(subprocess.check_output(list(map(str, command))).splitlines()[-1])
+    return [
+        Figure(_PREFILL, _DEPTH / seconds["prefill_s"], "tok/s"),
+        Figure(_DECODE, 1 / seconds["decode_s"], "tok/s"),
     ]
 
 

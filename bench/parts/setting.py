@@ -18,6 +18,8 @@ class Setting(NamedTuple):
     original: str | None = None
     # A Python with ONNX Runtime, and the float ONNX export of `model`.
     onnx: tuple[Path, Path] | None = None
+    # Pythons with OpenVINO GenAI or ONNX Runtime GenAI, each with its export of `model`.
+    genai: tuple[tuple[Path, Path], ...] = ()
 
     @property
     def model(self) -> Path:

@@ -24,7 +24,7 @@ def test_an_arm_that_is_not_what_it_claims_fails_the_run(smollm, tmp_path):
     liar = Arm(
         "reame-liar", {"memory_kv_mb": 32}, switched_off=ARMS["reame-no-speculation"].switched_off
     )
-    server = Server(liar, Setup(smollm, None, 2, None), tmp_path)
+    server = Server(liar, Setup(smollm, 2, None), tmp_path)
     with server.process:
         server.connect()
         with pytest.raises(RuntimeError, match="never used the prefix cache"):

@@ -104,6 +104,7 @@ def test_doctor_runs_the_self_check_and_a_worker_then_uses_its_result(
     unknown_cpu, monkeypatch, home
 ):
     monkeypatch.setenv("REAME_MODEL_THREADS", "1")
+    monkeypatch.setenv("REAME_MODEL_KERNELS", "auto")
     done = reame("doctor")
     assert done.returncode == 0, done.stderr
     assert f"{kernel_families()[0]} is right" in done.stdout

@@ -17,7 +17,7 @@ from reame_workers.backends.protocol import Backend, Encoder, Tokenizer
 from reame_workers.backends.self_check.report import Report, self_check
 
 # The kernel families that were measured to beat llama.cpp. For the others, a self-check decides.
-_KNOWN_TO_BE_FASTER = ("avx2", "avx512")
+_KNOWN_TO_BE_FASTER = ("avx2",)
 
 
 class Choice(NamedTuple):
