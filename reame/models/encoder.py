@@ -105,7 +105,14 @@ def _describe_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> No
             writer.add_sep_token_id(last)
         case (
             {"type": "Unigram", "vocab": list(scored), "unk_id": int(unknown)},
-            {"type": "Precompiled", "precompiled_charsmap": str(character_map)},
+            {"precompiled_charsmap": str(character_map)}
+            # The second step joins runs of spaces, which llama.cpp is told to do below.
+            | {
+                "normalizers": [
+                    {"precompiled_charsmap": str(character_map)},
+                    {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "},
+                ]
+            },
         ) if special.keys() >= {"<s>", "</s>"}:
             texts = [text for text, _ in scored]
             first, last = special["<s>"], special["</s>"]

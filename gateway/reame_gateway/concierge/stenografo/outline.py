@@ -26,7 +26,7 @@ def outline(blocks: list[Block]) -> list[Item]:
 
 def _items(blocks: list[Block], *, may_be_card: bool) -> list[Item]:
     """Groups become sections, unless their title also heads what follows them."""
-    blocks = _with_implied_titles(_with_marked_titles(_as_grid(blocks)), may_be_card)
+    blocks = _with_implied_titles(_with_marked_titles(_with_grids(blocks)), may_be_card)
     items: list[Item] = []
     for at, block in enumerate(blocks):
         if not isinstance(block, Group):
@@ -78,17 +78,31 @@ def _nested(items: list[Item]) -> list[Item]:
     return path[0].items
 
 
-def _as_grid(blocks: list[Block]) -> list[Block]:
-    """Groups of as many lines each are a table, if the first has names and the others prices."""
-    rows = [list(map(_text, block.blocks)) for block in blocks if isinstance(block, Group)]
-    is_regular = len(rows) == len(blocks) > 1 and len(set(map(len, rows))) == 1
-    if is_regular and all(all(row[1:]) for row in rows):
-        in_first, *in_others = (sum(map(shapes.is_price, row)) for row in rows)
-        if not in_first and min(in_others) == len(rows[0]) > 1:  # Then they are its columns.
-            return [Table([list(map(Cell, row)) for row in zip(*rows, strict=True)])]
-        if not in_first and min(in_others) > 1 and rows[2:]:
-            return [Table([[Cell(text, row is rows[0]) for text in row] for row in rows])]
-    return blocks
+def _with_grids(blocks: list[Block]) -> list[Block]:
+    """Groups of lines are a table, if one has only names and those after it have their prices."""
+    gridded: list[Block] = []
+    for prices, run in itertools.groupby(blocks, _final_prices):
+        groups = list(run)
+        names, rows = _texts(gridded[-1]) if gridded else [], list(map(_texts, groups))
+        if prices < 2 or not all(names) or any(map(shapes.is_price, names)):
+            gridded += groups
+        elif all(len(row) == prices == len(names) for row in rows):  # Each group is a column.
+            gridded[-1] = Table([list(map(Cell, row)) for row in zip(names, *rows, strict=True)])
+        elif len(names) - prices in (0, 1) and all(any(row[:-prices]) for row in rows):
+            header = [Cell(name, is_header=True) for name in ["", *names][-prices - 1 :]]
+            body = [[" – ".join(row[:-prices]), *row[-prices:]] for row in rows]
+            gridded[-1] = Table([header, *(list(map(Cell, row)) for row in body)])
+        else:
+            gridded += groups
+    return gridded
+
+
+def _final_prices(block: Block) -> int:
+    return len(list(itertools.takewhile(shapes.is_price, reversed(_texts(block)))))
+
+
+def _texts(block: Block) -> list[str]:
+    return list(map(_text, block.blocks)) if isinstance(block, Group) else []
 
 
 def _with_marked_titles(blocks: list[Block]) -> list[Block]:

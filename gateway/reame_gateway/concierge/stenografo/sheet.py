@@ -116,6 +116,8 @@ def _statements(texts: list[str], titles: list[Section]) -> Iterator[Fact]:
         is_remark = are_described or text[0] in "(（" or text[0].islower()
         is_bare_price = shapes.is_price(text) and not text[0].isalpha()
         goes_on = _is_fragment(last) and (_is_fragment(text) or is_bare_price)
+        # A price alone means nothing, so even a name that has a price of its own takes it.
+        goes_on |= is_bare_price and not shapes.letters(text) and shapes.is_price(last)
         if goes_on or (is_remark and shapes.is_price(last) and not shapes.has_price(text)):
             runs[-1].append(text)
         else:
