@@ -83,7 +83,7 @@ def _ask(server: Server, body: Json) -> Reply:
 def _ask_reame(setup: Setup, folder: Path, bodies: Sequence[Json]) -> list[Reply]:
     defaults = ConciergeConfig()
     settings = {
-        "concierge_embedding_model": obtain(defaults.embedding_model).path,
+        "concierge_embedding_model": obtain(defaults.default_model("embedding")).path,
         "concierge_rerank_model": obtain(defaults.rerank_model).path,
     }
     arm = dataclasses.replace(ARMS["reame"], settings=settings, flags=("--docs", str(folder)))

@@ -91,6 +91,11 @@ def embedders(as_gguf):
 
 
 @pytest.fixture(scope="session")
+def retrieval_embedder(as_gguf):
+    return as_gguf("granite-multilingual", "granite-multilingual")
+
+
+@pytest.fixture(scope="session")
 def reranker(as_gguf):
     return as_gguf("minilm-reranker", "minilm-reranker")
 

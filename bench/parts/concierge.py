@@ -16,6 +16,7 @@ from bench.parts.setting import Setting
 from bench.processes import REAME, Process, free_port
 from reame.config.settings import ConciergeConfig
 from reame.models.library import obtain
+from reame_gateway.concierge.models import RETRIEVAL_MODEL
 
 _PATH = "/v1/concierge/exam"
 _NEEDS_PAGES = "This needs the real pages in --data: see bench/exams/real."
@@ -30,7 +31,7 @@ def serve(setting: Setting) -> Process:
     (home / "sheet.txt").write_text("Tea: 2 €")
     command = [*REAME, "run", "--concierge", home / "sheet.txt", "--port", port]
     models = {
-        "concierge_embedding_model": obtain(ConciergeConfig().embedding_model).path,
+        "concierge_embedding_model": obtain(RETRIEVAL_MODEL).path,
         "concierge_rerank_model": obtain(ConciergeConfig().rerank_model).path,
     }
     return start_server(command, home / "log", port, home=home, **models)

@@ -13,8 +13,9 @@ from reame_workers.backends.protocol import Encoder
 from reame_workers.machine import usable_cores
 
 
-def embed(texts: Sequence[str]) -> Floats:
-    return unit_rows(np.array(list(map(_vector, texts))))
+def embed(texts: Sequence[str], model: str | None = None) -> Floats:
+    model = model or ConciergeConfig().default_model("embedding")
+    return unit_rows(np.array([_vector(text, model) for text in texts]))
 
 
 def rerank(query: str, documents: Sequence[str]) -> Floats:
@@ -22,8 +23,8 @@ def rerank(query: str, documents: Sequence[str]) -> Floats:
 
 
 @functools.cache
-def _vector(text: str) -> Floats:
-    encoder = _encoder(ConciergeConfig().embedding_model)
+def _vector(text: str, model: str) -> Floats:
+    encoder = _encoder(model)
     return np.asarray(encoder.embed([encoder.tokenize(text)[: encoder.context_tokens]])[0])
 
 

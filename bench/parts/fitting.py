@@ -1,40 +1,46 @@
 """Fits the concierge's weights to the tuning exams and pages, and cross-validates them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize
 
 from bench import exam
-from bench.parts.embedding import embed, rerank
+from bench.parts import embedding
+from bench.parts.network_fitting import Rows, fit_network
 from bench.parts.setting import Setting
 from reame.text.terminal import format_table
 from reame_gateway.concierge import selector
-from reame_gateway.concierge.evidence import Comparison, words_to_match
-from reame_gateway.concierge.index import Index, Vectors
-from reame_gateway.concierge.selector import Shortlist, Weights
-from reame_gateway.concierge.sheet import Sheet, split_fact
+from reame_gateway.concierge.evidence import USUAL_IMPORTANCE, Comparison, words_to_match
+from reame_gateway.concierge.index import Index
+from reame_gateway.concierge.models import RETRIEVAL_MODEL
+from reame_gateway.concierge.probes import Probes, examples
+from reame_gateway.concierge.selector import Selection, Shortlist
+from reame_gateway.concierge.sheet import Sheet
 from reame_gateway.concierge.stenografo.condense import condense
-from reame_gateway.concierge.terms import Kinds, parts_of
+from reame_gateway.concierge.terms import words_of
+from reame_gateway.concierge.weights import Weights, with_leads
 from reame_gateway.learning.arrays import Flags, Floats
-from reame_gateway.learning.calibration import fit_logistic
 
 _FOLDS = 4
-_HIDDEN_UNITS, _NETWORKS, _ITERATIONS, _RIDGE = 8, 3, 60, 6e-3
-# How much a question counts: on a real page, and on a sheet that `_varied` has changed.
-_REAL_WEIGHT, _VARIED_WEIGHT = 2.0, 0.7
+_KNOWN_WORDS = 1000
+# A short word that more lines than this have is partly grammar, and in the right line by chance.
+_COMMON_WORD_LINES = 22
+# How much a question counts: on a real page, on a sheet that was changed, and as a
+# paraphrase, whose line is still offered if it is refused.
+_REAL_WEIGHT, _VARIED_WEIGHT, _PARAPHRASE_WEIGHT = 2.0, 0.5, 0.65
 # The first stage is fitted on the lines most like the question. The rest are too easy to matter.
-_NEAREST_LINES = 20
-_CONFIDENCES = (0.5, selector.SURE, 0.7)
+_NEAREST_LINES = 16
+_CONFIDENCES = [selector.SURE + step for step in (-0.1, -0.05, 0, 0.05)]
+_HEADER = ["evidence", "pages", "confidence", "direct", "paraphrased", "near", "refused", "wrong"]
 
 
 class Case(NamedTuple):
     question: exam.Question
-    comparison: Comparison
-    # Which of the index's lines answer it.
+    sheet: Index
+    # Which of the sheet's lines answer it.
     right: Flags
     fold: int
     is_real: bool
@@ -42,184 +48,175 @@ class Case(NamedTuple):
 
     @property
     def weight(self) -> float:
-        return (_REAL_WEIGHT if self.is_real else 1) * (_VARIED_WEIGHT if self.is_varied else 1)
-
-
-class Rows(NamedTuple):
-    """A case's evidence for some of its lines."""
-
-    case: Case
-    evidence: Floats
-    right: Flags
+        return (
+            (_REAL_WEIGHT if self.is_real else 1)
+            * (_VARIED_WEIGHT if self.is_varied else 1)
+            * (_PARAPHRASE_WEIGHT if self.question.kind == "paraphrased" else 1)
+        )
 
 
 def fit(setting: Setting) -> str:
     """Writes the weights into the package. Each row of its table is on pages not fitted to."""
     if not (folder := setting.data.pages()):
         return "This needs the real pages in --data: see bench/exams/real."
-    exams = [
-        *exam.businesses("tuning"),
-        *exam.businesses("cluttered"),
-        *exam.real(folder, "tuning"),
-    ]
-    weights = {"reference": embed([selector.REFERENCE_TEXT])[0]}
+    invented = [*exam.businesses("tuning"), *exam.businesses("cluttered")]
+    cases = list(_cases([*invented, *exam.real(folder, "tuning")]))
+    folds = _weights_without_networks(cases)
     table: list[list[str]] = []
-    for profile in ("meaning", "spelling"):
-        fitted, rows = _fit_profile(profile, list(_cases(exams, embedded=profile == "meaning")))
-        weights, table = weights | fitted, table + rows
-    with Path(selector.__file__).with_name("weights.npz").open("wb") as file:
-        np.savez(file, allow_pickle=False, **{k: v.astype(np.float32) for k, v in weights.items()})
-    header = [
-        "evidence",
-        "pages",
-        "confidence",
-        "direct",
-        "paraphrased",
-        "or near",
-        "refused",
-        "wrong",
-    ]
-    return format_table([header, *table])
+    for basis in ("spelling", "meaning"):
+        shortlists = _first_stage(basis, cases, folds)
+        table += _marks(basis, cases, [shortlist.select(None) for shortlist in shortlists])
+    table += _marks("reranked", cases, _second_stage(cases, shortlists, folds))
+    _save(folds[-1])
+    return format_table([_HEADER, *table])
 
 
-def _fit_profile(profile: str, cases: list[Case]) -> tuple[Weights, list[list[str]]]:
-    """Each stage learns from what the one before says about pages that it was not fitted to."""
-    # The last has every page, and is the one that is kept.
-    folds = [_fit_predictors(profile, [c for c in cases if c.fold != k]) for k in range(_FOLDS + 1)]
-
-    def add_networks(name: str, rows: list[Rows]) -> None:
-        for number, weights in enumerate(folds):
-            network = _fit_network([each for each in rows if each.case.fold != number])
-            weights[f"{name}_input"], weights[f"{name}_output"] = network
-
-    add_networks(profile, [_nearest_rows(case, folds[case.fold]) for case in cases])
-    shortlists = [Shortlist(case.comparison, folds[case.fold]) for case in cases]
-    scores = [rerank(each.comparison.question, each.texts) for each in shortlists]
-    add_networks(
-        f"{profile}_reranked",
-        [
-            Rows(case, selector.with_rivalry(own.reranked(score)), case.right[own.numbers])
-            for case, own, score in zip(cases, shortlists, scores, strict=True)
-        ],
-    )
-    reranked = list(map(Shortlist.select, shortlists, scores))
-    alone = [shortlist.select(None) for shortlist in shortlists]
-    table = [*_marks(f"{profile}, reranked", cases, reranked), *_marks(profile, cases, alone)]
-    return folds[-1], table
-
-
-def _cases(exams: Sequence[exam.Exam], *, embedded: bool) -> Iterator[Case]:
+def _cases(exams: Sequence[exam.Exam]) -> Iterator[Case]:
     for number, business in enumerate(exams):
         plain = Sheet(tuple(condense(business.source)))
-        for sheet in (plain, _varied(plain, business.questions)):
-            index = Index(sheet)
-            vectors = Vectors(embed(index.line_texts), embed(index.vocabulary))
-            for question in business.questions:
-                if question.text in sheet.links:
-                    continue
-                asked = Vectors(embed([question.text]), embed(words_to_match(question.text)))
-                comparison = Comparison(
-                    index, question.text, (vectors, asked) if embedded else None
-                )
+        asked, few_lines = business.questions, 1 + number // _FOLDS % 4
+        sittings = [(plain, asked), _varied(plain, asked), _shortened(plain, asked, few_lines)]
+        for sheet, questions in sittings:
+            index, is_real = Index(sheet), bool(business.language)
+            for question in questions:
                 right = np.array(list(map(question.is_met_by, index.facts)))
-                is_real = bool(business.language)
-                yield Case(question, comparison, right, number % _FOLDS, is_real, sheet != plain)
+                yield Case(question, index, right, number % _FOLDS, is_real, sheet is not plain)
 
 
-def _varied(sheet: Sheet, questions: Sequence[exam.Question]) -> Sheet:
+def _varied(sheet: Sheet, questions: list[exam.Question]) -> tuple[Sheet, list[exam.Question]]:
     """Some lines are gone, so that their neighbours must be refused, and some have links."""
     direct, paraphrased = ([q for q in questions if q.kind == kind] for kind in exam.KINDS[:2])
     facts = [fact for fact in sheet.facts if not any(q.is_met_by(fact) for q in direct[::4])]
     links = {q.text: fact for q in paraphrased[::3] for fact in facts[::-1] if q.is_met_by(fact)}
-    return Sheet(tuple(facts), links=links)
+    about_links = [q for q in questions if any(map(q.is_met_by, links.values()))]
+    asked = {q.text: q for q in (*direct[::4], *about_links, *questions[::4])}
+    return Sheet(tuple(facts), links=links), [q for q in asked.values() if q.text not in links]
 
 
-def _fit_predictors(profile: str, cases: list[Case]) -> Weights:
-    """Which of a question's words the right line will have, and which kinds of value."""
-    answerable = [case for case in cases if case.right.any() and not case.is_varied]
-    direct = [case for case in answerable if case.question.kind == "direct"]
-    traits = np.concatenate([case.comparison.word_traits() for case in direct], dtype=np.float32)
-    kept = np.concatenate(list(map(_words_kept, direct)))
-    weights = {f"{profile}_importance": fit_logistic(traits, kept, np.zeros(traits.shape[1]), 0.2)}
-    if profile == "meaning":
-        vectors = embed([case.question.text for case in answerable])
-        traits = np.column_stack([vectors, np.ones(len(vectors))])
-        kinds, prior = np.array(list(map(_kinds_given, answerable))), np.zeros(traits.shape[1])
-        weights["kinds"] = np.column_stack([fit_logistic(traits, k, prior, 0.03) for k in kinds.T])
-    return weights
+def _shortened(
+    sheet: Sheet, questions: list[exam.Question], size: int
+) -> tuple[Sheet, list[exam.Question]]:
+    """Among very few lines, standing out means little. Some questions are cut to one word."""
+    direct, _, unanswerable = ([q for q in questions if q.kind == kind] for kind in exam.KINDS)
+    facts = [next(filter(q.is_met_by, sheet.facts)) for q in direct[::2][:size]]
+    known = set(words_of(" ".join(facts)))
+    longest = (max(words_of(question.text), key=len) for question in unanswerable[1::3])
+    terse = [exam.Question("unanswerable", f"{word}?", []) for word in longest if word not in known]
+    return Sheet(tuple(facts)), [*direct[::2][:size], *unanswerable[::3], *terse]
 
 
-def _words_kept(case: Case) -> Floats:
+def _weights_without_networks(cases: list[Case]) -> list[Weights]:
+    """Each is fitted without one fold's pages, but for the last, which is the one to keep."""
+    direct = [c for c in cases if c.question.kind == "direct" and c.right.any() and not c.is_varied]
+    kept = [(case, _words_kept(case)) for case in direct]
+    return [
+        Weights(_importance([each for each in kept if each[0].fold != fold]), {})
+        for fold in range(_FOLDS + 1)
+    ]
+
+
+def _importance(kept: list[tuple[Case, list[tuple[str, float]]]]) -> dict[str, float]:
+    shares, sheets_of = defaultdict(list), defaultdict(set)
+    for case, words in kept:
+        for word, share in words:
+            shares[word].append(share)
+            sheets_of[word].add(case.sheet)
+    lines = (line for sheet in {case.sheet for case, _ in kept} for line in sheet.lines)
+    lines_with = Counter(word for line in lines for word in set(words_of(line)))
+    importance = {}
+    for word in sorted(shares, key=lambda word: -len(shares[word]))[:_KNOWN_WORDS]:
+        share = float(np.mean([*shares[word], USUAL_IMPORTANCE]))
+        if len(sheets_of[word]) == 1:  # It may only be that page's trade, which goes unsaid.
+            share = max(share, USUAL_IMPORTANCE)
+        if word.isalpha() and len(word) < 5 and lines_with[word] > _COMMON_WORD_LINES:
+            share *= _COMMON_WORD_LINES / lines_with[word]
+        importance[word] = share
+    return importance
+
+
+def _words_kept(case: Case) -> list[tuple[str, float]]:
     """How fully the right line has each word. One that most lines have does not count."""
-    found = case.comparison.found
+    comparison = Comparison(case.sheet, case.question.text, Weights({}, {}))
+    words, found = comparison.words, comparison.found
     right = found[:, case.right]
-    return np.asarray(right[:, right.sum(axis=0).argmax()] * (found.mean(axis=1) < 0.6))
+    shares = right[:, right.sum(axis=0).argmax()] * (found.mean(axis=1) < 0.6)
+    return list(zip(words, shares, strict=True))
 
 
-def _kinds_given(case: Case) -> Floats:
-    """By that part of the right line which is the answer."""
-    values = [split_fact(case.comparison.index.facts[n])[1] for n in np.flatnonzero(case.right)]
-    answer = case.question._replace(marks=[m.split(" && ")[-1] for m in case.question.marks])
-    parts = [part for value in values for part in parts_of(value) if answer.is_met_by(part)]
-    return np.asarray(np.mean(list(map(Kinds.of, parts or values)), axis=0))
+def _comparisons(basis: str, cases: list[Case], folds: list[Weights]) -> Iterator[Comparison]:
+    texts, sheets = _embed([example.text for example in examples()]), {}
+    probes = [
+        Probes(texts, _embed(list(importance)), np.array(list(importance.values())))
+        for importance, _ in folds
+    ]
+    for case in cases:
+        index, text, weights = case.sheet, case.question.text, folds[case.fold]
+        meanings = None
+        if basis == "meaning":
+            read = probes[case.fold].read
+            if index not in sheets:
+                sheets[index] = read(_embed(index.line_texts), _embed(index.words.vocabulary))
+            meanings = sheets[index], read(_embed([text]), _embed(words_to_match(text)))
+        yield Comparison(index, text, weights, meanings)
 
 
-def _nearest_rows(case: Case, weights: Weights) -> Rows:
-    _, evidence = selector.gather(case.comparison, weights)
-    likeness = 9 * case.right + evidence["ngram_cosine"] + evidence.get("cosine", 0)
-    nearest = np.argsort(-(likeness + evidence.get("kinds_fit", 0) / 20))[:_NEAREST_LINES]
-    rows = selector.with_rivalry(np.column_stack(list(evidence.values())))
-    return Rows(case, rows[nearest], case.right[nearest])
+def _embed(texts: Sequence[str]) -> Floats:
+    return embedding.embed(texts, RETRIEVAL_MODEL)
 
 
-def _fit_network(rows: list[Rows]) -> tuple[Floats, Floats]:
-    """The mean of a few networks, each fitted by the likelihood of the right lines, or of none."""
-    evidence = np.concatenate([each.evidence for each in rows], dtype=np.float32)
-    # Standardizes each column but the last, which is the constant.
-    scaling = np.diag(1 / (evidence.std(axis=0) + 0.05))
-    scaling[-1] = np.append(-evidence.mean(axis=0)[:-1] * scaling.diagonal()[:-1], 1)
-    inputs = evidence @ scaling.astype(np.float32)
-    right = np.concatenate([each.right for each in rows])
-    case_of = np.repeat(np.arange(len(rows)), [len(each.right) for each in rows])
-    unanswerable = np.array([not each.right.any() for each in rows])
-    share = np.array([each.case.weight for each in rows]) / sum(each.case.weight for each in rows)
-
-    def unpack(flat: Floats) -> tuple[Floats, Floats]:
-        return flat[_HIDDEN_UNITS:].reshape(-1, 1 + _HIDDEN_UNITS), flat[:_HIDDEN_UNITS]
-
-    def loss(flat: Floats) -> tuple[float, Floats]:
-        first, second = unpack(flat.astype(np.float32))
-        sums = inputs @ first
-        hidden = np.maximum(sums[:, 1:], 0)
-        odds = np.exp(np.clip(sums[:, 0] + hidden @ second, -40, 40), dtype=float)
-        every = 1 + np.bincount(case_of, odds)
-        good = unanswerable + np.bincount(case_of, odds * right)
-        slope = (odds * (1 / every[case_of] - right / good[case_of]) * share[case_of]).astype("f4")
-        back = np.column_stack([slope, np.outer(slope, second) * (hidden > 0)])
-        gradient = np.concatenate([slope @ hidden, (inputs.T @ back).ravel()])
-        penalized = flat * (np.arange(len(flat)) < len(flat) - 1 - _HIDDEN_UNITS)
-        value = share @ np.log(every / good) + _RIDGE * penalized @ penalized
-        return value, gradient + 2 * _RIDGE * penalized
-
-    size = (inputs.shape[1] + 1) * (1 + _HIDDEN_UNITS) - 1
-    starts = np.random.default_rng(0).normal(0, 0.05, (_NETWORKS, size))
-    options = {"maxiter": _ITERATIONS}
-    fits = (
-        optimize.minimize(loss, s, jac=True, method="L-BFGS-B", options=options) for s in starts
-    )
-    firsts, seconds = zip(*(unpack(each.x) for each in fits), strict=True)
-    linear = np.mean([first[:, 0] for first in firsts], axis=0)
-    merged = np.column_stack([linear, *(first[:, 1:] for first in firsts)])
-    return scaling @ merged, np.concatenate(seconds) / _NETWORKS
+def _first_stage(basis: str, cases: list[Case], folds: list[Weights]) -> list[Shortlist]:
+    """Each shortlist is made by a network that was not fitted to its page."""
+    compared = list(zip(cases, _comparisons(basis, cases, folds), strict=True))
+    _add_network(basis, cases, [_nearest_rows(*pair) for pair in compared], folds)
+    return [Shortlist(comparison, folds[case.fold]) for case, comparison in compared]
 
 
-def _marks(name: str, cases: list[Case], made: list[selector.Selection]) -> Iterator[list[str]]:
+def _second_stage(
+    cases: list[Case], shortlists: list[Shortlist], folds: list[Weights]
+) -> list[Selection]:
+    scores = [embedding.rerank(each.comparison.question, each.texts) for each in shortlists]
+    rows = []
+    for case, shortlist, relevance in zip(cases, shortlists, scores, strict=True):
+        evidence = np.column_stack([shortlist.evidence[shortlist.lines], relevance])
+        rows.append(Rows(with_leads(evidence), case.right[shortlist.lines], case.weight))
+    _add_network("reranked", cases, rows, folds)
+    return list(map(Shortlist.select, shortlists, scores))
+
+
+def _add_network(name: str, cases: list[Case], rows: list[Rows], folds: list[Weights]) -> None:
+    for fold, weights in enumerate(folds):
+        others = [own for own, case in zip(rows, cases, strict=True) if case.fold != fold]
+        weights.networks[name] = fit_network(others)
+
+
+def _nearest_rows(case: Case, comparison: Comparison) -> Rows:
+    evidence = comparison.evidence
+    likenesses = ("ngram_cosine", "cosine", "topic_shared", "other_kind_given")
+    likeness = 9 * case.right + sum(evidence.get(name, 0) for name in likenesses)
+    nearest = np.argsort(-likeness)[:_NEAREST_LINES]
+    rows = with_leads(np.column_stack(list(evidence.values())))
+    return Rows(rows[nearest], case.right[nearest], case.weight)
+
+
+def _marks(name: str, cases: list[Case], selections: list[Selection]) -> Iterator[list[str]]:
     for pages, is_real in (("invented", False), ("real", True)):
         for least in _CONFIDENCES:
             marks = defaultdict(list)
-            for case, selection in zip(cases, made, strict=True):
+            for case, selection in zip(cases, selections, strict=True):
                 if case.is_real == is_real and not case.is_varied:
                     facts = selection.best if selection.confidence >= least else []
                     for mark, is_met in case.question.grade(facts, selection.ranking[:3]).items():
                         marks[mark].append(is_met)
-            yield [name, pages, str(least), *(f"{np.mean(marks[each]):.1%}" for each in exam.MARKS)]
+            shares = (f"{np.mean(marks[mark]):.1%}" for mark in exam.MARKS)
+            yield [name, pages, f"{least:.2f}", *shares]
+
+
+def _save(weights: Weights) -> None:
+    arrays: dict[str, Any] = {
+        "words": list(weights.importance),
+        "importance": list(weights.importance.values()),
+        "networks": list(weights.networks),
+    }
+    for name, network in weights.networks.items():
+        arrays |= {f"{name}.{field}": np.float32(part) for field, part in network._asdict().items()}
+    np.savez_compressed(Path(selector.__file__).with_name("weights.npz"), **arrays)

@@ -100,8 +100,7 @@ async def running_gateway(
         if documents_folder:
             documents = await enter(_open_documents(documents_folder, resources, ttl_s))
         pipeline = await enter(open_pipeline(resources, documents))
-        timeout_s = config.concierge.model_timeout_seconds
-        models = Models(embeddings, reranker, registry, pipeline.upstream, timeout_s)
+        models = Models(embeddings, reranker, registry, pipeline.upstream, config.concierge)
         concierges = stack.enter_context(contextlib.closing(Concierges(Store(arca), models)))
         api = build_api(resources, pipeline, concierges, occupancy)
         await arca.check()

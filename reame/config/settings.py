@@ -188,8 +188,12 @@ class EscalationConfig(Struct, frozen=True):
 
 class ConciergeConfig(Struct, frozen=True):
     embedding_model: Annotated[
-        str, doc("The default embedding model. `reame run` starts it when it is first needed.")
-    ] = "minilm-multilingual"
+        str | None,
+        doc(
+            "The default embedding model. Unset: `granite-multilingual` for the concierge, and "
+            "`minilm-multilingual` for all else. `reame run` starts it when it is first needed."
+        ),
+    ] = None
     rerank_model: Annotated[
         str, doc("The default reranker. `reame run` starts it when it is first needed.")
     ] = "minilm-reranker"
@@ -205,7 +209,9 @@ class ConciergeConfig(Struct, frozen=True):
     ] = 20
 
     def default_model(self, kind: str) -> str:
-        return self.rerank_model if kind == "rerank" else self.embedding_model
+        if kind == "rerank":
+            return self.rerank_model
+        return self.embedding_model or "minilm-multilingual"
 
 
 class TasksConfig(Struct, frozen=True):

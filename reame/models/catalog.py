@@ -255,6 +255,16 @@ _ENTRIES = [
         kind="embedding",
     ),
     Entry(
+        "granite-multilingual",
+        "ibm-granite/granite-embedding-107m-multilingual",
+        "F16",
+        file_gb=0.22,
+        kv_kb_per_token=0,
+        best_use="embeddings for search in 12 languages, of texts of up to 512 tokens",
+        revision="d6cffd338414d6a1c1f5decfad5fec62eebc90d5",
+        kind="embedding",
+    ),
+    Entry(
         "minilm-reranker",
         "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
         "F16",

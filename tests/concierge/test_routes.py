@@ -3,7 +3,6 @@
 import base64
 import functools
 import json
-import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -35,27 +34,37 @@ DOUBTFUL = "How much is a quick beard tidy?"
 
 
 @pytest.fixture(scope="module")
-def encoders(embedders, reranker):
-    return {
-        "concierge_embedding_model": embedders["minilm-multilingual"][1],
-        "concierge_rerank_model": reranker,
-    }
+def install_encoders(embedders, retrieval_embedder, reranker):
+    """Puts the default models into a home, as `reame pull` would."""
+
+    def install(home):
+        for file in (embedders["minilm-multilingual"][1], retrieval_embedder, reranker):
+            (folder := home / "models" / file.stem).mkdir(parents=True)
+            (folder / file.name).symlink_to(file)
+        return home
+
+    return install
+
+
+def await_models(api):
+    wait_until(lambda: api.send("/v1/concierge/default/warm", b"").json["warm"], "the models")
 
 
 @pytest.fixture(scope="module")
-def server(smollm, encoders, tmp_path_factory):
+def server(smollm, install_encoders, tmp_path_factory):
     with mock_endpoint() as endpoint:
         settings = {
             "server_api_key": "owner",
             "server_trusted_proxies": "127.0.0.1",
-            **encoders,
             "concierge_requests_per_minute": 6,
             "cache_semantic": True,
             "cache_semantic_threshold": 0.85,
             "escalation_endpoint": endpoint.url,
         }
         flags = ["--concierge", DEMO / "index.html"]
-        with serving(smollm, tmp_path_factory.mktemp("home"), *flags, **settings) as api:
+        home = install_encoders(tmp_path_factory.mktemp("home"))
+        with serving(smollm, home, *flags, **settings) as api:
+            await_models(api)
             api.endpoint = endpoint
             yield api
 
@@ -113,6 +122,31 @@ def campsite(server):
 def test_it_answers_offers_or_refuses(campsite, previous, question, facts):
     reply = campsite(question, previous)
     assert reply["facts"] == facts and len(reply["closest"]) == (0 if facts else 3)
+
+
+@pytest.mark.parametrize(
+    ("question", "line"),
+    [
+        ("Can I pay with Mastercard?", 0),
+        ("Dove posso lasciare l'auto?", 1),
+        ("Is there wifi?", None),
+    ],
+)
+def test_a_common_question_needs_no_word_of_its_line(server, question, line):
+    notes = ["Info: We take cash only.", "Info: There is free parking in the yard."]
+    put(server, "notes", "\n".join([SHEET, *notes]))
+    server.endpoint.says("?")
+    assert ask(server, "notes", question).json["facts"] == ([] if line is None else [notes[line]])
+
+
+def test_the_concierges_embedder_is_not_the_default_for_clients(server):
+    assert server.send("/v1/embeddings", {"input": "Tea"}).json["model"] == "minilm-multilingual"
+    assert "granite-multilingual" in server.process.log.read_text()
+
+
+def test_an_old_price_in_a_stored_line_reaches_no_visitor(server):
+    server.send("/v1/concierge/sale", {"facts": ["Haircut: ~~25 €~~ 19 €"]}, method="PUT")
+    assert ask(server, "sale", "How much is a haircut?").json["answer"] == "Haircut: 19 €"
 
 
 def test_a_list_that_is_cut_short_says_so(server):
@@ -223,13 +257,18 @@ def test_lines_that_are_added_at_the_same_time_are_all_kept(server):
     assert link(server, "absent", "Why?", "Because.").status == 404
 
 
-def test_with_no_model_a_file_is_followed_and_edits_outlive_a_restart(encoders, home, tmp_path):
+def test_with_no_model_a_file_is_followed_and_edits_outlive_a_restart(
+    install_encoders, embedders, home, tmp_path
+):
     def running(origins):
-        return serving(None, home, "--concierge", file, concierge_origins=origins, **encoders)
+        settings = {"concierge_origins": origins, "concierge_embedding_model": other_embedder}
+        return serving(None, home, "--concierge", file, **settings)
 
     def shown(field):
         return api.send("/v1/concierge/default").json[field]
 
+    install_encoders(home)
+    other_embedder = embedders["minilm"][1]
     (file := tmp_path / "prices.txt").write_text(SHEET)
     edited = ["Haircut: £23", "Beard trim: £9", "Shave: £14", "Wash: £3"]
     with running("https://old.example") as api:
@@ -244,6 +283,9 @@ def test_with_no_model_a_file_is_followed_and_edits_outlive_a_restart(encoders, 
     with running("https://new.example") as api:
         assert (shown("facts"), shown("origins")) == (edited, [SHOP, "https://new.example"])
         assert ask(api, "default", "How much is a haircut?").json["answer"] == "Haircut: £23"
+        await_models(api)
+        put(api, "pets", f"{SHEET}\nInfo: No animals, please.")
+        assert ask(api, "pets", "Can I bring my dog?").json["answer"] == "Info: No animals, please."
 
 
 @pytest.mark.parametrize(
@@ -317,7 +359,7 @@ def test_the_widget_on_a_phone_by_keyboard_with_text_as_text(server, tmp_path):
         page.get_by_role("button", name="Ask us").press("Enter")
         for question, answer in (
             ("oak parquet price", f"€80 {markup}"),
-            ("parking?", re.compile("not published|could not find that")),
+            ("parking?", "could not find that"),
         ):
             page.keyboard.type(f"{question}\n")
             expect(page.get_by_role("log")).to_contain_text(answer)

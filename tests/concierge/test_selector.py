@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from reame_gateway.concierge.evidence import Comparison
 from reame_gateway.concierge.index import Index
-from reame_gateway.concierge.selector import SURE, Shortlist, fitted_weights
+from reame_gateway.concierge.selector import SURE, Shortlist
 from reame_gateway.concierge.sheet import Sheet
 from reame_gateway.concierge.terms import Kinds
+from reame_gateway.concierge.weights import fitted_weights
 
 FACTS = [
     "Haircut: £20",
@@ -38,7 +39,7 @@ INDEX = Index(Sheet(tuple(FACTS)))
 
 
 def select(question):
-    return Shortlist(Comparison(INDEX, question, None), fitted_weights()).select(None)
+    return Shortlist(Comparison(INDEX, question, fitted_weights()), fitted_weights()).select(None)
 
 
 @pytest.mark.parametrize(
@@ -85,8 +86,8 @@ def test_no_question_yields_anything_but_facts(text):
 )
 def test_another_date_or_count_rules_a_line_out(line, fitting, contradicting):
     index = Index(Sheet((line,)))
-    assert not Comparison(index, fitting, None).ruled_out[0]
-    assert Comparison(index, contradicting, None).ruled_out[0]
+    assert not Comparison(index, fitting, fitted_weights()).ruled_out[0]
+    assert Comparison(index, contradicting, fitted_weights()).ruled_out[0]
 
 
 @pytest.mark.parametrize(
@@ -100,4 +101,4 @@ def test_another_date_or_count_rules_a_line_out(line, fitting, contradicting):
     ],
 )
 def test_a_value_shows_its_kinds(value, kinds):
-    assert {kind for kind, has in Kinds.of(value)._asdict().items() if has} == {*kinds, "number"}
+    assert {kind for kind, has in Kinds.of(value)._asdict().items() if has} == kinds

@@ -49,3 +49,9 @@ def test_a_link_follows_its_line_and_no_other():
     sheet = sheet.with_facts([CAKE, "Info: We open at 10.", "Info: Cash only."])
     assert sheet.links == {"A cuppa?": TEA, "When?": "Info: We open at 10.", "Pets?": DOGS}
     assert sheet.with_facts(["Tea: free", CAKE]).links["A cuppa?"] == "Tea: free"
+
+
+def test_old_prices_that_the_release_stored_are_left_out():
+    stored = Sheet(("Cut: ~~25 €~~ 19 €", "Dye: ~~40 €~~", "Wash: ~5 €"))
+    sheet = stored.with_link("A trim?", stored.facts[0]).without_struck_text()
+    assert (sheet.facts, sheet.links) == (("Cut: 19 €", "Wash: ~5 €"), {"A trim?": "Cut: 19 €"})

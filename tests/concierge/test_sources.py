@@ -173,3 +173,10 @@ def wide_workbook():
 def test_what_cannot_be_used_is_refused_with_its_name_and_the_cause(name, make, words):
     with pytest.raises(UserError, match=f"^{name}: .*{words}"):
         condense_file(name, make())
+
+
+def test_short_notes_do_not_take_the_place_of_names():
+    text = "Price,Notes,Job\n£4,Brass only,Key cutting\n£12,,Heel repair\n£8,Fitted,Watch battery\n"
+    text += "£9,Any size,Engraving\n"
+    labels = [fact.split(" – ")[0] for fact in condense_file("prices.csv", text.encode())]
+    assert labels == ["Key cutting", "Heel repair", "Watch battery", "Engraving"]

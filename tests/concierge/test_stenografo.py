@@ -94,6 +94,16 @@ def test_no_word_is_invented_no_number_is_lost_and_a_sheet_stays_as_it_is(exam):
         "<h3>Basic</h3><div><span>€</span><span>8</span><div>50</div></div>",
         ["Basic: €8⁵⁰"],
     ),
+    a_price_before_a_name_that_has_another=(
+        "<h3>Lessons</h3><p><b>£185</b> <span>Five hours, save £5</span>"
+        "<p><b>£360</b> <span>Ten hours, save £20</span>",
+        ["Lessons: Five hours, save £5 · £185", "Lessons: Ten hours, save £20 · £360"],
+    ),
+    a_grid_with_a_title_and_a_blank_corner=(
+        "<div><h3>Noleggio</h3><div><span></span><span>Feriali</span><span>Festivi</span></div>"
+        "<div><span>Lettino</span><span>€ 8</span><span>€ 14</span></div></div>",
+        ["Noleggio – Lettino – Feriali: € 8", "Noleggio – Lettino – Festivi: € 14"],
+    ),
     an_accordion=(
         "<div aria-expanded=false><a href=''>Refunds</a></div><div><p>Until the day before.</div>",
         ["Refunds: Until the day before."],

@@ -57,7 +57,7 @@ def test_from_a_file_and_text_to_a_snippet_on_a_phone(phone, gateway):
 def test_unanswered_questions_are_linked_answered_and_dismissed(page, gateway):
     path = "/v1/concierge/barber"
     gateway.send(path, {"facts": SHEET}, method="PUT")
-    for question in ("Goatee?", "Whiskers?", "Parking?", f"Wifi? {MARKUP[:10]}"):
+    for question in ("Goatee?", "Whiskers?", "Parking?", "Wifi? <img alt=y>"):
         assert gateway.send(f"{path}/ask", {"question": question}).json["status"] == "not_found"
     gateway.send(f"{path}/suggest", {"question": "Whiskers?", "line": SHEET[2]})
     open_with_key(page, gateway, "concierge#barber")

@@ -218,6 +218,7 @@ def test_nearest_lines_a_suggestion_a_follow_up_and_a_list_cut_short(site, page)
     site.visit(page)
     reply = ask(page, "A cuppa?")
     expect(reply).to_contain_text("I could not find that; these lines are nearest")
+    expect(reply).to_contain_text("or contact us")
     reply.get_by_role("button", name=MARKUP).dblclick()
     expect(reply).to_contain_text("Thank you")
     assert site.sent("suggest") == [{"question": "A cuppa?", "line": MARKUP}]

@@ -4,38 +4,40 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import structlog
 
-from reame.errors import RequestError, unavailable
+from reame.errors import RequestError
 from reame_gateway.concierge.evidence import Comparison, words_to_match
-from reame_gateway.concierge.index import Index, Vectors
-from reame_gateway.concierge.models import Models
-from reame_gateway.concierge.selector import REFERENCE_TEXT, fitted_weights
-from reame_gateway.concierge.sheet import question_key
+from reame_gateway.concierge.index import Index
+from reame_gateway.concierge.models import RETRIEVAL_MODEL, Models
+from reame_gateway.concierge.probes import Meaning, Probes, examples
+from reame_gateway.concierge.weights import fitted_weights
 from reame_gateway.embeddings import EmbeddingRequest
 from reame_gateway.learning.arrays import Floats
 
 log = structlog.get_logger()
 
 # From the start of the work. After that, callers go on without it while it continues.
-_PATIENCE_S = 20.0
+_PATIENCE_S = 25.0
 _RETRY_S = 5.0
 _QUESTION_TIMEOUT_S = 5.0
 _TEXTS_AT_A_TIME = 256
-# The embedder puts their translations and variants close by, so one language is enough.
-_SMALL_TALK = ("hello", "good morning", "good evening", "thank you", "ok", "goodbye")
-_SMALL_TALK_COSINE = 0.77
+
+
+class _Embedded(NamedTuple):
+    fingerprints: frozenset[str]
+    probes: Probes
+    sheet: Meaning
 
 
 class Encoders:
     def __init__(self, index: Index, models: Models) -> None:
         self._index, self._models = index, models
         self._embedder, self._reranker = "", ""
-        self._fingerprints: set[str] = set()
-        self._sheet: Vectors | None = None
-        self._small_talk: Floats = np.empty(0)
+        self._embedded: _Embedded | None = None
         self._troubles: dict[str, str] = {}
         self._work: asyncio.Task[None] | None = None
         self._started_at = -_RETRY_S
@@ -43,32 +45,31 @@ class Encoders:
     async def prepare(self) -> str | None:
         """Starts the models and embeds the sheet. Returns what is missing, if anything is."""
         registry, now = self._models.registry, time.monotonic()
-        if not registry.fingerprints_of(self._embedder) & self._fingerprints:
-            self._sheet = None  # Another model's vectors cannot be compared with these.
-        if self._sheet and self._reranker in registry.ready:
+        serving = registry.fingerprints_of(self._embedder)
+        if self._embedded and serving.isdisjoint(self._embedded.fingerprints):
+            self._embedded = None  # Another model's vectors cannot be compared with these.
+        if self._embedded and self._reranker in registry.ready:
             return None
         if (not self._work or self._work.done()) and now - self._started_at >= _RETRY_S:
             self._work, self._started_at = asyncio.create_task(self._start()), now
         if self._work and not self._troubles:  # A second try is not waited for.
             await asyncio.wait([self._work], timeout=max(0, self._started_at + _PATIENCE_S - now))
-        used = {"embeddings": bool(self._sheet), "reranking": self._reranker in registry.ready}
-        if all(used.values()):
+        if self._embedded and self._reranker in registry.ready:
             return None
-        means = " and ".join(["their words", *filter(used.get, used)])
+        means = "their words and embeddings" if self._embedded else "their words"
         reasons = " ".join(dict.fromkeys(self._troubles.values())) or "A model is not ready yet."
         return f"Questions are matched on {means} alone. {reasons}"
 
     async def compare(self, question: str) -> Comparison:
-        embedded = None
-        if sheet := self._sheet:
-            words, known = words_to_match(question), self._index.word_ids
-            texts = [question, *(word for word in words if word not in known)]
+        meanings = None
+        if embedded := self._embedded:
             with contextlib.suppress(RequestError, TimeoutError):
                 async with asyncio.timeout(_QUESTION_TIMEOUT_S):
-                    new = await self._embed(texts, reusable=False)
-                rows = [sheet.words[known[w]] if w in known else new[texts.index(w)] for w in words]
-                embedded = sheet, Vectors(new[:1], np.array(rows))
-        return await asyncio.to_thread(Comparison, self._index, question, embedded)
+                    asked = await self._embed([question, *words_to_match(question)], reusable=False)
+                meanings = embedded.sheet, embedded.probes.read(asked[:1], asked[1:])
+        return await asyncio.to_thread(
+            Comparison, self._index, question, fitted_weights(), meanings
+        )
 
     async def rerank(self, question: str, lines: Sequence[str]) -> Floats | None:
         with contextlib.suppress(RequestError, TimeoutError):
@@ -76,11 +77,6 @@ class Encoders:
                 reranked = await self._models.reranker.score(self._reranker, question, lines)
             return np.array(reranked.scores)
         return None
-
-    def is_small_talk(self, comparison: Comparison) -> bool:
-        if not comparison.embedded:
-            return question_key(comparison.question) in _SMALL_TALK
-        return bool((self._small_talk @ comparison.embedded[1].lines[0]).max() > _SMALL_TALK_COSINE)
 
     def close(self) -> None:
         if self._work:
@@ -101,17 +97,30 @@ class Encoders:
         self._reranker = await self._models.registry.resolve(None, "rerank")
 
     async def _embed_sheet(self) -> None:
-        if self._sheet:
+        if self._embedded:
             return
-        self._embedder = await self._models.registry.resolve(None, "embedding")
-        self._fingerprints = self._models.registry.fingerprints_of(self._embedder)
-        (own,), fitted = await self._embed([REFERENCE_TEXT]), fitted_weights()["reference"]
-        if own.shape != fitted.shape or own @ fitted < 0.9:
-            message = f"The concierge is fitted to minilm-multilingual, and not {self._embedder}."
-            raise unavailable("other_embedder", message)
-        self._small_talk = await self._embed(_SMALL_TALK)
+        self._embedder = await self._find_embedder()
+        fingerprints = frozenset(self._models.registry.fingerprints_of(self._embedder))
+        if fingerprints not in self._models.probes:
+            self._models.probes[fingerprints] = await self._fit_probes()
+        probes = self._models.probes[fingerprints]
         lines = await self._embed(self._index.line_texts)
-        self._sheet = Vectors(lines, await self._embed(self._index.vocabulary))
+        words = await self._embed(self._index.words.vocabulary)
+        sheet = await asyncio.to_thread(probes.read, lines, words)
+        self._embedded = _Embedded(fingerprints, probes, sheet)
+
+    async def _find_embedder(self) -> str:
+        """A fleet may have only another than the best, and a box may be unable to fetch that."""
+        if not self._models.settings.embedding_model:
+            with contextlib.suppress(RequestError):
+                return await self._models.registry.resolve(RETRIEVAL_MODEL, "embedding")
+        return await self._models.registry.resolve(None, "embedding")
+
+    async def _fit_probes(self) -> Probes:
+        importance = fitted_weights().importance
+        texts = await self._embed([example.text for example in examples()])
+        words = await self._embed(list(importance))
+        return await asyncio.to_thread(Probes, texts, words, np.array(list(importance.values())))
 
     async def _embed(self, texts: Sequence[str], *, reusable: bool = True) -> Floats:
         data = bytearray()

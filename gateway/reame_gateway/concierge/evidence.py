@@ -1,23 +1,24 @@
 """What speaks for and against each line of a sheet as the answer to a question."""
 
-import zlib
-
 import numpy as np
 
-from reame_gateway.concierge.index import Index, Vectors, ramp
-from reame_gateway.concierge.stenografo.shapes import width
-from reame_gateway.concierge.terms import words_of
+from reame_gateway.concierge.index import Index, ramp
+from reame_gateway.concierge.probes import Meaning
+from reame_gateway.concierge.terms import Date, Kinds, words_of
+from reame_gateway.concierge.weights import Weights
 from reame_gateway.learning.arrays import Flags, Floats, unit_rows
 
+# Each has a value for each line.
 Evidence = dict[str, Floats | Flags]
 
 # The work grows with the question's words times the sheet's, and anyone may ask.
 _MOST_WORDS = 40
-# Without embeddings, a word is known only by a hash of this many values.
-_WORD_HASHES = 2048
+# That of a word which is too rare in questions to have its own.
+USUAL_IMPORTANCE = 0.75
 # The cosines of two words between which they go from unrelated to the same.
-_SYNONYMY = (0.45, 0.95)
-_NEIGHBOURS = (-2, -1, 1, 2)
+_SYNONYMY = (0.3, 0.9)
+_PRICE = Kinds._fields.index("price")
+_CONTACTS = [Kinds._fields.index(kind) for kind in ("email", "phone", "address")]
 
 
 def words_to_match(question: str) -> list[str]:
@@ -25,135 +26,134 @@ def words_to_match(question: str) -> list[str]:
 
 
 class Comparison:
-    """A question beside a sheet. Its matrices have a row for each word of the question."""
+    """A question beside a sheet.
 
-    def __init__(self, index: Index, question: str, embedded: tuple[Vectors, Vectors] | None):
-        """`embedded` has the sheet's vectors, and those of the question and its words."""
-        self.index, self.question, self.embedded = index, question, embedded
+    `found` says how fully each line has each of the question's words, with a row for each word
+    and a column for each line. `meant` is the same, but also counts synonyms.
+    """
+
+    def __init__(
+        self,
+        index: Index,
+        question: str,
+        weights: Weights,
+        meanings: tuple[Meaning, Meaning] | None = None,
+    ) -> None:
+        """`meanings` are the sheet's and the question's, if there is an embedder."""
+        self.index, self.question, self.meanings = index, question, meanings
         self.words = words_to_match(question)
-        self._is_number = np.array(list(map(str.isdecimal, self.words)))
-        self._spelling = index.spelling_matches(self.words)
-        # How fully each line has each word. "Monday to Friday" has "Tuesday".
-        self.found = index.most(self._spelling)
+        self._spelling = index.words.spelling_matches(self.words)
+        self.found = index.words.max_by_line(self._spelling)
         for row, word in enumerate(self.words):
-            if date := index.calendar.date_of(word):
+            if date := index.calendar.date_of(word):  # "Monday to Friday" has "Tuesday".
                 self.found[row] = [date in dates for dates in index.dates]
-        asked = index.calendar.dates_in(self.words)
-        cycles = {date.cycle for date in asked}
-        self._has_date = np.array([bool(asked & dates) for dates in index.dates])
-        has_any = np.array([any(d.cycle in cycles for d in dates) for dates in index.dates])
-        self.ruled_out: Flags = (has_any & ~self._has_date) | self._counts_otherwise()
+
+        if meanings:
+            sheet, asked = meanings
+            synonyms = ramp(asked.words @ sheet.words.T, *_SYNONYMY)[:, index.words.ids]
+            self.meant = np.maximum(self.found, index.words.max_by_line(synonyms))
+            self.importance = asked.importance.clip(0.02)
+            # For each of the kinds of value, the chance that the question asks for it.
+            self.wanted = ramp(asked.kinds[0], 0.2, 0.7)
+        else:
+            self.meant, self.wanted = self.found, np.zeros(len(Kinds._fields))
+            known = weights.importance
+            self.importance = np.array([known.get(word, USUAL_IMPORTANCE) for word in self.words])
+
+        dates = index.calendar.dates_in(self.words)
+        self._has_date = np.array([not dates.isdisjoint(own) for own in index.dates])
+        self.ruled_out: Flags = self._has_other_dates(dates) | self._has_other_count()
         self.ruled_out[index.blank] = True
+        self.evidence = self._of_question_words() | self._of_line_words()
+        if meanings:
+            self.evidence |= self._of_meaning(*meanings) | self._of_kinds(meanings[0])
 
-    def word_traits(self) -> Floats:
-        """What a word's importance is predicted from."""
-        lengths = [min(width(word), 8) / 4 for word in self.words]
-        traits = np.column_stack([lengths, self._is_number, np.ones(len(lengths))])
-        if not self.embedded:
-            hashes = np.array([zlib.crc32(word.encode()) % _WORD_HASHES for word in self.words])
-            return np.column_stack([traits, hashes[:, None] == np.arange(_WORD_HASHES)])
-        (question,), words = self.embedded[1]
-        return np.column_stack([traits, words @ question, words])
-
-    def meant(self) -> Floats:
-        """How fully each line has each word, or a synonym of it."""
-        if not self.embedded:
-            return self.found
-        sheet, asked = self.embedded
-        synonyms = ramp(asked.words @ sheet.words.T, *_SYNONYMY)[:, self.index.words]
-        return np.maximum(self.found, self.index.most(synonyms))
-
-    def by_spelling(self, importance: Floats) -> Evidence:
-        """`importance` is, for each word, the chance that the right line has it."""
-        index, found, share = self.index, self.found, importance / importance.sum()
-        rarity = np.log((len(index.lines) + 1) / (found.sum(axis=1) + 0.5))
-        telling = importance * rarity / np.log(2 * len(index.lines) + 2)
-        anywhere, asked_for = found.max(axis=1), self._spelling.max(axis=0)
-        label_weights = index.weights * index.in_label
+    def _of_question_words(self) -> Evidence:
+        """Which of the question's words the line has, and which it lacks."""
+        importance, lines = self.importance[:, None], len(self.index.lines)
+        rarity = 1 - np.log(self.found.sum(axis=1, keepdims=True) + 0.5) / np.log(lines + 1)
+        hits = importance * self.found
+        not_found, not_meant = importance - hits, importance * (1 - self.meant)
+        # A missing word beside a found one asks for another thing: "marble" in "marble tiles".
+        padded = np.pad(hits, ((2, 2), (0, 0)))
+        nearby_hit = np.max([padded[:-4], padded[1:-3], padded[3:-1], padded[4:]], axis=0)
+        elsewhere = self.found.max(axis=1, keepdims=True) - self.found
         return {
-            "ngram_cosine": index.ngram_cosines(self.question),
-            "share_found": share @ found,
-            "share_in_label": share @ index.most(self._spelling * index.in_label),
-            "words_found": importance @ found,
-            "rare_words_found": telling @ found,
-            "rarest_word_found": (telling[:, None] * found).max(axis=0),
-            "pairs_found": np.log1p(
-                index.most(self._spelling * _shift(self._spelling, 1, 1)).sum(0)
-            ),
-            "worst_miss": (importance[:, None] * (1 - found)).max(axis=0),
-            "only_in_other_lines": telling @ (anywhere[:, None] - found),
-            "in_no_line": np.full(len(index.lines), importance @ (1 - anywhere)),
-            "replaced": index.most(self._replacements(importance).max(axis=0)),
-            "label_asked": index.total(asked_for * label_weights)
-            / (index.total(label_weights) + 0.1),
-            "label_unasked": np.log1p(index.total((1 - asked_for) * label_weights)),
-            "line_asked": index.total(asked_for * index.weights)
-            / (index.total(index.weights) + 0.1),
-            "number_found": self._is_number @ found > 0,
-            "number_missing": self._is_number @ (1 - found) > 0,
+            "question_length": np.full(lines, np.log(importance.sum())),
+            "share_found": hits.sum(axis=0) / importance.sum(),
+            "rarest_found": (rarity * hits).max(axis=0),
+            "only_in_other_lines": (rarity * importance * elsewhere).sum(axis=0),
             "date_found": self._has_date,
-            "has_price": index.kinds[:, 0],
-            "is_link": index.is_link,
-            "line_length": np.log(index.sizes),
-            "question_length": np.full(len(index.lines), np.log(importance.sum())),
+            "qualifier_not_found": (nearby_hit * not_found).max(axis=0),
+            "worst_not_found": not_found.max(axis=0),
+            "worst_not_meant": not_meant.max(axis=0),
+            # The logarithm of the chance that the right line would lack all those words.
+            "all_not_found": np.log(1.02 - not_found).sum(axis=0),
+            "all_not_meant": np.log(1.02 - not_meant).sum(axis=0),
         }
 
-    def by_meaning(self, importance: Floats, wanted: Floats) -> Evidence:
-        """`wanted` is, for each of the kinds of value, the chance that the right line gives it."""
-        assert self.embedded
-        index, (sheet, ((question,), words)) = self.index, self.embedded
-        similar = (words @ sheet.words.T)[:, index.words]
-        synonyms, weights = ramp(similar, *_SYNONYMY), importance[:, None]
-        meant, share = self.meant(), importance / importance.sum()
-        beside_a_match = np.max([_shift(weights * self.found, by, 0) for by in _NEIGHBOURS], axis=0)
-        cosines, kinds = sheet.lines @ question, index.kinds
+    def _of_line_words(self) -> Evidence:
+        """How much of the line the question accounts for."""
+        words, asked = self.index.words, self._spelling.max(axis=0)
+
+        def share_asked(weights: Floats) -> Floats:
+            return words.sum_by_line(asked * weights) / (words.sum_by_line(weights) + 0.1)
+
+        label_weights = words.weights * words.in_label
+        return {
+            "ngram_cosine": self.index.ngram_cosines(self.question),
+            "line_asked": share_asked(words.weights),
+            "label_asked": share_asked(label_weights),
+            "label_unasked": np.log1p(words.sum_by_line((1 - asked) * label_weights)),
+            "has_price": self.index.kinds[:, _PRICE],
+            "is_link": self.index.is_link,
+        }
+
+    def _of_meaning(self, sheet: Meaning, asked: Meaning) -> Evidence:
+        cosines = sheet.texts @ asked.texts[0]
         # What all lines have in common, such as the trade, says nothing about any one of them.
-        common = 0.7 * sheet.lines.mean(axis=0)
+        common = 0.7 * sheet.texts.mean(axis=0)
+        topics_lacked = ramp(asked.topics, 0.1, 0.5) * (1 - ramp(sheet.topics, 0.05, 0.25))
+        # In a long line, one word may be all that is on the topic.
+        words = self.index.words
+        by_word = words.max_by_line((sheet.word_topics @ asked.topics[0])[words.ids])
         return {
             "cosine": cosines,
             "cosine_stands_out": (cosines - cosines.mean()) / (cosines.std() + 0.05),
-            "own_cosine": unit_rows(sheet.lines - common) @ unit_rows([question] - common)[0],
-            "like_linked_question": ramp(cosines, 0.4, 1) * index.is_link,
-            "word_cosines": share @ index.most(similar),
-            "share_meant": share @ meant,
-            "words_not_meant": importance @ (1 - meant),
-            "worst_not_meant": (weights * (1 - meant)).max(axis=0),
-            "meant_only_in_other_lines": importance @ (meant.max(axis=1, keepdims=True) - meant),
-            "qualifier_not_meant": (beside_a_match * weights * (1 - meant)).max(axis=0),
-            "replaced_by_no_synonym": index.most(
-                (self._replacements(importance) * (1 - synonyms)).max(0)
-            ),
-            "price_given": wanted[0] * kinds[:, 0],
-            "price_missing": wanted[0] * (1 - kinds[:, 0]),
-            "price_unwanted": (1 - wanted[0]) * kinds[:, 0],
-            "other_kinds_given": kinds[:, 1:-1] @ wanted[1:-1],
-            "other_kinds_missing": (1 - kinds[:, 1:-1]) @ wanted[1:-1],
-            "contact_given": kinds[:, 3:6] @ wanted[3:6],
-            "worst_kind_missing": (wanted * (1 - kinds)).max(axis=1),
-            "kinds_fit": np.maximum(-6, np.log(np.where(kinds, wanted, 1 - wanted)).sum(axis=1)),
+            "own_cosine": unit_rows(sheet.texts - common) @ unit_rows(asked.texts - common)[0],
+            "like_linked_question": ramp(cosines, 0.3, 1) * self.index.is_link,
+            "topic_cosine": unit_rows(sheet.topics) @ unit_rows(asked.topics)[0],
+            "topic_shared": np.sqrt(np.maximum(sheet.topics @ asked.topics[0], 0.7 * by_word)),
+            "topic_missing": topics_lacked.max(axis=1),
         }
 
-    def _replacements(self, importance: Floats) -> Floats:
-        """Where a label has its own word in a missing one's place, as "ceramic" for "marble"."""
-        index, hits = self.index, importance[:, None].astype(np.float32) * self._spelling
-        missing = (importance[:, None] * (1 - self.found))[:, index.line_of]
-        unasked = (1 - self._spelling.max(axis=0)) * index.weights * index.in_label
-        in_place = np.max([_shift(hits, by, by) for by in _NEIGHBOURS], axis=0)
-        return np.asarray(in_place * missing * unasked)
+    def _of_kinds(self, sheet: Meaning) -> Evidence:
+        """Whether the line gives the kind of value that is wanted, by its shape or its meaning."""
+        given = self.index.kinds * self.wanted
+        may_give = np.maximum(self.index.kinds, ramp(sheet.kinds, 0.15, 0.5))
+        return {
+            "price_given": given[:, _PRICE],
+            "price_missing": self.wanted[_PRICE] - given[:, _PRICE],
+            "contact_given": given[:, _CONTACTS].sum(axis=1),
+            "other_kind_given": given.sum(axis=1) - given[:, _PRICE],
+            "kind_missing": (1 - may_give) @ self.wanted,
+        }
 
-    def _counts_otherwise(self) -> Flags:
+    def _has_other_dates(self, asked: set[Date]) -> Flags:
+        """Whether a line names months or weekdays, as the question does, but none of the same."""
+        cycles = {date.cycle for date in asked}
+        has_any = [any(date.cycle in cycles for date in dates) for dates in self.index.dates]
+        return np.logical_and(has_any, ~self._has_date)
+
+    def _has_other_count(self) -> Flags:
         """Whether a line's label counts the same thing differently: "3 nights" for "2 nights"."""
-        index, contradicted = self.index, np.zeros(len(self.index.lines), bool)
-        is_number = index.is_number[index.words]
+        words, contradicted = self.index.words, np.zeros(len(self.index.lines), bool)
         # A number that ends a range, as in "4 to 6 people", contradicts nothing by itself.
-        stands_alone = is_number & ~np.roll(is_number, 1) & ~np.roll(is_number, 2) & index.in_label
-        for row in np.flatnonzero(self._is_number[:-1]):
-            counts = stands_alone * np.roll(self._spelling[row + 1], -1)
-            contradicted |= (index.most(counts) > 0.5) & (self.found[row] == 0)
+        ends_range = np.roll(words.is_number, 1) | np.roll(words.is_number, 2)
+        is_count = words.is_number & words.in_label & ~ends_range
+        for row, word in enumerate(self.words[:-1]):
+            if word.isdecimal():
+                counts_same_thing = is_count * np.roll(self._spelling[row + 1], -1)
+                has_count = words.max_by_line(counts_same_thing) > 0.5
+                contradicted |= has_count & (self.found[row] == 0)
         return contradicted
-
-
-def _shift(matrix: Floats, rows: int, columns: int) -> Floats:
-    """Moves it down and to the right, by up to two places, and fills the gaps with zeros."""
-    height, length = matrix.shape
-    return np.pad(matrix, 2)[2 - rows :, 2 - columns :][:height, :length]

@@ -1,40 +1,29 @@
 """Weighs the evidence, and picks the lines that answer a question. It does no I/O."""
 
-import functools
-import re
-from importlib import resources
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
-from reame_gateway.concierge.evidence import Comparison, Evidence
-from reame_gateway.concierge.sheet import question_key
-from reame_gateway.learning.arrays import Flags, Floats
+from reame_gateway.concierge.evidence import Comparison
+from reame_gateway.concierge.weights import Weights
+from reame_gateway.learning.arrays import Flags, Floats, Ints
 
 # How many lines the reranker reads, and how much of each.
-CANDIDATES, _RERANKED_CHARACTERS = 8, 300
+_CANDIDATES, _RERANKED_CHARACTERS = 8, 300
 # The least confidence at which lines are given as the answer.
-SURE = 0.58
+SURE = 0.67
+# A word of this importance is part of what a question is about.
+KEY_WORD = 0.6
 # Lines that differ by less than this in their log-odds may be equally good answers.
 _TIE = 1.5
-_MOST_PARALLELS = 5
+# Lines of one list must leave room for other candidates, which show whether the list stands out.
+_MOST_ALTERNATIVES = 5
 # Visitors ask a linked question again far more often than the exams do.
 _LINK_ODDS = 1.0
-# A word of this importance is part of what a question is about.
-_TOPIC = 0.6
-
-# The weights hold its embedding, which shows whether an embedder is the one they were fitted to.
-REFERENCE_TEXT = "How much is a room for two nights?"
-
-Weights = dict[str, Floats]
-
-
-@functools.cache
-def fitted_weights() -> Weights:
-    """`python -m bench.parts concierge-fit` writes this file."""
-    with resources.files(__package__).joinpath("weights.npz").open("rb") as file:
-        return dict(np.load(file))
+_RULED_OUT_ODDS = -99.0
+# Sheets often say a thing twice, so part of another line's chance is in favour of answering.
+_RIVALS_SHARE = 0.6
 
 
 class Selection(NamedTuple):
@@ -47,113 +36,70 @@ class Selection(NamedTuple):
 
 
 class Shortlist:
-    """The likeliest few lines, by all the evidence but the reranker's."""
+    """The likeliest few lines, by all the evidence but the reranker's. Lines go by number."""
 
     def __init__(self, comparison: Comparison, weights: Weights) -> None:
-        self.comparison, self._weights = comparison, weights
-        self._profile = "meaning" if comparison.embedded else "spelling"
-        self.importance, self._named = gather(comparison, weights)
-        self._evidence: Floats = np.column_stack(list(self._named.values())).astype(np.float32)
-        self._odds = log_odds(weights, self._profile, self._evidence)
-        order = np.argsort(99 * comparison.ruled_out - self._odds, kind="stable")
-        # Lines of one list must leave room for others, which show whether the list stands out.
-        crowding = order[self._parallels(order[0])[order]][_MOST_PARALLELS:]
-        self.numbers = order[~np.isin(order, crowding)][:CANDIDATES]
-        self.texts = [comparison.index.lines[n][:_RERANKED_CHARACTERS] for n in self.numbers]
-
-    def reranked(self, relevance: Floats) -> Floats:
-        return np.column_stack([self._evidence[self.numbers], relevance])
+        self.comparison, self._networks = comparison, weights.networks
+        self._basis = "meaning" if comparison.meanings else "spelling"
+        self.evidence: Floats = np.column_stack(list(comparison.evidence.values()))
+        self._first_odds = self._networks[self._basis].log_odds(self.evidence)
+        order = _descending(np.where(comparison.ruled_out, _RULED_OUT_ODDS, self._first_odds))
+        surplus = order[self._alternatives(order[0])[order]][_MOST_ALTERNATIVES:]
+        self.lines = order[~np.isin(order, surplus)][:_CANDIDATES]
+        self.texts = [comparison.index.lines[line][:_RERANKED_CHARACTERS] for line in self.lines]
 
     def select(self, relevance: Floats | None) -> Selection:
-        """`relevance` is the reranker's score for each of `texts`."""
-        facts, numbers = self.comparison.index.facts, self.numbers
-        odds = self._final_odds(relevance, np.ones(len(numbers), bool))
-        order = numbers[np.argsort(-odds, kind="stable")]
-        ties = self._parallels(order[0])
-        ties[numbers[odds < odds.max() - _TIE]] = False
-        best = dict.fromkeys(facts[number] for number in np.flatnonzero(ties))
-        # A list that has the whole topic is judged by its best line, without the others as rivals.
-        has_topic = (self.comparison.meant()[self.importance > _TOPIC, order[0]] > 0.5).all()
-        judged = ~(ties[numbers] & has_topic) | (numbers == order[0])
-        # The last place stands for the sheet having no answer.
-        chances = softmax(np.append(self._final_odds(relevance, judged), 0))[:-1]
-        # Sheets often say a thing twice, so another line's chance is half in favour of answering.
-        confidence = chances @ [1 if facts[number] in best else 0.5 for number in numbers[judged]]
-        # August's price is no answer about June, but it is the nearest line.
-        nearer = np.flatnonzero(self.comparison.ruled_out & (self._odds > self._odds[order[0]]))
-        nearest = [*nearer[np.argsort(-self._odds[nearer])][:2], *order]
-        ranking = dict.fromkeys(filter(None, (facts[number] for number in nearest)))
-        return Selection(self.comparison.question, list(best), float(confidence), list(ranking))
+        """`relevance` is the reranker's score for each of `texts`. It needs embeddings too."""
+        comparison, lines, facts = self.comparison, self.lines, self.comparison.index.facts
+        odds = self._final_odds(relevance, np.ones(len(lines), bool))
+        order = lines[_descending(odds)]
+        is_tied = self._alternatives(order[0])
+        is_tied[lines[odds < odds.max() - _TIE]] = False
+        best = list(dict.fromkeys(facts[line] for line in np.flatnonzero(is_tied)))
 
-    def completed_by(self, earlier: "Shortlist") -> str:
-        """The question as a follow-up, joined with what it leaves unsaid of the earlier one."""
-        now, before = self.comparison, earlier.comparison
-        words, topic = np.array(before.words), earlier.importance > _TOPIC
-        if self.importance.max() <= _TOPIC:  # "How long does it take?"
-            return " ".join([*words[topic], now.question])
-        # "And in August?" replaces the words that no line about August has.
-        text, kept = (
-            question_key(before.question),
-            (before.found * self.responsive()).max(axis=1) > 0.5,
-        )
-        for word in words[topic & ~kept]:
-            text = re.sub(rf"(?<![a-z\d]){re.escape(word)}(?![a-z\d])", "", text)
-        return " ".join([*text.split(), now.question])
-
-    def responsive(self) -> Flags:
-        """The lines that have the question's topic or, if it has none, the kind of value wanted."""
-        if (topic := self.importance > _TOPIC).any():
-            has = self.comparison.meant()[topic].mean(axis=0)
-            return np.asarray((has > max(0.5, has.max() - 0.1)) & ~self.comparison.ruled_out)
-        nothing = np.zeros(len(self._odds))
-        given = [self._named.get(name, nothing) for name in ("price_given", "other_kinds_given")]
-        return np.asarray(np.max(given, axis=0) > 0.5)
+        # If the best line has all the key words, its alternatives are no rivals of it.
+        is_complete = (comparison.meant[comparison.importance > KEY_WORD, order[0]] > 0.5).all()
+        judged = ~(is_tied[lines] & is_complete) | (lines == order[0])
+        # The log-odds are against the sheet having no answer, so that has 0.
+        *chances, _ = softmax([*self._final_odds(relevance, judged), 0])
+        shares = [1 if facts[line] in best else _RIVALS_SHARE for line in lines[judged]]
+        confidence = float(np.dot(chances, shares))
+        return Selection(comparison.question, best, confidence, self._ranking(order))
 
     def _final_odds(self, relevance: Floats | None, judged: Flags) -> Floats:
-        numbers = self.numbers[judged]
+        lines = self.lines[judged]
         if relevance is None:
-            odds = log_odds(self._weights, self._profile, self._evidence[numbers])
+            odds = self._networks[self._basis].log_odds(self.evidence[lines])
         else:
-            evidence = self.reranked(relevance)[judged]
-            odds = log_odds(self._weights, f"{self._profile}_reranked", evidence)
-        odds += _LINK_ODDS * self.comparison.index.is_link[numbers]
-        return np.where(self.comparison.ruled_out[numbers], -99, odds)
+            evidence = np.column_stack([self.evidence[lines], relevance[judged]])
+            odds = self._networks["reranked"].log_odds(evidence)
+        odds += _LINK_ODDS * self.comparison.index.is_link[lines]
+        return np.where(self.comparison.ruled_out[lines], _RULED_OUT_ODDS, odds)
 
-    def _parallels(self, number: int) -> Flags:
+    def _ranking(self, order: Ints) -> list[str]:
+        """August's price is no answer about June, but it is the nearest line."""
+        odds, facts = self._first_odds, self.comparison.index.facts
+        nearer = np.flatnonzero(self.comparison.ruled_out & (odds > odds[order[0]]))
+        lines = [*nearer[_descending(odds[nearer])][:2], *order]
+        return list(dict.fromkeys(facts[line] for line in lines if facts[line]))
+
+    def _alternatives(self, line: int) -> Flags:
         """That line, and those that the question leaves open, as "a pitch" does the seasons."""
-        index, found = self.comparison.index, self.comparison.found[self.importance > _TOPIC / 2]
-        unasked = np.asarray(self._named["label_unasked"], float)
-        rivals = (
-            (index.labels != index.labels[number]) & ~index.is_link & ~self.comparison.ruled_out
-        )
-        rivals &= (index.kinds == index.kinds[number]).all(axis=1) & index.kinds[number].any()
-        rivals &= (found > found[:, [number]] - 0.2).all(axis=0) & (found[:, number] > 0.5).any()
-        rivals &= (abs(unasked - unasked[number]) < 0.4) & (self._odds > self._odds[number] - _TIE)
-        rivals &= unasked[number] > 0.05 and not index.is_link[number]
-        rivals[number] = True
-        return np.asarray(rivals)
+        comparison, index = self.comparison, self.comparison.index
+        found = comparison.found[comparison.importance > KEY_WORD / 2]
+        unasked = np.asarray(comparison.evidence["label_unasked"], float)
+        is_left_open = unasked[line] > 0.05 and (found[:, line] > 0.5).any()
+        alternatives: Flags = np.arange(len(unasked)) == line
+        if is_left_open and index.kinds[line].any() and not index.is_link[line]:
+            is_other_fact = (index.labels != index.labels[line]) & ~index.is_link
+            gives_the_same = (index.kinds == index.kinds[line]).all(axis=1)
+            has_the_same_words = (found > found[:, [line]] - 0.2).all(axis=0)
+            adds_as_much = abs(unasked - unasked[line]) < 0.4
+            is_as_likely = self._first_odds > self._first_odds[line] - _TIE
+            is_parallel = is_other_fact & gives_the_same & has_the_same_words & adds_as_much
+            alternatives |= is_parallel & is_as_likely & ~comparison.ruled_out
+        return alternatives
 
 
-def gather(comparison: Comparison, weights: Weights) -> tuple[Floats, Evidence]:
-    """The importance of each of the question's words, and the evidence for each line."""
-    if not comparison.embedded:
-        importance = expit(comparison.word_traits() @ weights["spelling_importance"])
-        return importance, comparison.by_spelling(importance)
-    importance = expit(comparison.word_traits() @ weights["meaning_importance"])
-    wanted = expit(np.append(comparison.embedded[1].lines[0], 1) @ weights["kinds"])
-    return importance, comparison.by_spelling(importance) | comparison.by_meaning(
-        importance, wanted
-    )
-
-
-def with_rivalry(evidence: Floats) -> Floats:
-    """Adds each line's lead over the best of the others in each respect, and a constant."""
-    second, first = np.sort(np.vstack([evidence, evidence.min(axis=0)]), axis=0)[-2:]
-    leads = evidence - np.where(evidence == first, second, first)
-    return np.column_stack([evidence, leads, np.ones(len(evidence))])
-
-
-def log_odds(weights: Weights, profile: str, evidence: Floats) -> Floats:
-    """That each line answers, against none doing so. It is a linear model plus a hidden layer."""
-    sums = with_rivalry(evidence) @ weights[f"{profile}_input"]
-    return np.asarray(sums[:, 0] + np.maximum(sums[:, 1:], 0) @ weights[f"{profile}_output"])
+def _descending(odds: Floats) -> Ints:
+    return np.argsort(-odds, kind="stable")

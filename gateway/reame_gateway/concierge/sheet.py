@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 FORMAT_VERSION = 1
 
+STRUCK = re.compile(r"(?<!~)~~[^\s~][^~\n]*~~(?!~) ?|<(del|s)>[^<\n]*</\1> ?")
 _LABEL = re.compile(r"(.*?\S)(?:: +|：)(.+)")
 
 
@@ -34,6 +35,15 @@ class Sheet(Struct, frozen=True):
         changed = _changes([*self.facts, *self.links.values()], facts)
         links = {question: changed.get(line, line) for question, line in self.links.items()}
         return replace(self, facts=tuple(dict.fromkeys(facts)), links=links)
+
+    def without_struck_text(self) -> "Sheet":
+        """Reame 0.1 stored an old price as `~~25 €~~`. A line that had no other is dropped."""
+        lines = (*self.facts, *self.links.values())
+        kept = {line: STRUCK.sub("", line).strip() for line in lines if STRUCK.search(line)}
+        emptied = {line for line, rest in kept.items() if not rest or rest.endswith(":")}
+        facts = dict.fromkeys(kept.get(fact, fact) for fact in self.facts if fact not in emptied)
+        links = {question: kept.get(line, line) for question, line in self.links.items()}
+        return replace(self, facts=tuple(facts), links=links)
 
     def with_link(self, question: str, line: str | None) -> "Sheet":
         """Adds the line if it is new. Without one, removes the question's link."""

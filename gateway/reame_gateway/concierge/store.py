@@ -115,6 +115,6 @@ class Store:
 def _decode_sheet(data: bytes | str) -> Sheet:
     with contextlib.suppress(ValueError):
         if (sheet := msgspec.json.decode(data, type=Sheet)).version == FORMAT_VERSION:
-            return sheet
+            return sheet.without_struck_text()
     message = "These facts are damaged, or were written by a newer Reame."
     raise RequestError(Problem(409, "concierge_unreadable", message))

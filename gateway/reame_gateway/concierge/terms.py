@@ -19,22 +19,16 @@ from reame_gateway.learning.ngrams import folded
 _RANGE_GAP = 2
 _TIME_UNITS = ("minute", "hour", "day", "night", "week", "month", "year")
 
+# Between a text's sentences, and between the values that it lists.
 _PARTS = re.compile(r" [·/|•] |(?<=\w{3}[.。]) ")
 _CLOCK = re.compile(r"\d[:.h]\d\d\b(?!\s?[€£%])|\d ?[ap]m\b")
+_HOURS = re.compile(r"\d[:.]\d\d\s?-")
 _PHONE = re.compile(r"(?:\d[ ()./\-‑]{0,2}){9}")
 _ADDRESS = re.compile(
     r"(?<![\d.,])\d{4,5},? [A-ZÀ-Ý]|\b[A-Z]{1,2}\d\w? \d[A-Z]{2}\b|〒"  # A postcode.
     r"|[A-Z]\w+,? \d{1,3}\w?\s?, ?[\dA-Z]|[\u4e00-\u9fff]{4} ?\d+[-−]\d"  # A street, then a number.
     r"|\b\d{1,4},? (?:\w+ ){0,3}[A-Z]\w+\.?,"  # A number, then a street.
 )
-
-
-class Date(NamedTuple):
-    """A month or a weekday."""
-
-    # 12 or 7.
-    cycle: int
-    place: int
 
 
 def words_of(text: str) -> list[str]:
@@ -71,32 +65,37 @@ class Kinds(NamedTuple):
     email: bool
     phone: bool
     address: bool
-    percentage: bool
-    number: bool
 
     @staticmethod
     def of(text: str) -> "Kinds":
-        return Kinds(*map(any, zip(*map(Kinds._of_part, parts_of(text)), strict=True)))
+        by_part = map(Kinds._of_part, _PARTS.split(text))
+        return Kinds(*map(any, zip(*by_part, strict=True)))
 
     @staticmethod
     def _of_part(text: str) -> "Kinds":
-        price, units = has_price(text), _locales()[1]
         pairs = itertools.pairwise(words_of(_CLOCK.sub("", text)))
+        counted = [word for count, word in pairs if count.isdecimal() and len(count) < 4]
+        units = _locales().time_units
         return Kinds(
-            price=price,
+            price=has_price(text),
             clock_time=bool(_CLOCK.search(text)) and not is_price(text),
-            duration=any(a.isdecimal() and len(a) < 4 and {b, b[0]} & units for a, b in pairs),
+            # A Chinese character is a unit by itself, though `words_of` pairs it with the next.
+            duration=any(word in units or word[0] in units for word in counted),
             email="@" in text,
-            phone=bool(_PHONE.search(text)) and not re.search(r"\d[:.]\d\d\s?-", text),
-            address=bool(_ADDRESS.search(_PHONE.sub("", text))) and not price,
-            percentage="%" in text,
-            number=any(map(str.isdecimal, text)),
+            phone=bool(_PHONE.search(text)) and not _HOURS.search(text),
+            address=bool(_ADDRESS.search(_PHONE.sub("", text))) and not has_price(text),
         )
 
 
-def parts_of(text: str) -> list[str]:
-    """Its sentences, and the values that it lists."""
-    return _PARTS.split(text)
+class Date(NamedTuple):
+    """A month, in a cycle of 12, or a weekday, in one of 7."""
+
+    cycle: int
+    place: int
+
+    def until(self, last: "Date") -> set["Date"]:
+        steps = range((last.place - self.place) % self.cycle)
+        return {Date(self.cycle, (self.place + step) % self.cycle) for step in steps}
 
 
 class Calendar(NamedTuple):
@@ -109,7 +108,11 @@ class Calendar(NamedTuple):
     def of(words: Iterable[str]) -> "Calendar":
         """That of the language whose names make up the most of these words."""
         present = set(map(unaccented, words))
-        return max(_locales()[0], key=lambda own: sum(map(len, present & {*own[0], *own[1]})))
+
+        def letters_known(calendar: Calendar) -> int:
+            return sum(map(len, present & {*calendar.names, *calendar.abbreviations}))
+
+        return max(_locales().calendars, key=letters_known)
 
     def date_of(self, word: str) -> Date | None:
         """A long name may have one more letter, as in "Sundays"."""
@@ -118,24 +121,32 @@ class Calendar(NamedTuple):
 
     def dates_in(self, words: Sequence[str]) -> set[Date]:
         """Two close together are a range, and include those between them."""
-        found = [self.date_of(word) or self.abbreviations.get(unaccented(word)) for word in words]
-        # An abbreviation may be an ordinary word too, unless a number or another date is near.
-        near = [bool(date) or word.isdecimal() for word, date in zip(words, found, strict=True)]
-        named = [
-            (at, date)
-            for at, date in enumerate(found)
-            if date and (self.date_of(words[at]) or sum(near[max(0, at - 2) : at + 3]) > 1)
-        ]
-        dates = {date for _, date in named}
-        for (start, (cycle, first)), (end, (other, last)) in itertools.pairwise(named):
-            if cycle == other and sum(map(str.isalpha, words[start + 1 : end])) <= _RANGE_GAP:
-                steps = range((last - first) % cycle)
-                dates |= {Date(cycle, (first + step) % cycle) for step in steps}
+        named = self._named(words)
+        dates = set(named.values())
+        for (start, first), (end, last) in itertools.pairwise(named.items()):
+            words_between = sum(map(str.isalpha, words[start + 1 : end]))
+            if first.cycle == last.cycle and words_between <= _RANGE_GAP:
+                dates |= first.until(last)
         return dates
+
+    def _named(self, words: Sequence[str]) -> dict[int, Date]:
+        """By place. An abbreviation may be an ordinary word, unless a number or a date is near."""
+        found = [self.date_of(word) or self.abbreviations.get(unaccented(word)) for word in words]
+        hints = [bool(date) or word.isdecimal() for word, date in zip(words, found, strict=True)]
+        return {
+            at: date
+            for at, date in enumerate(found)
+            if date and (self.date_of(words[at]) or sum(hints[max(0, at - 2) : at + 3]) > 1)
+        }
+
+
+class _Locales(NamedTuple):
+    calendars: list[Calendar]
+    time_units: set[str]
 
 
 @functools.cache
-def _locales() -> tuple[list[Calendar], set[str]]:
+def _locales() -> _Locales:
     """From Babel's copy of CLDR: each official language's calendar, and all their time units."""
     languages = {
         language
@@ -153,7 +164,7 @@ def _locales() -> tuple[list[Calendar], set[str]]:
             for patterns in locale["unit_patterns"].get(f"duration-{unit}", {}).values():
                 texts = (pattern.replace("{0}", "") for pattern in patterns.values())
                 units |= {word for text in texts for word in words_of(text)[:1] if width(word) > 1}
-    return calendars, units
+    return _Locales(calendars, units)
 
 
 def _names(locale: dict[str, Any], length: str) -> dict[str, Date]:

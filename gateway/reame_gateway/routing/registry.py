@@ -92,6 +92,9 @@ class Registry:
         """The model that a request's `model` field means. Under `reame run`, this loads it."""
         default = self._default() if kind == "text" else None
         name = self._meant(requested) or default
+        if self._host and name is None and kind != "text":
+            # Another encoder that happens to be loaded must not take the default's place.
+            name = await self._host.start(None, kind)
         if (name or self._first_of(kind)) not in self.ready:
             if self._host and (started := await self._host.start(name, kind)):
                 name = started

@@ -7,6 +7,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from reame.errors import UserError
 from reame.text.tables import TableFile
+from reame_gateway.concierge.sheet import STRUCK
 from reame_gateway.concierge.stenografo import shapes
 from reame_gateway.concierge.stenografo.blocks import Block
 from reame_gateway.concierge.stenografo.html import read_html
@@ -23,7 +24,6 @@ _FACT = re.compile(r"[^\t]*?\S(?:: +|：)\S.*")
 _MARKUP = re.compile(r"\s*(?:[-*+>]\s|[#|<]|\*\*)")
 _HTML = re.compile(r"<(?:!doctype html|html|body|div|p|h[1-6]|table|[uod]l|section)[\s>]", re.I)
 _MARKDOWN = re.compile(r"^#{1,6} \S|^\|? *:?-{3,}:? *\||\*\*\w|\w\]\(\S{1,300}\)|^={3,}\s*$", re.M)
-_STRUCK = re.compile(r"(?<!~)~~[^\s~][^~\n]*~~(?!~) ?|<(del|s)>[^<\n]*</\1> ?")
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 
 
@@ -57,7 +57,7 @@ def read_text(text: str, suffix: str = "", *, is_one_of_many: bool = False) -> l
         raise UserError("the source is not text: give HTML, Markdown, plain text or CSV")
     if suffix in (".html", ".htm") or (text.lstrip().startswith("<") and _HTML.search(text)):
         return read_page(text, is_one_of_many=is_one_of_many)
-    text = _STRUCK.sub("", text)
+    text = STRUCK.sub("", text)
     table = TableFile("the source", text.encode(errors="replace"), encoding="utf-8")
     if suffix in (".csv", ".tsv"):
         return facts_of(read_spreadsheet(table))
@@ -75,7 +75,7 @@ def read_text(text: str, suffix: str = "", *, is_one_of_many: bool = False) -> l
 def facts_of(blocks: list[Block], name: str = "", *, is_one_of_many: bool = False) -> list[str]:
     # Among several sources, each one's own title may be all that tells their facts apart.
     written = write_sheet(outline(blocks), name, keeps_page_title=is_one_of_many)
-    facts = list(filter(shapes.bare, (_STRUCK.sub("", fact).strip() for fact in written)))
+    facts = list(filter(shapes.bare, (STRUCK.sub("", fact).strip() for fact in written)))
     return facts if _is_sheet(facts) else [each for fact in facts for each in _completed(fact)]
 
 

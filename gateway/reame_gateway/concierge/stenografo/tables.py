@@ -114,7 +114,8 @@ def _data(rows: list[Row], headers: list[str], is_spreadsheet: bool) -> Iterator
 
 
 def _label(text: str, header: str) -> str:
-    return text if shapes.letters(text) else f"{header} {text}"  # A bare number names nothing.
+    """A bare number names nothing without its header."""
+    return text if shapes.letters(text) or not text else f"{header} {text}"
 
 
 def _is_wordy(text: str) -> bool:
@@ -128,7 +129,9 @@ def _naming(columns: list[list[str]], priced: list[bool], is_spreadsheet: bool) 
         # Text in capitals is more often a code than a name.
         counts = [sum(2 - t.isupper() for t in set(texts) if _is_wordy(t)) for texts in columns]
         alike = [at for at, count in enumerate(counts) if count >= 0.7 * max(counts)]
-        return [min(alike, key=lambda at: sum(map(len, columns[at])) if counts[at] else at)]
+        # Every row has a name, while notes leave gaps and descriptions are longer.
+        costs = [(texts.count(""), sum(map(len, texts))) for texts in columns]
+        return [min(alike, key=costs.__getitem__) if max(counts) else 0]
     leading = priced.index(True) if any(priced) else 1
     for count in range(1, leading):
         rows = set(zip(*columns[:count], strict=True))

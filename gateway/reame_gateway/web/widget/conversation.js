@@ -74,8 +74,9 @@ class Conversation {
   #lines(question, { status, facts, closest = [], more = 0 }) {
     const words = this.#words;
     if (status === "not_found") {
-      const lead = element("p", {}, closest.length ? words.closest : words.notFound);
-      return [lead, ...this.#suggestions(question, closest)];
+      const advice = element("p", { class: closest.length ? "aside" : "" }, words.notFound);
+      if (!closest.length) return [advice];
+      return [element("p", {}, words.closest), ...this.#suggestions(question, closest), advice];
     }
     return [
       ...(status === "ambiguous" ? [element("p", {}, words.ambiguous)] : []),
