@@ -143,7 +143,7 @@ class Comparison:
         """Whether a line names months or weekdays, as the question does, but none of the same."""
         cycles = {date.cycle for date in asked}
         has_any = [any(date.cycle in cycles for date in dates) for dates in self.index.dates]
-        return np.logical_and(has_any, ~self._has_date)
+        return np.asarray(np.array(has_any) & ~self._has_date)
 
     def _has_other_count(self) -> Flags:
         """Whether a line's label counts the same thing differently: "3 nights" for "2 nights"."""
