@@ -4,14 +4,19 @@ import asyncio
 import threading
 from unittest import mock
 
+import numpy as np
 import pytest
 from aiohttp.test_utils import make_mocked_request
 
-from reame.config.settings import Config, ServerConfig
-from reame.errors import RequestError
+from reame.config.settings import ConciergeConfig, Config, ServerConfig
+from reame.errors import RequestError, unavailable
+from reame.protocol.events import Embedding
 from reame_gateway.api.guard import Guard
 from reame_gateway.api.visitors import Visitors
 from reame_gateway.concierge.catalog import Concierges
+from reame_gateway.concierge.encoders import Encoders
+from reame_gateway.concierge.index import Index
+from reame_gateway.concierge.models import Models
 from reame_gateway.concierge.sheet import Sheet
 
 
@@ -50,3 +55,20 @@ async def test_it_opens_once_though_the_first_visitor_leaves(concierges, opened)
     await asyncio.wait([first])
     may_end.set()
     assert (await second).revision == b"1" and opened.call_count == 1
+
+
+async def test_a_fleet_without_the_default_embedder_is_served_by_its_own():
+    async def resolve(name, kind):
+        if name:
+            raise unavailable("model_not_found", "There is no such model.")
+        return f"own {kind}"
+
+    async def embed(request):
+        rows = np.random.default_rng(0).random((len(request.texts), 8), np.float32)
+        return [Embedding(row.tobytes(), 1) for row in rows], None
+
+    registry = mock.Mock(resolve=resolve, ready={"own rerank"}, fingerprints_of=lambda name: {name})
+    models = Models(mock.Mock(embed=embed), mock.Mock(), registry, None, ConciergeConfig())
+    encoders = Encoders(Index(Sheet(("Tea: 2 €",))), models)
+    assert await encoders.prepare() is None and (await encoders.compare("Tea?")).meanings
+    assert list(models.probes) == [{"own embedding"}]

@@ -6,11 +6,15 @@ import openpyxl
 import pytest
 
 from reame.errors import UserError
-from reame_gateway.concierge.stenografo.files import condense_file, condense_paths
+from reame_gateway.concierge.stenografo.files import condense_files, condense_paths
 from tests.support.office_files import archive, docx, paragraph, pdf, xlsx
 from tests.support.servers import assert_one_line, reame
 
 CSV = "Item;Price\nCafé table;1.234,50 €\nChair;45,00 €\n"
+
+
+def condense_file(name, data):
+    return condense_files([(name, data)], count=1)
 
 
 @pytest.mark.parametrize(

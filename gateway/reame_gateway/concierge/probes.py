@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from threadpoolctl import threadpool_limits
 
 from reame_gateway.concierge.terms import Kinds
 from reame_gateway.learning.arrays import Floats, unit_rows
@@ -18,6 +19,9 @@ SMALL_TALK = "small talk"
 _KERNEL_RATE, _RIDGE = 2.0, 0.2
 # Bounds the kernel's memory for a large sheet.
 _ROWS_AT_ONCE = 2000
+
+# After each product, BLAS's other threads would spin on the cores that the reranker needs next.
+threadpool_limits(1, "blas")
 
 
 class Example(NamedTuple):

@@ -16,11 +16,6 @@ MAX_FILES = 500
 SUFFIXES = {".html", ".htm", ".md", ".markdown", ".txt", ".csv", ".tsv", ".xlsx", ".docx", ".pdf"}
 
 
-def condense_file(name: str, data: bytes) -> list[str]:
-    """The facts of an uploaded file. Raises UserError, which names it."""
-    return condense_files([(name, data)], count=1)
-
-
 def condense_paths(paths: Sequence[Path]) -> list[str]:
     """One sheet for these files, and for those in these folders. Raises UserError."""
     files = files_in(paths)
@@ -40,7 +35,7 @@ def files_in(paths: Sequence[Path]) -> list[Path]:
 
 
 def condense_files(files: Iterable[tuple[str, bytes]], count: int) -> list[str]:
-    """One sheet for `count` names and contents."""
+    """One sheet for `count` names and contents. Raises UserError, which names the file."""
     facts: list[str] = []
     for number, (name, data) in enumerate(files, 1):
         try:
