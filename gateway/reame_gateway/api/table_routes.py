@@ -55,15 +55,15 @@ async def _read(request: web.Request, reply: Callable[[Table], Json]) -> web.Res
     try:
         return json_response(await asyncio.to_thread(read))
     except UserError as error:
-        raise bad_request(f"Cannot use the file: {error}.") from None
+        raise bad_request(f"Cannot use {name}: {error}.") from None
 
 
 def _records(table: Table) -> list[Record]:
     records = list(itertools.islice(table.records(), MAX_EXAMPLES + 1))
     if not records:
-        raise UserError(f"{table.file} has no rows below its header")
+        raise UserError("it has no rows below its header")
     if len(records) > MAX_EXAMPLES:
-        raise UserError(f"{table.file} has over {MAX_EXAMPLES:,} rows: give it to `reame batch`")
+        raise UserError(f"it has over {MAX_EXAMPLES:,} rows: give it to `reame batch`")
     return records
 
 

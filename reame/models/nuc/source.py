@@ -96,3 +96,5 @@ class GgufSource(GgufTensors):
                 f"its weights are not all {', '.join(LAYOUTS)} "
                 "(`reame convert --quant Q8_0` makes them so)"
             )
+        if spec.is_tiled:  # A truncated file then fails now, and not minutes into its conversion.
+            self.rows(name, spec.matrix[0] - 1, 1)
