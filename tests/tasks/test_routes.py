@@ -44,6 +44,7 @@ def test_labels_are_chosen_by_their_names_and_then_by_examples(api, task):
     generated = api.counters()["generated_tokens"]
     unaided = task.run(*texts)
     assert share_right(unaided, outputs) >= 0.8 and not any(each["sure"] for each in unaided)
+    assert max(each["confidence"] for each in unaided) <= 0.5
     assert task.teach(routed(tickets())).json["added"] == 192
     taught = task.run(*texts)
     assert share_right(taught, outputs) >= 0.95 and {it["source"] for it in taught} == {"learned"}

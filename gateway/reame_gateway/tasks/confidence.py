@@ -47,7 +47,10 @@ class Confidence:
             complete[np.setdiff1d(np.array(plan.known, int), each.examples)] = False
         # Fields are wrong together more often than their product says.
         self._row = Calibration.fit(product[complete], right[complete])
-        confidence = self._row(product) * np.where(familiar, 1, _UNFAMILIAR)
+        # By the rule of succession, a few tests cannot show that a row is almost certainly right.
+        tested = int(complete.sum())
+        self._ceiling = (tested + 1) / (tested + 2)
+        confidence = self._of_rows(product, familiar)
         self.rows = HeldOutRows(confidence[complete], right[complete])
         threshold = sure_threshold(*self.rows, precision)
         # The escalation model sees the unsure rows and only a sample of the sure ones, so its
@@ -67,7 +70,10 @@ class Confidence:
     def of(self, guesses: Mapping[str, Guess]) -> float:
         product = np.prod([self.of_field(name, it.probability) for name, it in guesses.items()])
         is_familiar = all(guess.is_familiar for guess in guesses.values())
-        return float(self._row(np.asarray(product))) * (1 if is_familiar else _UNFAMILIAR)
+        return float(self._of_rows(np.asarray(product), np.asarray(is_familiar)))
+
+    def _of_rows(self, products: Floats, familiar: Flags) -> Floats:
+        return self._ceiling * self._row(products) * np.where(familiar, 1, _UNFAMILIAR)
 
     def of_field(self, name: str, probability: float) -> float:
         return float(self._fields[name](np.asarray(probability)))
