@@ -73,7 +73,7 @@ class Confidence:
         return float(self._of_rows(np.asarray(product), np.asarray(is_familiar)))
 
     def _of_rows(self, products: Floats, familiar: Flags) -> Floats:
-        return self._ceiling * self._row(products) * np.where(familiar, 1, _UNFAMILIAR)
+        return np.asarray(self._ceiling * self._row(products) * np.where(familiar, 1, _UNFAMILIAR))
 
     def of_field(self, name: str, probability: float) -> float:
         return float(self._fields[name](np.asarray(probability)))
