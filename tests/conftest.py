@@ -44,6 +44,12 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.fixture(autouse=True)
+def known_cpu(monkeypatch):
+    """The self-check times the engines, and no test may depend on a timing."""
+    monkeypatch.setattr("reame_workers.backends.choice._KNOWN_TO_BE_FASTER", kernel_families())
+
+
 def published(name):
     """A catalog model as published. It is downloaded once, and kept outside the checkout."""
     entry = CATALOG[name]

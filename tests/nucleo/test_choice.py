@@ -29,11 +29,6 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture
-def known_cpu(monkeypatch):
-    monkeypatch.setattr(choice, "_KNOWN_TO_BE_FASTER", kernel_families())
-
-
-@pytest.fixture
 def unknown_cpu(monkeypatch):
     monkeypatch.setattr(choice, "_KNOWN_TO_BE_FASTER", ())
 
@@ -43,7 +38,7 @@ def load(path, **model):
     return loaded.backend.traits.engine.partition("/")[0], loaded.reason
 
 
-def test_a_gguf_path_runs_on_nucleo_unless_it_cannot(files, known_cpu, tmp_path):
+def test_a_gguf_path_runs_on_nucleo_unless_it_cannot(files, tmp_path):
     assert load(files.gguf)[0] == load(files.nuc)[0] == "nucleo"
     assert load(files.gguf, engine="llama")[0] == "llama.cpp"
     engine, reason = load(files.gguf, kernels="reference")
@@ -65,7 +60,7 @@ def test_a_copy_is_made_once_and_again_if_it_is_damaged(files, home):
     assert load(files.gguf, engine="nucleo")[0] == "nucleo"
 
 
-def test_with_no_room_for_a_copy_llama_runs_and_says_why(files, known_cpu, home, monkeypatch):
+def test_with_no_room_for_a_copy_llama_runs_and_says_why(files, home, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5 << 20))
     engine, reason = load(files.gguf)
     assert engine == "llama.cpp" and reason.endswith("and 5 MB are free")
