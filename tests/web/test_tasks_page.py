@@ -157,8 +157,13 @@ def test_tags_nested_and_open_fields_and_a_value_that_is_refused(gateway, page, 
         {"tags": ["red"], "order": {"size": 7}},
         {"tags": ["red", MARKUP]},
     )
+    # The refusal is held back until row 3 is on the screen, so that the order of rows is fixed.
+    held = []
+    page.route("**/examples", lambda route: held.append(route), times=1)
     page.keyboard.type("2\nbig\n")
     page.keyboard.press("Control+Enter")
+    wait_until(lambda: page.wait_for_timeout(10) or held, "the first correction", 30)
+    held[0].continue_()
     expect(page.get_by_text("All saved.")).to_be_visible()
     assert examples(gateway, name) == {"row 2": {"tags": ["red"], "order": {"size": 7}}}
     page.keyboard.press("Escape")
