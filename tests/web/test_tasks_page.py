@@ -159,16 +159,19 @@ def test_tags_nested_and_open_fields_and_a_value_that_is_refused(gateway, page, 
     )
     # The refusal is held back until row 3 is on the screen, so that the order of rows is fixed.
     held = []
-    page.route("**/examples", lambda route: held.append(route), times=1)
+    page.route("**/examples", lambda route: held.append(route))
     page.keyboard.type("2\nbig\n")
     page.keyboard.press("Control+Enter")
+    # Playwright passes requests to their handlers only while it is being called.
     wait_until(lambda: page.wait_for_timeout(10) or held, "the first correction", 30)
+    page.route("**/examples", lambda route: route.continue_())
     held[0].continue_()
     expect(page.get_by_text("All saved.")).to_be_visible()
     assert examples(gateway, name) == {"row 2": {"tags": ["red"], "order": {"size": 7}}}
     page.keyboard.press("Escape")
     expect(page.get_by_text("This row was not saved.")).to_contain_text("order.size")
     page.keyboard.type("\n12\n")
-    wait_until(lambda: "row 1" in examples(gateway, name), "the correction", 30)
+    expect(page.locator("#progress")).to_contain_text("2 done")
+    expect(page.get_by_text("All saved.")).to_be_visible()
     assert examples(gateway, name)["row 1"] == {"tags": ["red", MARKUP], "order": {"size": 12}}
     assert page.locator("main img, main b").count() == 0
