@@ -69,6 +69,7 @@ def test_sessions_fill_arca_and_it_says_so_until_some_are_deleted(tmp_path, tiny
         wait_until(lambda: not is_full(api), "room", 10)
         assert api.send("/v1/sessions", LONG_SESSION).status == 200
         assert "ARCA is full" not in reame("status", "--arca", fleet.url).stdout
+        wait_until(lambda: "ARCA has room again" in gateway.log.read_text(), "the next check", 20)
         log = gateway.log.read_text()
         assert (log.count("ARCA is full"), log.count("ARCA has room again")) == (1, 1)
 
