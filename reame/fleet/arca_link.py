@@ -28,6 +28,12 @@ _MAX_CONNECTIONS = 32
 _FULL_FOR_S = 3.0
 _FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 
+# What ARCA answers when it meets a damaged part of its file.
+DAMAGED = (
+    "ARCA's file arca.sqlite is damaged: stop the Reame that has it open, move the file elsewhere "
+    "or delete it, and start again. `reame restore FILE` then brings back a backup"
+)
+
 
 class ArcaUnavailableError(Exception):
     """ARCA did not do what was asked. The message says why, and holds no key or value."""
@@ -124,6 +130,8 @@ class ArcaLink:
             reason = type(error).__name__
             if not isinstance(error, exceptions.ResponseError):
                 self._set_health(False, reason)
+            elif DAMAGED in str(error):
+                reason = DAMAGED
             elif isinstance(error, exceptions.OutOfMemoryError) or "MISCONF" in str(error):
                 self._refused_at = time.monotonic()
                 raise ArcaFullError("it is full") from error
