@@ -3,6 +3,7 @@
 import contextlib
 import hmac
 import socket
+import unicodedata
 from collections.abc import AsyncIterator
 
 from aiohttp import web
@@ -14,7 +15,15 @@ def carries_bearer(request: web.Request, secret: str) -> bool:
 
 
 def is_secret(offered: str, secret: str) -> bool:
-    return hmac.compare_digest(offered.strip().encode(errors="replace"), secret.encode())
+    """Clients write a header in UTF-8, as curl does, or in Latin-1, as Python and Node do."""
+    as_latin_1 = offered.encode(errors="surrogateescape").decode("latin-1")
+    readings = (_normal(each.strip(" \t")) for each in (offered, as_latin_1))
+    return any(hmac.compare_digest(reading, _normal(secret)) for reading in readings)
+
+
+def _normal(secret: str) -> bytes:
+    """An accented letter may be one code point or two, depending on where it was typed."""
+    return unicodedata.normalize("NFC", secret).encode(errors="surrogateescape")
 
 
 @contextlib.asynccontextmanager
