@@ -85,9 +85,9 @@ class Metrics:
             registry=None,
         )
 
-    def observe_request(self, route: str, status: int, seconds: float) -> None:
+    def observe_request(self, route: str, status: int, seconds: float, *, failed: bool) -> None:
         self._requests.labels(route, status).observe(seconds)
-        if route in _ANSWERING_ROUTES and status == 200:
+        if route in _ANSWERING_ROUTES and not failed:
             self._counters.answers += 1
             self._counters.answer_seconds += seconds
             self._latest_answer_s = seconds

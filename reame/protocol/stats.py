@@ -8,7 +8,7 @@ from reame.config.settings import doc
 
 
 class GatewayCounters(Struct):
-    answers: Annotated[int, doc("Chat and completion requests that got status 200")] = 0
+    answers: Annotated[int, doc("Chat and completion requests that were answered to the end")] = 0
     answer_seconds: Annotated[float, doc("The time that those took")] = 0.0
     exact_hits: Annotated[int, doc("Requests answered from ARCA")] = 0
     semantic_hits: Annotated[int, doc("Requests answered from ARCA as a paraphrase")] = 0

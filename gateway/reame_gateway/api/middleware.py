@@ -71,7 +71,9 @@ class Middleware:
 
     def _record(self, request: web.Request, status: int, seconds: float) -> None:
         route = _route_of(request)
-        self._metrics.observe_request(route, status, seconds)
+        # A stream that breaks has already been given status 200.
+        failed = status != 200 or "error" in request[LOG_FIELDS]
+        self._metrics.observe_request(route, status, seconds, failed=failed)
         # Health checks and scrapes would fill the log.
         write = log.debug if request.method == "GET" else log.info
         write(
