@@ -13,7 +13,6 @@ from reame.fleet.keys import ERASED_PATTERNS, ERASURE_KEY, WORKERS
 from reame.fleet.presence import read_roster
 from reame.fleet.room import is_full, write_despite_limit
 from reame.protocol.heartbeats import Heartbeat
-from reame_arca.database import DATABASE_FILE
 from reame_arca.group_commit import FAULT_PAUSE_S
 
 # Long enough for a worker to finish a step, and for a dead one's heartbeat to expire.
@@ -24,7 +23,7 @@ _BATCH, _SCAN_TIMEOUT_S = 1000, 600
 
 async def erase_everywhere(config: Config) -> str:
     """Returns a report that names every place that was erased."""
-    local = [each for each in directories_of("arca", config) if (each / DATABASE_FILE).exists()]
+    local = [each for each in directories_of("arca", config) if each.is_dir()]
     arcas = [config] if config.arca.remote else []
     arcas += [Config(arca=ArcaConfig(directory=str(each), max_size_mb=0)) for each in local]
     if not arcas:

@@ -96,6 +96,11 @@ def batch_lock_key(batch_id: str) -> str:
     return f"reame:batch-lock:{batch_id}"
 
 
+def restoring_key(name: str) -> str:
+    """Where `reame restore` gathers a value before it renames it."""
+    return f"reame:restoring:{name}"
+
+
 def hint_key(digest: str) -> str:
     return f"reame:hint:{digest}"
 
@@ -129,6 +134,7 @@ ERASED_PATTERNS = tuple(
         response_key,
         file_key,
         batch_key,
+        restoring_key,
         hint_key,
         block_key,
     )
