@@ -117,7 +117,9 @@ class Client(asyncio.Protocol):
 
     def _run_parsed(self) -> None:
         session, parser, reply_bytes = self._session, self._parser, 0
-        while not (session.quitting or self._congested or self._blocked):
+        while parser.held_bytes or self._input_ended:
+            if session.quitting or self._congested or self._blocked:
+                return
             if len(self._replies) >= _ROUND_COMMANDS or reply_bytes > _ROUND_BYTES:
                 self._wake()
                 return

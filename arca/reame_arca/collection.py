@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from sqlite3 import Cursor
-from typing import Literal, NamedTuple
+from typing import Literal, final
+
+from msgspec import Struct
 
 Type = Literal["string", "hash", "set", "list", "zset", "stream"]
 # Runs a statement on the database that holds a key.
 Execute = Callable[..., Cursor]
 
 
-class Entry(NamedTuple):
+@final
+class Entry(Struct, frozen=True, gc=False):
     id: int
     type: Type
     expires_ms: int | None

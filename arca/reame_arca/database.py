@@ -94,7 +94,7 @@ class Database:
 
     @property
     def dirty(self) -> bool:
-        return self.changes != self._committed_changes or self.scrub_wanted
+        return self._connection.total_changes != self._committed_changes or self.scrub_wanted
 
     @property
     def used_bytes(self) -> int:

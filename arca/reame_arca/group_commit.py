@@ -68,7 +68,7 @@ class GroupCommit:
 
     def roll_back(self, error: sqlite3.Error) -> CommandError:
         """Undoes the round's writes, and sends an error to every client that saw one."""
-        self._store.database.rollback()
+        self._store.roll_back()
         self._over_limit = False
         message = f"MISCONF ARCA cannot use its disk ({error}), so this command had no effect"
         if not self._shared.disk_fault:

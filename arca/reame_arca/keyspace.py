@@ -7,6 +7,7 @@ from reame_arca.database import Database
 from reame_arca.memory import FIRST_ID, PREFIXES, Memory
 from reame_arca.recency import Clock, Recency
 from reame_arca.replies import CommandError
+from reame_arca.string_cache import StringCache
 
 _WRONG_TYPE = "WRONGTYPE Operation against a key holding the wrong kind of value"
 _LIVE = "(expires_ms IS NULL OR expires_ms > ?)"
@@ -16,73 +17,64 @@ class Keyspace:
     """Expired keys read as missing. They are deleted by a later write, or in the background."""
 
     def __init__(
-        self, database: Database, memory: Memory, number: int, clock: Clock, recency: Recency
+        self, number: int, database: Database, memory: Memory, cache: StringCache, recency: Recency
     ) -> None:
         self.number = number
-        self.clock = clock
+        self.clock = recency.clock
         self._disk, self._memory = database.execute, memory.execute
-        self._note_use = recency.note
-        self._select_string = (
-            "SELECT CASE type WHEN 'string' THEN value END FROM keys"
-            f" WHERE db = {number} AND key = ? AND {_LIVE}"
-        )
+        self._cache, self._cached = cache, cache.entries[number]
+        self._recency = recency
 
     def find(self, key: bytes, kind: Type | None = None) -> Entry | None:
-        entry = self._stored(key)
+        entry = self._cached.get(key) or self._load(key)
         if entry is None or (entry.expires_ms and entry.expires_ms <= self.clock.now_ms):
             return None
         if kind and entry.type != kind:
             raise CommandError(_WRONG_TYPE)
-        self._note_use(key)
+        self._recency.note(key)
         return entry
 
-    def string(self, key: bytes) -> bytes | None:
-        """A faster `find` for GET, which reads only the value."""
-        row = self._holder(key)(self._select_string, (key, self.clock.now_ms)).fetchone()
-        if row is None:
-            return None
-        value: bytes | None = row[0]
-        if value is None:
-            raise CommandError(_WRONG_TYPE)
-        self._note_use(key)
-        return value
-
     def put_string(self, key: bytes, value: bytes, expires_ms: int | None) -> None:
-        # Overwriting a string in place is the common case, and changes no index.
-        overwritten = self._holder(key)(
-            "UPDATE keys SET value = ?"
-            " WHERE db = ? AND key = ? AND type = 'string' AND expires_ms IS ?",
-            (value, self.number, key, expires_ms),
-        ).rowcount
-        if overwritten:
-            self._note_use(key)
+        old = self._cached.get(key) or self._load(key)
+        if old and old.type == "string" and old.expires_ms == expires_ms:
+            # In place, which changes no index. sqlite3 binds a bytearray faster than bytes.
+            update = "UPDATE keys SET value = ? WHERE id = ?"
+            self._holder_of(old)(update, (bytearray(value), old.id))
+            self._cache.put(self.number, key, Entry(old.id, "string", expires_ms, 0, value))
+            self._recency.note(key)
         else:
-            self._put(key, "string", value, expires_ms)
+            self._replace(key, old, "string", value, expires_ms)
 
     def collection(self, key: bytes, kind: Type) -> Collection:
         """A missing key is an empty collection."""
-        return Collection(self._holder(key), self.find(key, kind), lambda: self._put(key, kind))
+        entry = self.find(key, kind)
+        return Collection(
+            self._holder(key), entry, lambda: self._replace(key, self._load(key), kind)
+        )
 
-    def expire(self, entry: Entry, expires_ms: int | None) -> None:
-        execute = self._holder_of(entry)
+    def expire(self, key: bytes, entry: Entry, expires_ms: int | None) -> None:
         if expires_ms is not None and expires_ms <= self.clock.now_ms:
-            remove_key(execute, entry.id)
+            self._remove(key, entry)
         else:
-            execute("UPDATE keys SET expires_ms = ? WHERE id = ?", (expires_ms, entry.id))
+            self._cache.discard(self.number, key)
+            self._holder_of(entry)(
+                "UPDATE keys SET expires_ms = ? WHERE id = ?", (expires_ms, entry.id)
+            )
 
     def delete(self, key: bytes) -> bool:
         """Returns whether the key existed."""
-        entry = self._stored(key)
+        entry = self._cached.get(key) or self._load(key)
         if entry is None:
             return False
-        remove_key(self._holder(key), entry.id)
+        self._remove(key, entry)
         return entry.expires_ms is None or entry.expires_ms > self.clock.now_ms
 
-    def rename(self, entry: Entry, key: bytes) -> None:
-        if (execute := self._holder_of(entry)) is not self._holder(key):
+    def rename(self, key: bytes, entry: Entry, target: bytes) -> None:
+        if (execute := self._holder_of(entry)) is not self._holder(target):
             raise CommandError("ERR only one of these keys is a heartbeat, which is kept in memory")
-        self.delete(key)
-        execute("UPDATE keys SET key = ? WHERE id = ?", (key, entry.id))
+        self.delete(target)
+        self._cache.discard(self.number, key)
+        execute("UPDATE keys SET key = ? WHERE id = ?", (target, entry.id))
 
     def scan(self, after_id: int, count: int) -> list[tuple[int, bytes, Type]]:
         """A key's id never changes, so a scan misses no key that exists throughout it."""
@@ -107,6 +99,7 @@ class Keyspace:
         return on_disk[0] + in_memory[0], on_disk[1] + in_memory[1]
 
     def clear(self) -> None:
+        self._cache.clear()
         owned = "SELECT id FROM keys WHERE db = ? AND type != 'string'"
         for execute in (self._disk, self._memory):
             execute(f"DELETE FROM members WHERE owner IN ({owned})", (self.number,))
@@ -129,25 +122,37 @@ class Keyspace:
         ).fetchone()
         return stored - int(expired), volatile - int(expired)
 
-    def _stored(self, key: bytes) -> Entry | None:
+    def _load(self, key: bytes) -> Entry | None:
+        """Reads a key from SQLite, even if it has expired."""
         row = self._holder(key)(
             "SELECT id, type, expires_ms, size, value FROM keys WHERE db = ? AND key = ?",
-            (self.number, key),
+            (self.number, bytearray(key)),
         ).fetchone()
-        return row and tuple.__new__(Entry, row)  # Entry(*row), at a third of the cost.
+        if row is None:
+            return None
+        entry = Entry(*row)
+        if entry.type == "string":
+            self._cache.put(self.number, key, entry)
+        return entry
 
-    def _put(
-        self, key: bytes, kind: Type, value: bytes = b"", expires_ms: int | None = None
+    def _remove(self, key: bytes, entry: Entry) -> None:
+        self._cache.discard(self.number, key)
+        remove_key(self._holder_of(entry), entry.id)
+
+    def _replace(
+        self,
+        key: bytes,
+        old: Entry | None,
+        kind: Type,
+        value: bytes = b"",
+        expires_ms: int | None = None,
     ) -> Entry:
-        """Replaces whatever the key held."""
-        execute = self._holder(key)
-        old = execute("SELECT id FROM keys WHERE db = ? AND key = ?", (self.number, key)).fetchone()
         if old:
-            remove_key(execute, old[0])
-        key_id = execute(
+            self._remove(key, old)
+        key_id = self._holder(key)(
             "INSERT INTO keys (id, db, key, type, expires_ms, used_us, value)"
             " VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (old and old[0], self.number, key, kind, expires_ms, self.clock.now_us, value),
+            (old and old.id, self.number, key, kind, expires_ms, self.clock.now_us, value),
         ).lastrowid
         assert key_id is not None
         return Entry(key_id, kind, expires_ms, 0, value)

@@ -26,12 +26,12 @@ class Recency:
     """
 
     def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+        self.clock = clock
         # A mapping takes memory only where it is written.
         self._used_us = memoryview(mmap.mmap(-1, _SLOTS * 8, mmap.MAP_PRIVATE)).cast("q")
 
     def note(self, key: bytes) -> None:
-        self._used_us[hash(key) % _SLOTS] = self._clock.now_us
+        self._used_us[hash(key) % _SLOTS] = self.clock.now_us
 
     def last_use_us(self, key: bytes) -> int:
         return self._used_us[hash(key) % _SLOTS]

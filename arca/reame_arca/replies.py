@@ -35,11 +35,12 @@ Reply: TypeAlias = (
 
 
 def encode(reply: Reply, resp3: bool) -> bytes:  # noqa: C901 - one case for each type
+    # These two are most replies, and `isinstance` is several times faster than a class pattern.
+    if isinstance(reply, bytes):
+        return b"$%d\r\n%b\r\n" % (len(reply), reply)
+    if isinstance(reply, str):
+        return b"+%b\r\n" % reply.encode()
     match reply:
-        case bytes():
-            return b"$%d\r\n%b\r\n" % (len(reply), reply)
-        case str():
-            return b"+%b\r\n" % reply.encode()
         case int():
             return b":%d\r\n" % reply
         case None:

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 _ARRAY = re.compile(rb"\*(-?[0-9]{1,10})\r\n").match
 _BULK = re.compile(rb"\$([0-9]{1,10})\r\n").match
-# Most commands start with a name and a key. This reads both in one match instead of three.
-_SHORT_COMMAND = re.compile(rb"\*2\r\n" + 2 * rb"\$([0-9]{1,3})\r\n([^\r]{0,999})\r\n").match
+# The headers that a short command may have, and what each declares. All `Limits` allow these.
+_SHORT_BYTES = 4096
+_SHORT_COUNTS = {b"*%d\r\n" % count: count for count in range(1, 10)}
+_SHORT_SIZES = {b"$%d" % size: size for size in range(_SHORT_BYTES)}
 _HEADER_BYTES = 16
 _INLINE_BYTES = 64 << 10
 _INLINE_WORD = re.compile(
@@ -58,6 +60,10 @@ class RequestParser:
 
     def next_command(self) -> list[bytes] | None:
         """Returns None when more bytes are needed."""
+        untouched = not (self._at or self._expected or self._chunks)
+        if untouched and (short := _short_command(self._data)):
+            self._data, self.held_bytes = b"", 0
+            return short
         while self._expected or self.held_bytes:
             command = self._parse()
             if command is None:
@@ -83,10 +89,6 @@ class RequestParser:
             return None
         if self._expected:
             return self._parse_arguments(data, at)
-        short = _SHORT_COMMAND(data, at)
-        if short and int(short[1]) == len(short[2]) and int(short[3]) == len(short[4]):
-            self._at = short.end()
-            return [short[2], short[4]]
         if data[at] != ord("*"):
             return self._parse_inline()
         header = _ARRAY(data, at)
@@ -133,6 +135,21 @@ class RequestParser:
         if _HTTP_REQUEST(line):
             raise ProtocolError("this port speaks the Redis protocol, not HTTP")
         return _split_words(line)
+
+
+def _short_command(data: bytes) -> list[bytes] | None:
+    """Reads bytes that are exactly one short command, as most are, with a single split."""
+    count = _SHORT_COUNTS.get(data[:4])
+    if not count or len(data) > _SHORT_BYTES or data[-2:] != b"\r\n":
+        return None
+    # The last argument is not split, so it may hold CRLF. Any other that does has the wrong size.
+    at = 2 * count
+    lines = data[:-2].split(b"\r\n", at)
+    if len(lines) <= at:
+        return None
+    while at and _SHORT_SIZES.get(lines[at - 1]) == len(lines[at]):
+        at -= 2
+    return None if at else lines[2::2]
 
 
 def _split_words(line: bytes) -> list[bytes]:

@@ -7,6 +7,7 @@ from reame_arca.database import Database
 from reame_arca.keyspace import Keyspace
 from reame_arca.memory import PREFIXES, Memory
 from reame_arca.recency import Clock, Recency
+from reame_arca.string_cache import StringCache
 
 DATABASES = 16
 # Expiry and eviction do this much at a time, so that no client waits long for them.
@@ -21,8 +22,9 @@ class Store:
         self.eviction = eviction
         self.clock = Clock()
         self._recency = Recency(self.clock)
+        self._cache = StringCache()
         self.keyspaces = [
-            Keyspace(database, self.memory, n, self.clock, self._recency) for n in range(DATABASES)
+            Keyspace(n, database, self.memory, self._cache, self._recency) for n in range(DATABASES)
         ]
         self.expired_keys = self.evicted_keys = 0
         # Whether the data is over the limit, with nothing left to evict.
@@ -31,6 +33,11 @@ class Store:
     @property
     def changes(self) -> int:
         return self.database.changes + self.memory.changes
+
+    def roll_back(self) -> None:
+        """Undoes the writes since the last commit."""
+        self._cache.clear()
+        self.database.rollback()
 
     def drop_stored_heartbeats(self) -> None:
         """Reame 0.1 stored the keys that are now kept in memory."""
@@ -46,10 +53,11 @@ class Store:
 
     def _expire_some(self, execute: Execute) -> bool:
         expired = execute(
-            "SELECT id FROM keys WHERE expires_ms <= ? LIMIT ?",
+            "SELECT db, key, id FROM keys WHERE expires_ms <= ? LIMIT ?",
             (self.clock.now_ms, _KEYS_PER_ROUND),
         ).fetchall()
-        for (key_id,) in expired:
+        for number, key, key_id in expired:
+            self._cache.discard(number, key)
             remove_key(execute, key_id)
         self.expired_keys += len(expired)
         return len(expired) == _KEYS_PER_ROUND
@@ -64,18 +72,19 @@ class Store:
             if oldest is None:
                 self.full = True
                 return False
-            stored_us, key_id, key = oldest
+            stored_us, key_id, number, key = oldest
             if (used_us := self._recency.last_use_us(key)) > stored_us:
                 self.database.execute("UPDATE keys SET used_us = ? WHERE id = ?", (used_us, key_id))
             else:
+                self._cache.discard(number, key)
                 remove_key(self.database.execute, key_id)
                 self.evicted_keys += 1
         return True
 
-    def _oldest(self) -> tuple[int, int, bytes] | None:
+    def _oldest(self) -> tuple[int, int, int, bytes] | None:
         heads = [
             self.database.execute(
-                "SELECT used_us, id, key FROM keys WHERE (expires_ms IS NULL) = ?"
+                "SELECT used_us, id, db, key FROM keys WHERE (expires_ms IS NULL) = ?"
                 " ORDER BY used_us LIMIT 1",
                 (permanent,),
             ).fetchone()

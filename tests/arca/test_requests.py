@@ -39,6 +39,23 @@ def test_noise_is_commands_or_a_protocol_error_whatever_its_chunks(data):
     assert outcome(1) == outcome(1000)
 
 
+@given(
+    st.lists(st.sampled_from([b"", b"a", b"\r\n", b"a\r\n$1\r\nb", b"$1"]), min_size=1, max_size=3),
+    st.integers(0, 40),
+    st.integers(0, 2),
+    st.sampled_from([b"", b"0", b"1", b"\r\n", b"$"]),
+)
+def test_a_command_that_arrives_whole_is_read_as_strictly_as_one_in_pieces(words, at, cut, added):
+    def outcome(size):
+        with contextlib.suppress(ProtocolError):
+            return parse(edited, size)[0]
+
+    data = hiredis.pack_command(tuple(words))
+    assert parse(data, 1000) == ([words], 0)
+    edited = data[:at] + added + data[at + cut :]
+    assert outcome(1) == outcome(1000)
+
+
 def test_inline_commands():
     line = b"""set  "a b\\n\\x41\\"" 'it\\'s' plain ""\r\nPING\n"""
     assert parse(line, 1)[0] == [[b"set", b'a b\nA"', b"it's", b"plain", b""], [b"PING"]]

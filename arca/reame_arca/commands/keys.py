@@ -58,7 +58,7 @@ def _expire(
     }
     if not all(holds[condition] for condition in conditions):
         return 0
-    session.db.expire(entry, new_ms)
+    session.db.expire(key, entry, new_ms)
     return 1
 
 
@@ -102,7 +102,7 @@ def persist(session: Session, key: bytes) -> Reply:
     entry = session.db.find(key)
     if entry is None or entry.expires_ms is None:
         return 0
-    session.db.expire(entry, None)
+    session.db.expire(key, entry, None)
     return 1
 
 
@@ -112,7 +112,7 @@ def rename(session: Session, source: bytes, target: bytes) -> Reply:
     if entry is None:
         raise CommandError("ERR no such key")
     if source != target:
-        session.db.rename(entry, target)
+        session.db.rename(source, entry, target)
     return "OK"
 
 

@@ -50,9 +50,9 @@ def _positive_expiry_ms(
 
 @command(Effect.READS)
 def get(session: Session, key: bytes) -> Reply:
-    value = session.db.string(key)
-    session.shared.counts["keyspace_misses" if value is None else "keyspace_hits"] += 1
-    return value
+    entry = session.db.find(key, "string")
+    session.shared.counts["keyspace_hits" if entry else "keyspace_misses"] += 1
+    return entry and entry.value
 
 
 @command(Effect.GROWS, "set")
@@ -96,9 +96,9 @@ def getset(session: Session, key: bytes, value: bytes) -> Reply:
 
 @command(Effect.SHRINKS)
 def getdel(session: Session, key: bytes) -> Reply:
-    value = session.db.string(key)
+    entry = session.db.find(key, "string")
     session.db.delete(key)
-    return value
+    return entry and entry.value
 
 
 @command(Effect.SHRINKS)
@@ -106,7 +106,7 @@ def getex(session: Session, key: bytes, *words: bytes) -> Reply:
     options = _Options(words, {b"PERSIST", *_EXPIRIES})
     entry = session.db.find(key, "string")
     if entry and options.given:
-        session.db.expire(entry, options.expires_ms(session, "getex"))
+        session.db.expire(key, entry, options.expires_ms(session, "getex"))
     return entry and entry.value
 
 
@@ -184,13 +184,15 @@ def append(session: Session, key: bytes, suffix: bytes) -> Reply:
 
 @command(Effect.READS)
 def strlen(session: Session, key: bytes) -> Reply:
-    return len(session.db.string(key) or b"")
+    entry = session.db.find(key, "string")
+    return len(entry.value) if entry else 0
 
 
 @command(Effect.READS)
 def getrange(session: Session, key: bytes, start: bytes, end: bytes) -> Reply:
     first, last = integer(start), integer(end)
-    value = session.db.string(key) or b""
+    entry = session.db.find(key, "string")
+    value = entry.value if entry else b""
     if last < first < 0:
         return b""
     first, last = (max(0, at + len(value)) if at < 0 else at for at in (first, last))

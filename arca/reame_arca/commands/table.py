@@ -81,14 +81,23 @@ def wrong_arity(name: str) -> CommandError:
 
 def dispatch(session: Session, words: list[bytes]) -> Reply:
     """Runs or queues a command. Its errors are returned, as replies."""
+    entry, shared = TABLE.get(words[0]) or TABLE.get(words[0].upper()), session.shared
     try:
-        entry = _admit(session, words)
+        if entry is None:
+            raise _unknown_command(words)
+        if len(words) < entry.least or len(words) > entry.most == entry.least:
+            raise wrong_arity(entry.name)
+        if not session.authenticated and entry.effect is not Effect.HANDSHAKE:
+            raise CommandError("NOAUTH Authentication required.")
+        if entry.writes and (shared.disk_fault or shared.store.full or shared.store.memory.full):
+            _check_room(shared, entry, words[entry.keys])
+        if session.queued is not None and not entry.immediate:
+            _count_queued(session, words)
+            session.queued.append(words)
+            return "QUEUED"
     except CommandError as error:
         session.queue_failed = session.queued is not None
         return error
-    if session.queued is not None and not entry.immediate:
-        session.queued.append(words)
-        return "QUEUED"
     return run(session, entry, words)
 
 
@@ -109,26 +118,15 @@ def run(session: Session, entry: Command, words: list[bytes]) -> Reply:
     return reply
 
 
-def _admit(session: Session, words: list[bytes]) -> Command:
-    entry = TABLE.get(words[0].upper())
-    if entry is None:
-        rest = "".join(f"'{shown(word)}' " for word in words[1:8])
-        raise CommandError(
-            f"ERR unknown command '{shown(words[0])}', with args beginning with: {rest}"
-        )
-    if len(words) < entry.least or len(words) > entry.most == entry.least:
-        raise wrong_arity(entry.name)
-    if not session.authenticated and entry.effect is not Effect.HANDSHAKE:
-        raise CommandError("NOAUTH Authentication required.")
-    if entry.writes:
-        shared = session.shared
-        if shared.disk_fault or shared.store.full or shared.store.memory.full:
-            _check_room(shared, entry, words[entry.keys])
-    if session.queued is not None and not entry.immediate:
-        session.queued_bytes += sum(map(len, words)) + _ARGUMENT_OVERHEAD_BYTES * len(words)
-        if session.queued_bytes > _MAX_TRANSACTION_BYTES:
-            raise CommandError(f"ERR the transaction is over {_MAX_TRANSACTION_BYTES >> 20} MB")
-    return entry
+def _unknown_command(words: list[bytes]) -> CommandError:
+    name, rest = shown(words[0]), "".join(f"'{shown(word)}' " for word in words[1:8])
+    return CommandError(f"ERR unknown command '{name}', with args beginning with: {rest}")
+
+
+def _count_queued(session: Session, words: list[bytes]) -> None:
+    session.queued_bytes += sum(map(len, words)) + _ARGUMENT_OVERHEAD_BYTES * len(words)
+    if session.queued_bytes > _MAX_TRANSACTION_BYTES:
+        raise CommandError(f"ERR the transaction is over {_MAX_TRANSACTION_BYTES >> 20} MB")
 
 
 def _check_room(shared: ServerState, entry: Command, keys: list[bytes]) -> None:
