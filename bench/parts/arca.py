@@ -12,19 +12,20 @@ from bench.parts.setting import Setting
 from bench.processes import Process, is_listening
 
 _VALUE_BYTES, _REQUESTS, _FEW_KEYS, _MANY_KEYS = 1024, 100_000, 10_000, 1_000_000
+# redis-benchmark's own SET always sends the same value, and SQLite does not write a row that has
+# not changed. So this also measures a SET whose value ends in 12 random digits.
+_TESTS = {
+    "SET": ["-t", "SET"],
+    "GET": ["-t", "GET"],
+    "SET of new values": ["SET", "key:__rand_int__", "__rand_int__".rjust(_VALUE_BYTES, "x")],
+}
 
 
 def _rate(server: Process, test: str, keys: int) -> float:
-    flags = {
-        "-p": server.port,
-        "-t": test,
-        "-c": 50,
-        "-d": _VALUE_BYTES,
-        "-n": _REQUESTS,
-        "-r": keys,
-    }
+    flags = {"-p": server.port, "-c": 50, "-d": _VALUE_BYTES, "-n": _REQUESTS, "-r": keys}
     command = ["redis-benchmark", "--csv", *(str(word) for flag in flags.items() for word in flag)]
-    return float(subprocess.check_output(command, text=True).splitlines()[-1].split('"')[3])
+    report = subprocess.check_output([*command, *_TESTS[test]], text=True)
+    return float(report.splitlines()[-1].split('"')[3])
 
 
 def _fill(server: Process, start: int, stop: int) -> None:
@@ -42,12 +43,11 @@ def against_redis(setting: Setting) -> Comparison:
         start_arca(setting.fresh("arca")) as arca,
         start_redis(setting.fresh("redis"), "--appendonly", "yes") as peer,
     ):
-        for _ in range(setting.rounds):
-            for name, server in (("redis-server", peer), ("arca", arca)):
-                rates = [
-                    Figure(test, _rate(server, test, _FEW_KEYS), "op/s") for test in ("SET", "GET")
-                ]
-                comparison.add(name, rates)
+        for tests in (["SET", "GET"], ["SET of new values"]):
+            for _ in range(setting.rounds):
+                for name, server in (("redis-server", peer), ("arca", arca)):
+                    rates = [Figure(test, _rate(server, test, _FEW_KEYS), "op/s") for test in tests]
+                    comparison.add(name, rates)
     return comparison
 
 
