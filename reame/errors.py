@@ -5,6 +5,12 @@ import sys
 
 import msgspec
 
+# What ARCA answers when it meets a damaged part of its file. Its clients pass it on.
+ARCA_DAMAGED = (
+    "ARCA's file arca.sqlite is damaged: stop the Reame that has it open, move the file elsewhere "
+    "or delete it, and start again. `reame restore FILE` then brings back a backup"
+)
+
 
 class UserError(Exception):
     """A fault that the user can mend. The message is one line and says what to do."""

@@ -12,6 +12,7 @@ from reame.system.files import open_private, private_directory
 FORMAT_VERSION = 1
 DATABASE_FILE = "arca.sqlite"
 _APPLICATION_ID = int.from_bytes(b"ARCA")
+_USE_ANOTHER = "set arca.directory (REAME_ARCA_DIRECTORY) to another folder"
 
 # docs/formats.md explains the columns.
 TABLES = """
@@ -64,6 +65,8 @@ class Database:
 
     def __init__(self, directory: Path) -> None:
         self.path = private_directory(directory) / DATABASE_FILE
+        # Asks the next commit to empty the log, whose old frames hold what has been deleted.
+        self.scrub_wanted = False
         with contextlib.ExitStack() as undo:
             try:
                 self._lock = _hold(directory)
@@ -73,20 +76,14 @@ class Database:
                     self.path, isolation_level=None, cached_statements=512
                 )
                 undo.callback(self._connection.close)
+                # One cursor is markedly faster, so read each result before the next call.
+                self.execute = self._connection.cursor().execute
                 self._prepare()
+                self._page_bytes: int = self.execute("PRAGMA page_size").fetchone()[0]
+                self._begin()
             except (OSError, sqlite3.Error) as error:
-                reason = error.strerror if isinstance(error, OSError) else error
-                raise UserError(
-                    f"cannot open ARCA's data in {directory} ({reason}): check the disk and the "
-                    "permissions, or choose another --dir"
-                ) from None
+                raise _cannot_open(self.path, error) from None
             undo.pop_all()
-        # One cursor for everything is markedly faster, so read each result before the next call.
-        self.execute = self._connection.cursor().execute
-        self._page_bytes: int = self.execute("PRAGMA page_size").fetchone()[0]
-        # Asks the next commit to empty the log, whose old frames hold what has been deleted.
-        self.scrub_wanted = False
-        self._begin()
 
     @property
     def changes(self) -> int:
@@ -132,13 +129,32 @@ class Database:
             " FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if tables and owner != _APPLICATION_ID:
-            raise UserError(f"{self.path} is another program's database: choose another --dir")
+            raise UserError(f"{self.path} is another program's database: {_USE_ANOTHER}")
         if version > FORMAT_VERSION:
             raise UserError(
                 f"{self.path} has format {version}, and this Reame reads up to {FORMAT_VERSION}: "
                 "upgrade Reame"
             )
         self._connection.executescript(_TUNING if tables else _TUNING + _SCHEMA)
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether the file's contents are at fault, and not the disk."""
+    primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return primary_code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _cannot_open(path: Path, error: OSError | sqlite3.Error) -> UserError:
+    if is_damage(error):
+        return UserError(
+            f"{path} is damaged ({error}): move it elsewhere, or delete it, and run this again. "
+            "ARCA then starts empty, and `reame restore FILE` brings back a backup"
+        )
+    reason = error.strerror if isinstance(error, OSError) else error
+    return UserError(
+        f"cannot open ARCA's data in {path.parent} ({reason}): check the disk and the "
+        f"permissions, or {_USE_ANOTHER}"
+    )
 
 
 def _hold(directory: Path) -> int:
@@ -148,6 +164,6 @@ def _hold(directory: Path) -> int:
     except BlockingIOError:
         os.close(lock)
         raise DirectoryHeldError(
-            f"another ARCA holds {directory}: stop it, or choose another --dir"
+            f"another ARCA holds {directory}: stop it, or {_USE_ANOTHER}"
         ) from None
     return lock

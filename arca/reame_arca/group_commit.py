@@ -10,6 +10,8 @@ from typing import Protocol
 
 import structlog
 
+from reame.errors import ARCA_DAMAGED
+from reame_arca.database import is_damage
 from reame_arca.replies import CommandError, encode
 from reame_arca.session import ServerState
 
@@ -70,9 +72,13 @@ class GroupCommit:
         """Undoes the round's writes, and sends an error to every client that saw one."""
         self._store.roll_back()
         self._over_limit = False
-        message = f"MISCONF ARCA cannot use its disk ({error}), so this command had no effect"
+        if is_damage(error):
+            event, message = ARCA_DAMAGED, f"MISCONF {ARCA_DAMAGED}"
+        else:
+            event = "the disk failed; refusing writes for now"
+            message = f"MISCONF ARCA cannot use its disk ({error}), so this command had no effect"
         if not self._shared.disk_fault:
-            log.error("the disk failed; refusing writes for now", reason=str(error))
+            log.error(event, reason=str(error))
             self._shared.disk_fault = message
             self._loop.call_later(FAULT_PAUSE_S, setattr, self._shared, "disk_fault", None)
         for participant in self._current:

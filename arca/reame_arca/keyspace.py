@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reame_arca.collection import Collection, Entry, Execute, Type, remove_key
 from reame_arca.database import Database
 from reame_arca.memory import FIRST_ID, PREFIXES, Memory
-from reame_arca.recency import Clock, Recency
+from reame_arca.recency import Recency
 from reame_arca.replies import CommandError
 from reame_arca.string_cache import StringCache
 

@@ -136,6 +136,18 @@ def test_a_client_that_never_reads_cannot_exhaust_it(tmp_path):
             client.mget(["big"] * 5000)
 
 
+def test_damage_that_a_command_meets_is_not_called_a_full_disk(tmp_path):
+    with start_arca(tmp_path) as process, connect(process) as client:
+        client.mset({"whole": "v", "damaged": bytes(50_000)})
+    file = tmp_path / "arca" / "arca.sqlite"
+    data = file.read_bytes()
+    file.write_bytes(data[:-20_000] + b"\xff" * 20_000)
+    with start_arca(tmp_path) as process, connect(process) as client:
+        with pytest.raises(redis.ResponseError, match=r"is damaged.*reame restore"):
+            client.get("damaged")
+        assert client.get("whole") == b"v"
+
+
 def test_a_directory_that_it_must_not_use_is_left_untouched(tmp_path):
     def start(directory):
         return reame("arca", "--port", 0, "--dir", directory)
@@ -149,6 +161,7 @@ def test_a_directory_that_it_must_not_use_is_left_untouched(tmp_path):
     for data, words in [
         (file.read_bytes(), "upgrade Reame"),
         (b"not a database" * 99, "not a database"),
+        (file.read_bytes()[:5000], "reame restore"),
     ]:
         file.write_bytes(data)
         assert_one_line(start(tmp_path / "arca"), words)
