@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 
+from reame.system.version import VERSION
 from reame_arca.commands.arguments import glob, syntax_error, unknown_subcommand
 from reame_arca.commands.table import NO_KEYS, TABLE, Command, Effect, command
 from reame_arca.database import FORMAT_VERSION
@@ -22,6 +23,7 @@ _INFO: dict[str, Callable[[ServerState], Mapping[str, object]]] = {
         "redis_version": REDIS_VERSION,
         "redis_mode": "standalone",
         "server_name": "arca",
+        "reame_version": VERSION,
         "arca_format_version": FORMAT_VERSION,
         "process_id": os.getpid(),
         "tcp_port": shared.port,
