@@ -114,6 +114,26 @@ def test_an_answer_that_is_decided_from_the_start_takes_no_step():
     assert (run.text, run.end.reasons, rig.counters.steps) == ("only", ("stop",), 0)
 
 
+@pytest.mark.parametrize(
+    ("model", "fields"),
+    [
+        (reciting(SENTENCE), {"prediction": SENTENCE}),
+        (random_letters, {"constraint": SCHEMA, "choices": 2, "candidates": 2}),
+    ],
+)
+def test_tokens_are_counted_as_they_are_written(model, fields):
+    """Otherwise the drafts' share of them passes 100% during a long answer."""
+    rig = Rig(ScriptedBackend(model))
+    run = rig.submit(">", 99, **fields)
+    sequences = [run.sequence, *run.sequence.clones]
+    while rig.step():
+        generated, forced = rig.counters.generated_tokens, rig.counters.forced_tokens
+        assert generated == sum(each.generated for each in sequences)
+        assert forced == sum(each.forced for each in sequences)
+        assert forced + rig.drafts("accepted") <= generated
+    assert forced + rig.drafts("accepted") > generated / 2
+
+
 def test_logprobs_turn_forced_tokens_off():
     rig = Rig()
     run = rig.ask("go", 99, constraint=SCHEMA, logprobs=0)

@@ -140,7 +140,10 @@ class Engine:
         accepted_rows = 0
         try:
             for position, row in enumerate(logits):
-                matched = self._drafter.check(draft, position, sequence.advance(row))
+                token = sequence.advance(row)
+                # Before its draft is counted, so that no reader sees more drafts than tokens.
+                self._count_tokens(sequence)
+                matched = self._drafter.check(draft, position, token)
                 if sequence.outcome or not matched:
                     break
                 accepted_rows += len(matched)
@@ -148,11 +151,15 @@ class Engine:
             sequence.outcome = error.problem
         return accepted_rows
 
+    def _count_tokens(self, sequence: Sequence) -> None:
+        generated, forced = sequence.take_uncounted()
+        self._counters.generated_tokens += generated
+        self._counters.forced_tokens += forced
+
     def _report(self, sequence: Sequence) -> None:
         if sequence.outcome:
             self._counters.requests += sequence.candidate == 0
-            self._counters.generated_tokens += sequence.generated
-            self._counters.forced_tokens += sequence.forced
+            self._count_tokens(sequence)
         sequence.report()
         if sequence.outcome:
             self._scheduler.remove(sequence)

@@ -86,6 +86,7 @@ class Sequence:
         self.clones: list[Sequence] = []
         # How many prompt tokens were computed, and how many answer tokens the grammar forced.
         self.prefilled = self.forced = 0
+        self._counted_generated = self._counted_forced = 0
         self._answer_tail = b""
         self.cancelled = False
         self.outcome: FinishReason | Problem | None = None
@@ -127,6 +128,12 @@ class Sequence:
         return DraftContext(
             tokens, self._answer_tail, self.job.salt, self._prediction, self._input_words
         )
+
+    def take_uncounted(self) -> tuple[int, int]:
+        """How many tokens were generated since the last call, and how many of them were forced."""
+        new = self.generated - self._counted_generated, self.forced - self._counted_forced
+        self._counted_generated, self._counted_forced = self.generated, self.forced
+        return new
 
     def shorten(self, max_tokens: int) -> None:
         self._limit = min(self._limit, self.prompt_length + max_tokens)
