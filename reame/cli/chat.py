@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import os
 import sys
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
@@ -92,10 +93,14 @@ class Conversation:
                 if text := choice["delta"].get("content"):
                     self._thoughts.end()
                     yield text
-                if choice.get("finish_reason") == "length" and self._thoughts.unfinished:
-                    raise UserError(
-                        "the model was still thinking: raise --max-tokens, or --no-think"
-                    )
+                if choice.get("finish_reason") == "length":
+                    self._note_cut()
+
+    def _note_cut(self) -> None:
+        if self._thoughts.unfinished:
+            raise UserError("the model was still thinking: raise --max-tokens, or --no-think")
+        if not self._settings.get("max_tokens"):
+            self._notes.append("(The answer was cut off: the context is full.)")
 
     def _events(self, body: bytes) -> Generator[dict[str, Any], None, None]:
         """Those of a stream, or the one of an error."""
@@ -104,8 +109,9 @@ class Conversation:
         connect = (
             http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
         )
-        headers = {"Content-Type": "application/json"}
-        headers |= {"Authorization": f"Bearer {key}"} if key else {}
+        headers = {"Content-Type": b"application/json"}
+        # As bytes, since http.client can write text only in Latin-1.
+        headers |= {"Authorization": os.fsencode(f"Bearer {key}")} if key else {}
         try:
             with contextlib.closing(
                 connect(url.netloc, timeout=self._server.timeout_s)
