@@ -16,7 +16,6 @@ $("app").before(form);
 const waiting = [];
 
 export const storedKey = () => sessionStorage.getItem("reame-key");
-export const isLocked = () => !form.hidden;
 
 // Hides the page, and resolves once a key has been typed.
 export function askForKey() {
@@ -31,7 +30,7 @@ export function unlock() {
 }
 
 onSubmit(form, () => {
-  // A header cannot hold other characters, and fetch would throw instead of asking the server.
-  sessionStorage.setItem("reame-key", input.value.trim().replace(/[^ -~]/g, "?"));
+  // A header cannot hold control characters, and with one the key would never be judged.
+  sessionStorage.setItem("reame-key", input.value.trim().replace(/\p{Cc}/gu, "?"));
   for (const resolve of waiting.splice(0)) resolve();
 });

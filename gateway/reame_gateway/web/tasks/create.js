@@ -1,7 +1,7 @@
 // The form that makes a task from a file, or adds a file's rows to one.
 // The gateway reads the file; the page passes on its rows.
 
-import { call, send } from "../shared/api.js";
+import { callForJson, send } from "../shared/api.js";
 import { $, attempt, element, onSubmit, tableRow, tell, warnBeforeLeaving } from "../shared/dom.js";
 import { count, counted } from "../shared/format.js";
 import { NAME_PATTERN } from "../shared/names.js";
@@ -23,7 +23,7 @@ async function readFile(route, query = []) {
   const body = await file.arrayBuffer().catch(() => {
     throw new Error("The file has changed or moved since you chose it. Choose it again.");
   });
-  return (await call(`page/table/${route}?${search}`, { method: "POST", body })).json();
+  return callForJson(`page/table/${route}?${search}`, { method: "POST", body });
 }
 
 async function showColumns() {

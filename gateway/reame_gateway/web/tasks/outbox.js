@@ -61,7 +61,7 @@ export class Outbox extends EventTarget {
   async #send(entries) {
     const examples = entries.map(([, example]) => example);
     try {
-      await send("POST", this.#path, { examples }, { signal: AbortSignal.timeout(REPLY_TIMEOUT_MS) });
+      await send("POST", this.#path, { examples }, { timeoutMs: REPLY_TIMEOUT_MS });
       this.failure = null;
       this.#remove(entries);
       this.#announce("saved");
