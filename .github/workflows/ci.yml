@@ -19,9 +19,9 @@ jobs:
     container: python:3.11-bookworm
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       # Only the models: pip's cache would hold a llama.cpp built for another runner's CPU.
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: ~/.cache/reame-tests
           key: models-${{ hashFiles('reame/models/catalog.py') }}
