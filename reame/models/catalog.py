@@ -1,5 +1,6 @@
 """The models that Reame knows by name."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from reame.protocol.heartbeats import ModelKind
@@ -292,6 +293,7 @@ _RECOMMENDED = {
 }
 
 
-def recommend(free_gb: float, cores: int) -> Entry | None:
-    suited = (CATALOG[name] for name, least_cores in _RECOMMENDED.items() if cores >= least_cores)
+def recommend(free_gb: float, cores: int, among: Container[str] = CATALOG) -> Entry | None:
+    names = (name for name, least_cores in _RECOMMENDED.items() if cores >= least_cores)
+    suited = (CATALOG[name] for name in names if name in among)
     return next((entry for entry in suited if entry.memory_gb <= free_gb), None)
