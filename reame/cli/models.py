@@ -10,7 +10,7 @@ from reame.errors import UserError
 from reame.models import library
 from reame.models.catalog import CATALOG, QUANTS, recommend
 from reame.models.inventory import Listed, local_models
-from reame.text.terminal import format_table
+from reame.text.terminal import format_size, format_table, printable
 
 
 @click.command("list")
@@ -92,4 +92,21 @@ def convert(model: str | None, output: Path, quant: str | None, config_file: Pat
     click.echo(output)
 
 
-COMMANDS = (list_models, pull, convert)
+@click.command()
+@click.argument("model")
+def rm(model: str) -> None:
+    """Delete MODEL, and the copy that was converted from it for nucleo.
+
+    A file of Ollama's, of LM Studio's or of your own stays, and only its copy is deleted. A worker
+    that has the model loaded holds the space until it stops.
+    """
+    from reame.models.removal import remove
+
+    freed, kept = remove(model)
+    lines = [f"Deleted {path} ({format_size(size_bytes)})" for path, size_bytes in freed.items()]
+    if kept:
+        lines.append(f"Kept {kept}, which Reame did not download.")
+    click.echo(printable("\n".join([*lines, f"Freed {format_size(sum(freed.values()))}."])))
+
+
+COMMANDS = (list_models, pull, rm, convert)

@@ -39,7 +39,7 @@ class Listed(NamedTuple):
 
 def local_models() -> list[Listed]:
     """Reame's own come first. A file that is no whole GGUF is left out."""
-    named = [(name, path, "Reame") for name, path in _installed().items()]
+    named = [(name, path, "Reame") for name, path in installed().items()]
     named += [each[:3] for each in other_programs.downloads()]
     models: dict[str, Listed] = {}
     for name, path, program in named:
@@ -91,7 +91,7 @@ def _number(header: GgufHeader, key: str) -> int:
     return value if isinstance(value, int) else 0
 
 
-def _installed() -> dict[str, Path]:
+def installed() -> dict[str, Path]:
     """A folder is named for a catalog entry, or else `owner--repo` or `owner--repo--QUANT`."""
     names = list(CATALOG)
     for folder in sorted(home().glob("models/*--*")):

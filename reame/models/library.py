@@ -47,6 +47,15 @@ class Remote:
         suffix = f"--{self.quant}" if self.quant and not self.entry else ""
         return home() / "models" / (self.name.replace("/", "--") + suffix)
 
+    @property
+    def staging(self) -> Path:
+        """Where it is downloaded and converted."""
+        return self.directory.parent / ".partial" / self.directory.name
+
+    @property
+    def staging_lock(self) -> Path:
+        return self.staging.with_name(f"{self.staging.name}.lock")
+
 
 def as_remote(reference: str) -> Remote | None:
     """A catalog name, or what has the form of a repo's."""
@@ -211,9 +220,9 @@ def _download(remote: Remote, staging: Path) -> Path:
 @contextlib.contextmanager
 def _staging(remote: Remote) -> Iterator[Path]:
     """A locked work folder. After a failure, its finished downloads are kept for the next try."""
-    parent = private_directory(remote.directory.parent / ".partial")
-    staging = parent / remote.directory.name
-    with locked(parent / f"{staging.name}.lock"):
+    staging = remote.staging
+    private_directory(staging.parent)
+    with locked(remote.staging_lock):
         shutil.rmtree(staging / "whole", ignore_errors=True)
         for abandoned in list(staging.rglob("*.incomplete")):
             abandoned.unlink()

@@ -1,4 +1,4 @@
-"""Tables and durations, as a terminal shows them."""
+"""Tables, durations and sizes, as a terminal shows them."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,13 @@ def format_duration(seconds: float) -> str:
     if seconds < 7200:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h" if seconds < 3 * 86_400 else f"{seconds / 86_400:.0f} days"
+
+
+def format_size(size_bytes: int) -> str:
+    for unit, unit_bytes in (("GB", 10**9), ("MB", 10**6), ("KB", 10**3)):
+        if size_bytes >= unit_bytes:
+            return f"{size_bytes / unit_bytes:.1f} {unit}"
+    return f"{size_bytes} B"
 
 
 def printable(text: str) -> str:

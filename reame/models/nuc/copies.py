@@ -1,6 +1,8 @@
 """Keeps a `.nuc` copy of each GGUF that nucleo has run."""
 
+import contextlib
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import structlog
@@ -19,9 +21,8 @@ _SPARE_DISK_BYTES = 256 << 20
 
 def converted(gguf: Path) -> tuple[Path, NucFile]:
     """Returns the model's `.nuc` file. It is converted only if it is missing or damaged."""
-    folder = private_directory(home() / "models" / ".nucleo")
-    # The name is that of Reame 0.1's copies, which still open.
-    path = folder / f"{content_digest(gguf)[:32]}-1.nuc"
+    private_directory(_folder())
+    path = _copy_of(gguf)
     with locked(path.with_suffix(".lock")):
         try:
             return path, open_nuc(path)
@@ -30,12 +31,39 @@ def converted(gguf: Path) -> tuple[Path, NucFile]:
             return path, open_nuc(path)
 
 
+@contextlib.contextmanager
+def locked_copies(gguf: Path) -> Iterator[list[Path]]:
+    """Yields the model's copy and any unfinished ones, and keeps workers from making another."""
+    path = None
+    # Finding the copy reads the whole model. One that cannot be read has none that can be found.
+    with contextlib.suppress(OSError):
+        path = _copy_of(gguf) if any(_folder().glob("*.nuc*")) else None
+    if path is None or not (path.exists() or _unfinished(path)):
+        yield []
+        return
+    with locked(path.with_suffix(".lock")):
+        yield [each for each in (path, *_unfinished(path)) if each.exists()]
+
+
+def _folder() -> Path:
+    return home() / "models" / ".nucleo"
+
+
+def _copy_of(gguf: Path) -> Path:
+    # The name is that of Reame 0.1's copies, which still open.
+    return _folder() / f"{content_digest(gguf)[:32]}-1.nuc"
+
+
+def _unfinished(copy: Path) -> list[Path]:
+    return list(copy.parent.glob(f".{copy.name}.*{PARTIAL_SUFFIX}"))
+
+
 def _convert(gguf: Path, output: Path) -> None:
     from reame.models.nuc.conversion import write_nuc
     from reame.models.nuc.source import GgufSource
 
     source = GgufSource(gguf)
-    for abandoned in output.parent.glob(f".{output.name}.*{PARTIAL_SUFFIX}"):
+    for abandoned in _unfinished(output):
         abandoned.unlink()
     needed = sum(file.stat().st_size for file in shards(gguf)) + _SPARE_DISK_BYTES
     if needed > (free := shutil.disk_usage(output.parent).free):
