@@ -22,6 +22,8 @@ from reame.protocol.stats import GatewayCounters
 from reame.system.http import serving
 from reame.system.lifecycle import Occupancy, Shutdown, background
 from reame.system.network import address_of, listen, require_secret
+from reame.system.version import VERSION
+from reame_gateway.api.api_keys import ApiKeys
 from reame_gateway.api.app import build_api
 from reame_gateway.concierge.catalog import Concierges
 from reame_gateway.concierge.models import Models
@@ -43,8 +45,9 @@ log = structlog.get_logger()
 
 
 def bind_gateway(config: ServerConfig) -> socket.socket:
-    require_secret(config.host, config.api_key, "server.api_key (REAME_SERVER_API_KEY)")
-    if config.trusted_proxies and not config.api_key:
+    any_key = min(ApiKeys(config).names, default=None)
+    require_secret(config.host, any_key, "server.api_key (REAME_SERVER_API_KEY)")
+    if config.trusted_proxies and not any_key:
         raise UserError("behind a proxy, anyone could use every route: set server.api_key")
     return listen(config.host, config.port)
 
@@ -82,7 +85,9 @@ async def running_gateway(
     gateway_id, counters, occupancy = f"g-{secrets.token_hex(4)}", GatewayCounters(), Occupancy()
     registry, hints = Registry(arca, group, config, host), Hints(arca)
     router = Router(registry, hints, gateway_id, round_robin=config.server.routing == "round-robin")
-    presence = Presence(arca, GATEWAYS, lambda: GatewayBeat(gateway_id, counters))
+    presence = Presence(
+        arca, GATEWAYS, lambda: GatewayBeat(gateway_id, counters, VERSION, registry.standing_by)
+    )
 
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
@@ -102,7 +107,7 @@ async def running_gateway(
         pipeline = await enter(open_pipeline(resources, documents))
         models = Models(embeddings, reranker, registry, pipeline.upstream, config.concierge)
         concierges = stack.enter_context(contextlib.closing(Concierges(Store(arca), models)))
-        api = build_api(resources, pipeline, concierges, occupancy)
+        api = build_api(gateway_id, resources, pipeline, concierges, occupancy)
         await arca.check()
         await registry.refresh()
         await enter(presence.kept())

@@ -54,6 +54,11 @@ class LoadedModels:
         self._memory = asyncio.Lock()
         self.on_unload: Callable[[str], None] = lambda _name: None
 
+    @property
+    def running(self) -> set[str]:
+        """The models that should have a worker now, even if it has just died."""
+        return {name for name, model in self._models.items() if model.is_ready}
+
     async def load(self, name: str, config: Config, facts: Facts | None = None) -> None:
         """Returns when the model is ready. Without `facts`, no room is made for it or by it."""
         if name not in self._models:

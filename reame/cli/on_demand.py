@@ -33,6 +33,12 @@ class OnDemandWorkers:
     def default_model(self) -> str | None:
         return self._main.name if self._main and self._main.facts.kind == "text" else None
 
+    @property
+    def standing_by(self) -> bool:
+        if not self._config.model.path:
+            return not self._loaded.running
+        return self._main is not None and self._main.name not in self._loaded.running
+
     async def start_main(self) -> None:
         """Raises UserError. Until it returns, requests are told that no worker is ready."""
         self._is_starting = True

@@ -63,7 +63,7 @@ class OneBox:
     ) -> "OneBox":
         """For this process alone: any free port, and a key that no other local user has."""
         server = replace(config.server, host="127.0.0.1", port=0, api_key=secrets.token_urlsafe())
-        server = replace(server, load_on_request=False)
+        server = replace(server, api_keys=(), load_on_request=False)
         logging = LoggingConfig(config.logging.level or "warning")
         config = replace(config, server=server, logging=logging)
         return cls(config, model_on_demand=model_on_demand, docs=docs, runs_batches=False)

@@ -4,13 +4,10 @@ import re
 import time
 from datetime import datetime
 
-from msgspec.structs import replace
-
-from reame.cli.home_arca import reaching_arca
+from reame.cli.stored_data import stored_data
 from reame.config.settings import Config
 from reame.errors import RequestError, UserError
 from reame.text.terminal import format_duration, format_table
-from reame_arca.database import DATABASE_FILE
 from reame_gateway.sessions.session import Session
 from reame_gateway.sessions.store import SessionStore
 from reame_gateway.user_data import StoreError
@@ -28,18 +25,9 @@ def parse_duration_s(text: str) -> int:
 
 
 async def manage_sessions(config: Config, idle_s: int, *, delete: bool, undated: bool) -> str:
-    if not config.arca.remote and not (config.arca_directory / DATABASE_FILE).exists():
-        raise UserError(
-            f"{config.arca_directory} holds no ARCA: give the server's --config, or name its ARCA "
-            "with --arca"
-        )
-    # With no limit, since the server's own may be higher than the one configured here.
-    async with reaching_arca(replace(config, arca=replace(config.arca, max_size_mb=0))) as arca:
+    async with stored_data(config) as arca:
         store = SessionStore(arca)
-        try:
-            return await (_delete_idle(store, idle_s, undated) if delete else _list(store, idle_s))
-        except StoreError:
-            raise UserError(f"ARCA at {arca.address} failed: check it, and try again") from None
+        return await (_delete_idle(store, idle_s, undated) if delete else _list(store, idle_s))
 
 
 async def _list(store: SessionStore, idle_s: int) -> str:

@@ -1,43 +1,25 @@
-"""`reame status`: the fleet as ARCA and the workers themselves describe it."""
+"""`reame status`: the state of the fleet, as tables."""
 
-import asyncio
-import contextlib
 from collections.abc import Sequence
 
-import aiohttp
+from reame.cli.fleet_state import FleetState, WorkerState
+from reame.fleet.arca_info import ArcaInfo
+from reame.protocol.heartbeats import GatewayBeat, Pace
+from reame.protocol.stats import Directory, WorkerStats
+from reame.text.terminal import format_duration, format_size, format_table, printable
 
-from reame.errors import UserError
-from reame.fleet.arca_link import ArcaLink, ArcaUnavailableError
-from reame.fleet.keys import GATEWAYS, WORKERS
-from reame.fleet.presence import read_roster
-from reame.fleet.room import FULL_ADVICE, is_full
-from reame.fleet.worker_stats import fetch_stats
-from reame.protocol.heartbeats import GatewayBeat, Heartbeat
-from reame.protocol.stats import WorkerStats
-from reame.text.terminal import format_duration, format_table
+_NO_VERSION = "unknown"
 
 
-async def describe_fleet(arca: ArcaLink) -> str:
-    async with contextlib.aclosing(arca), aiohttp.ClientSession() as http:
-        await arca.check()
-        try:
-            async with arca.use(background=True) as client:
-                workers = await read_roster(client, WORKERS, Heartbeat)
-                gateways = await read_roster(client, GATEWAYS, GatewayBeat)
-        except ArcaUnavailableError:
-            raise UserError(
-                f"no ARCA answers at {arca.address}: start Reame, or give --arca"
-            ) from None
-        full = await is_full(arca)
-        workers.sort(key=lambda worker: (worker.model.name, worker.started_at))
-        stats = await asyncio.gather(*(fetch_stats(http, worker) for worker in workers))
-    sections = [_workers(workers, stats), _gateways(gateways), *_warnings(workers)]
-    if full:
-        sections.append(f"Warning: ARCA is full, so nothing is stored. {FULL_ADVICE}")
-    return "\n\n".join(sections)
+def describe_fleet(fleet: FleetState) -> str:
+    sections = [_workers(fleet.workers), _gateways(fleet.gateways), _arca(fleet.arca)]
+    if fleet.directories:
+        sections.append(_directories(fleet.directories))
+    sections += [f"Warning: {warning}" for warning in fleet.warnings]
+    return printable("\n\n".join(sections))
 
 
-def _workers(workers: Sequence[Heartbeat], stats: Sequence[WorkerStats | None]) -> str:
+def _workers(workers: Sequence[WorkerState]) -> str:
     if not workers:
         return "No workers."
     rows = [
@@ -52,17 +34,19 @@ def _workers(workers: Sequence[Heartbeat], stats: Sequence[WorkerStats | None]) 
             "PROMPT REUSED",
             "ANSWER FORESEEN",
             "SAVED",
+            "VERSION",
         ]
     ]
-    for worker, its in zip(workers, stats, strict=True):
-        state = "draining" if worker.draining else "ready" if its else "UNREACHABLE"
-        figures = _figures(worker, its) if its else ["-"] * 6
-        rows.append([worker.id, worker.model.name, worker.url, state, *figures])
+    for worker in workers:
+        state = worker.state.upper() if worker.state == "unreachable" else worker.state
+        figures = _figures(worker.pace, worker.stats) if worker.stats else ["-"] * 6
+        version = worker.version or _NO_VERSION
+        rows.append([worker.id, worker.model, worker.url, state, *figures, version])
     return format_table(rows)
 
 
-def _figures(worker: Heartbeat, stats: WorkerStats) -> list[str]:
-    counters, pace = stats.counters, worker.pace
+def _figures(pace: Pace, stats: WorkerStats) -> list[str]:
+    counters = stats.counters
     reused = counters.ram_hit_tokens + counters.disk_hit_tokens
     foreseen = counters.forced_tokens + sum(source.accepted for source in stats.drafts.values())
     # Each forced or accepted token saves a step, and each forced or drafted one costs a row.
@@ -81,26 +65,29 @@ def _figures(worker: Heartbeat, stats: WorkerStats) -> list[str]:
 def _gateways(gateways: Sequence[GatewayBeat]) -> str:
     if not gateways:
         return "No gateways."
-    rows = [["GATEWAY", "REQUESTS", "EXACT HITS", "RETRIES", "SAVED"]]
-    for gateway in sorted(gateways, key=lambda gateway: gateway.id):
+    rows = [["GATEWAY", "REQUESTS", "EXACT HITS", "RETRIES", "SAVED", "VERSION"]]
+    for gateway in gateways:
         counters = gateway.counters
         hits = counters.exact_hits + counters.exact_joins
         total = hits + counters.exact_misses + counters.exact_bypasses
         saved = format_duration(counters.exact_saved_seconds)
-        rows.append([gateway.id, str(total), _share(hits, total), str(counters.retries), saved])
+        figures = [str(total), _share(hits, total), str(counters.retries), saved]
+        rows.append([gateway.id, *figures, gateway.version or _NO_VERSION])
     return format_table(rows)
 
 
-def _warnings(workers: Sequence[Heartbeat]) -> list[str]:
-    digests: dict[str, set[str]] = {}
-    for worker in workers:
-        digests.setdefault(worker.model.name, set()).add(worker.model.digest)
-    return [
-        f"Warning: {name!r} names {len(found)} different models, which answer differently and "
-        "share no cache. Give every worker the same file, or each model its own server.model_id."
-        for name, found in digests.items()
-        if len(found) > 1
+def _arca(arca: ArcaInfo) -> str:
+    limit = format_size(arca.limit_bytes) if arca.limit_bytes else "none"
+    row = [arca.program, format_size(arca.used_bytes), limit, arca.version or _NO_VERSION]
+    return format_table([["STORE", "USED", "LIMIT", "VERSION"], row])
+
+
+def _directories(directories: Sequence[Directory]) -> str:
+    rows = [
+        [d.holds, format_size(d.used_bytes), format_size(d.free_bytes), f"{d.host}:{d.path}"]
+        for d in directories
     ]
+    return format_table([["DISK", "USED", "FREE", "DIRECTORY"], *rows])
 
 
 def _share(part: int, whole: int) -> str:

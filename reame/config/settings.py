@@ -106,11 +106,13 @@ class SpeculativeConfig(Struct, frozen=True):
 
 
 class ServerConfig(Struct, frozen=True):
-    host: Annotated[str, doc("The gateway's address. Off loopback it needs `api_key`.")] = (
-        "127.0.0.1"
-    )
+    host: Annotated[str, doc("The gateway's address. Off loopback it needs a key.")] = "127.0.0.1"
     port: Annotated[Port, doc("The gateway's port. 0 takes a free one.")] = 8080
     api_key: Annotated[str | None, doc("The bearer token that clients must send.")] = None
+    api_keys: Annotated[
+        tuple[str, ...],
+        doc("More such tokens, each as `NAME:KEY`. Logs and metrics show the name of a caller's."),
+    ] = ()
     parallel: Annotated[int, Meta(ge=1, le=64), doc("Requests in a worker's batch.")] = 8
     model_id: Annotated[
         str | None,

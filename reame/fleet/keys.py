@@ -117,8 +117,8 @@ def acceptance_key(model_digest: str) -> str:
     return f"reame:acceptance:{model_digest}"
 
 
-# Every key that is made from a user's text.
-ERASED_PATTERNS = tuple(
+# What can be computed again.
+CACHE_PATTERNS = tuple(
     key("*")
     for key in (
         corpus_key,
@@ -126,6 +126,14 @@ ERASED_PATTERNS = tuple(
         similar_key,
         embedding_key,
         document_key,
+        hint_key,
+        block_key,
+    )
+)
+# Every key that is made from a user's text.
+ERASED_PATTERNS = CACHE_PATTERNS + tuple(
+    key("*")
+    for key in (
         session_key,
         concierge_key,
         unanswered_key,
@@ -135,7 +143,5 @@ ERASED_PATTERNS = tuple(
         file_key,
         batch_key,
         restoring_key,
-        hint_key,
-        block_key,
     )
 )

@@ -1,5 +1,8 @@
 """Asks a worker for its figures."""
 
+import asyncio
+from collections.abc import Iterable
+
 import aiohttp
 import msgspec
 
@@ -21,3 +24,16 @@ async def fetch_stats(http: aiohttp.ClientSession, worker: Heartbeat) -> WorkerS
             return msgspec.json.decode(await response.read(), type=WorkerStats)
     except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
         return None
+
+
+async def any_answers(http: aiohttp.ClientSession, workers: Iterable[Heartbeat]) -> bool:
+    """Returns as soon as one does, so that a worker that hangs delays nothing."""
+    questions = [asyncio.create_task(fetch_stats(http, worker)) for worker in workers]
+    try:
+        for answer in asyncio.as_completed(questions):
+            if await answer:
+                return True
+        return False
+    finally:
+        for question in questions:
+            question.cancel()

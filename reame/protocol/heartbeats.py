@@ -58,6 +58,8 @@ class Heartbeat(Struct, frozen=True):
     erased: str | None = None
     draining: bool = False
     protocol: int = PROTOCOL_VERSION
+    # Of Reame. Release 0.1 sends none.
+    version: str | None = None
 
     @property
     def authorization(self) -> dict[str, str]:
@@ -67,3 +69,6 @@ class Heartbeat(Struct, frozen=True):
 class GatewayBeat(Struct, frozen=True):
     id: str
     counters: GatewayCounters
+    version: str | None = None
+    # Whether it needs no worker now, because `reame run` will start one for the next request.
+    standing_by: bool = False

@@ -62,9 +62,20 @@ class Gauges(Struct):
     draft_rows: Annotated[int, doc("Drafted rows in the latest step")] = 0
 
 
+class Directory(Struct, frozen=True):
+    host: str
+    path: str
+    # `models`, `blocks`, `archive` or `arca`.
+    holds: str
+    used_bytes: int
+    # On its disk.
+    free_bytes: int
+
+
 class WorkerStats(Struct):
     counters: Counters = field(default_factory=Counters)
     gauges: Gauges = field(default_factory=Gauges)
     drafts: dict[str, SourceCounters] = {}
     # The mechanisms that this model cannot use.
     limitations: tuple[str, ...] = ()
+    directories: list[Directory] = []

@@ -11,6 +11,7 @@ from bench.processes import wait_until
 from reame.cli import loaded_models, one_box
 from reame.config.sources import load_config
 from tests.support.other_programs import add_to_ollama, write
+from tests.support.prometheus import scrape
 from tests.support.servers import Api
 from tests.support.tiny_models import write_gguf_encoder, write_gguf_model
 
@@ -117,4 +118,6 @@ def test_a_model_that_does_not_start_says_why_and_the_default_comes_back(box, no
     reply = box.chat("Hi", model="acme/cut")
     assert reply.status == 503 and "truncated" in reply.json["error"]["message"]
     assert loaded(box) == [] and box.send("/v1/models/reame").json["id"] == "tiny"
+    assert box.send("/ready").status == 200, "the next request loads a model"
+    assert not scrape(box, "reame_worker_up", "worker"), "an unloaded model is not down"
     assert box.chat("Hi").json["model"] == "tiny"

@@ -248,7 +248,7 @@ def test_metrics_come_as_prometheus_text_and_as_json(api):
 def test_logs_hold_no_prompt_answer_or_secret(api):
     answer = api.chat("Repeat the word xylophone.", cache_salt="tenant-x").text
     api.chat("xylophone", temperature="xylophone")
-    api.send("/xylophone", headers={"Authorization": "Bearer xylophone"})
+    api.send("/nowhere?xylophone", headers={"Authorization": "Bearer xylophone"})
     api.send("/health")
     log = api.process.log.read_text()
     assert '"route": "/v1/chat/completions"' in log

@@ -9,8 +9,9 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from reame.config.settings import ServerConfig
+from reame.config.settings import Config
 from reame.errors import Problem, RequestError, unavailable
+from reame.fleet.disk_use import DiskMeter
 from reame.protocol.events import Accepted, Event, Failed, Text
 from reame.protocol.wire import (
     GATEWAY_HEADER,
@@ -28,12 +29,11 @@ log = structlog.get_logger()
 
 
 class WorkerServer:
-    def __init__(
-        self, worker: TextWorker | EncoderWorker, token: str, config: ServerConfig
-    ) -> None:
+    def __init__(self, worker: TextWorker | EncoderWorker, token: str, config: Config) -> None:
         self._worker = worker
         self._token = token
-        self._capacity = config.max_concurrent_requests
+        self._capacity = config.server.max_concurrent_requests
+        self._disk = DiskMeter(config)
         self.occupancy = Occupancy()
         # Background jobs are counted apart, so that they never fill a live request's queue.
         self._queues = {False: Occupancy(), True: Occupancy()}
@@ -61,7 +61,9 @@ class WorkerServer:
         return web.Response(status=problem.status, body=encode_event(Failed(problem)))
 
     async def _stats(self, _request: web.Request) -> web.Response:
-        return web.json_response(body=msgspec.json.encode(self._worker.stats()))
+        directories = await self._disk.read()
+        stats = msgspec.structs.replace(self._worker.stats(), directories=directories)
+        return web.json_response(body=msgspec.json.encode(stats))
 
     async def _block(self, request: web.Request) -> web.Response:
         block_io = self._worker.block_io if isinstance(self._worker, TextWorker) else None

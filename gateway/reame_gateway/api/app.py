@@ -44,11 +44,18 @@ class Api(NamedTuple):
 
 
 def build_api(
-    resources: Resources, pipeline: Pipeline, concierges: Concierges, occupancy: Occupancy
+    gateway_id: str,
+    resources: Resources,
+    pipeline: Pipeline,
+    concierges: Concierges,
+    occupancy: Occupancy,
 ) -> Api:
     config, arca, registry = resources.config, resources.arca, resources.registry
     serve, timeout_s = pipeline.serve, config.server.timeout_seconds
-    metrics = Metrics(resources.counters, registry, resources.http)
+    guard = Guard(config.server, Visitors(concierges, config))
+    metrics = Metrics(
+        gateway_id, resources.counters, guard.keys.names, registry, arca, resources.http
+    )
     embedder = Embedder(resources.embeddings, registry, timeout_s)
     jobs = ShortJobs(registry, resources.router, resources.workers, resources.counters)
     tokenizer = Tokenizer(jobs, registry, timeout_s)
@@ -71,15 +78,15 @@ def build_api(
         *SessionRoutes(SessionStore(arca), serve, registry).routes(),
         *TaskRoutes(pipeline.tasks, timeout_s).routes(),
         *ConciergeRoutes(concierges).routes(),
-        *StatusRoutes(registry, metrics, arca).routes(),
+        *StatusRoutes(registry, metrics, arca, resources.http).routes(),
         *page_routes(),
         *table_routes(),
     ]
-    guard = Guard(config.server, Visitors(concierges, config))
+    middleware = Middleware(guard, dialects, metrics, occupancy)
     app = web.Application(
-        middlewares=[Middleware(guard, dialects, metrics, occupancy).handle],
+        middlewares=[middleware.handle],
         client_max_size=config.server.max_request_size_mb << 20,
     )
     app.add_routes(routes)
-    app.on_response_prepare.append(guard.add_cors_headers)
+    app.on_response_prepare.extend([guard.add_cors_headers, middleware.add_request_id])
     return Api(app, runner, responses)

@@ -37,6 +37,8 @@ class Exchange(NamedTuple):
     whole: Callable[[Answer], Json]
     # None unless the client asked for a stream.
     stream: StreamFormat | None = None
+    # The id that the client is given for the answer, if the dialect has one.
+    id: str | None = None
 
 
 Translate = Callable[[Incoming], Awaitable[Exchange]]
@@ -77,6 +79,8 @@ def new_request(http: Incoming, job: TextJob, model: str | None) -> Request:
 
 
 async def reply(http: web.Request, exchange: Exchange) -> web.StreamResponse:
+    if exchange.id:
+        http[LOG_FIELDS]["id"] = exchange.id
     if exchange.stream:
         return await _reply_stream(http, exchange.updates, exchange.stream)
     return await reply_whole(http, exchange.updates, exchange.whole)

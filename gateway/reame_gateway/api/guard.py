@@ -11,20 +11,27 @@ from aiohttp import web
 
 from reame.config.settings import ServerConfig
 from reame.errors import Problem, RequestError
-from reame.system.http import carries_bearer, is_secret
 from reame.system.network import is_loopback
+from reame_gateway.api.api_keys import ApiKeys, offers_key
 from reame_gateway.api.pages import PAGE_PATHS
 from reame_gateway.api.visitors import Visit, Visitors
 
 log = structlog.get_logger()
 
 _ALLOWED_ORIGIN = web.RequestKey("allowed_origin", str)
+# Probes carry no key.
+_OPEN_PATHS = ("/health", "/ready")
+
+# The name of the key that the request carried.
+KEY_NAME = web.RequestKey("key_name", str)
+# What the log says of a request that was refused for its key. No part of the key is in it.
+KEY_REFUSAL = web.RequestKey("key_refusal", dict[str, str])
 
 
 class Guard:
     def __init__(self, config: ServerConfig, visitors: Visitors) -> None:
         self._visitors = visitors
-        self._api_key = config.api_key
+        self.keys = ApiKeys(config)
         self._hosts = {_host_name(host) for host in config.allowed_hosts}
         self._any_host = "*" in self._hosts or not (self._hosts or is_loopback(config.host))
         self._origins = {origin.lower().rstrip("/") for origin in config.allowed_origins}
@@ -51,10 +58,15 @@ class Guard:
             raise _refusal(request, Problem(403, "origin_not_allowed", message))
         if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
             return _preflight(request)
-        has_key = self._api_key is not None and _carries_key(request, self._api_key)
-        if visit and is_visitor and not has_key:
+        if key_name := self.keys.name_in(request):
+            request[KEY_NAME] = key_name
+        elif visit and is_visitor:
             self._visitors.count(request, visit)
-        elif self._api_key and not has_key and request.path != "/health":
+        elif self.keys.names and request.path not in _OPEN_PATHS:
+            request[KEY_REFUSAL] = {
+                "refused_key": "wrong" if offers_key(request) else "missing",
+                "client": self._visitors.identify(request),
+            }
             message = "The API key is missing or wrong: send it as `Authorization: Bearer KEY`."
             raise _refusal(request, Problem(401, "invalid_api_key", message))
         return None
@@ -67,11 +79,6 @@ class Guard:
 
     def _lists(self, origin: str) -> bool:
         return "*" in self._origins or origin.lower() in self._origins
-
-
-def _carries_key(request: web.Request, key: str) -> bool:
-    """Anthropic's clients send it in a header of their own."""
-    return carries_bearer(request, key) or is_secret(request.headers.get("x-api-key", ""), key)
 
 
 def _refusal(request: web.Request, problem: Problem) -> RequestError:

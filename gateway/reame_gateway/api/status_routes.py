@@ -1,9 +1,12 @@
 """The routes that describe the server: its models, its figures and its health."""
 
+import aiohttp
 import msgspec
 from aiohttp import web
 
+from reame.errors import unavailable
 from reame.fleet.arca_link import ArcaLink
+from reame.fleet.worker_stats import any_answers
 from reame_gateway.api.json_io import json_response, timestamp
 from reame_gateway.api.paging import page
 from reame_gateway.message_json import Json
@@ -13,10 +16,13 @@ from reame_gateway.routing.registry import Registry
 
 
 class StatusRoutes:
-    def __init__(self, registry: Registry, metrics: Metrics, arca: ArcaLink) -> None:
+    def __init__(
+        self, registry: Registry, metrics: Metrics, arca: ArcaLink, http: aiohttp.ClientSession
+    ) -> None:
         self._registry = registry
         self._metrics = metrics
         self._arca = arca
+        self._http = http
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -24,6 +30,7 @@ class StatusRoutes:
             web.get("/v1/models/{name:.+}", self._model),
             web.get("/metrics", self._show_metrics),
             web.get("/health", self._health),
+            web.get("/ready", self._ready),
         ]
 
     async def _models(self, _request: web.Request) -> web.Response:
@@ -46,6 +53,13 @@ class StatusRoutes:
         workers = sum(map(len, self._registry.ready.values()))
         health: Json = {"status": "ok", "workers": workers, "arca": self._arca.healthy}
         return json_response(health | ({"arca_full": True} if self._arca.full else {}))
+
+    async def _ready(self, _request: web.Request) -> web.Response:
+        """The workers are asked, because a dead one's heartbeat outlives it by seconds."""
+        registry = self._registry
+        if not (registry.standing_by or await any_answers(self._http, registry.default_workers())):
+            raise unavailable("no_worker", "No worker is ready to answer.")
+        return json_response({"status": "ready"})
 
 
 def _describe(model: ServedModel) -> Json:

@@ -52,7 +52,7 @@ class Visitors:
 
         Each action has its own, so that page views, which warm, leave that for questions whole.
         """
-        allowance, now = (self._identify(request), visit.action), time.monotonic()
+        allowance, now = (self.identify(request), visit.action), time.monotonic()
         refilled_at = max(now, self._refilled_at.get(allowance, now)) + self._interval_s
         if (wait_s := refilled_at - now - 60) > 1e-6:
             message = f"Too many requests: try again in {math.ceil(wait_s)} s."
@@ -64,7 +64,7 @@ class Visitors:
         if len(self._refilled_at) > _REMEMBERED_ALLOWANCES:
             del self._refilled_at[next(iter(self._refilled_at))]
 
-    def _identify(self, request: web.Request) -> str:
+    def identify(self, request: web.Request) -> str:
         """The nearest hop that is not our own proxy. Any further one is the visitor's claim."""
         forwarded = ",".join(request.headers.getall("X-Forwarded-For", ())).split(",")
         address = _parse(request.remote or "")

@@ -32,6 +32,10 @@ class ModelHost(Protocol):
     def default_model(self) -> str | None:
         """The language model that the command named. It stays the default while it is unloaded."""
 
+    @property
+    def standing_by(self) -> bool:
+        """Whether that model is unloaded until a request needs it. Without one, whether all are."""
+
     async def models(self) -> list[ServedModel]:
         """Those that can be loaded without a download."""
 

@@ -14,6 +14,7 @@ from reame.fleet.keys import WORKERS
 from reame.fleet.presence import read_roster
 from reame.protocol.heartbeats import HEARTBEAT_TTL_S, Heartbeat, ModelKind
 from reame.protocol.wire import PROTOCOL_VERSION
+from reame_gateway.routing.departures import Departures
 from reame_gateway.routing.model_host import ModelHost, ServedModel
 
 log = structlog.get_logger()
@@ -63,6 +64,12 @@ class Registry:
         self._kinds: dict[str, ModelKind] = {}
         # The workers that take jobs, by model, oldest first.
         self.ready: dict[str, list[Heartbeat]] = {}
+        self.departures = Departures()
+
+    @property
+    def standing_by(self) -> bool:
+        """Whether `reame run` is waiting for a request before it starts a worker."""
+        return bool(self._host and self._host.standing_by)
 
     async def follow(self) -> None:
         while True:
@@ -147,6 +154,12 @@ class Registry:
         default = self._default() or self._first_of("text")
         return [self.ready[name] for name in sorted(self.ready, key=lambda name: name != default)]
 
+    def default_workers(self) -> list[Heartbeat]:
+        """Those of the default model if one was named, or else all."""
+        if default := self._default():
+            return self.ready.get(default, [])
+        return [worker for workers in self.ready.values() for worker in workers]
+
     def workers_of(self, model: str) -> list[Heartbeat]:
         if model not in self.ready:
             raise unavailable("no_worker", f"No worker for {model!r} is ready. Try again shortly.")
@@ -182,6 +195,7 @@ class Registry:
         self._unloaded[model] = ids
         self._known = {key: worker for key, worker in self._known.items() if key not in ids}
         self._update([each for key, each in self._known.items() if key not in self._missing_since])
+        self.departures.forget(model)
 
     def _first_of(self, kind: ModelKind) -> str | None:
         names = [name for name in self._models if self._kinds[name] == kind]
@@ -234,6 +248,7 @@ class Registry:
         for worker in sorted(self._known.values(), key=lambda beat: (beat.started_at, beat.id)):
             if not worker.draining:
                 self.ready.setdefault(worker.model.name, []).append(worker)
+        self.departures.update([worker for workers in self.ready.values() for worker in workers])
         self._fingerprints = {
             model: {worker.model.fingerprint for worker in workers}
             for model, workers in self.ready.items()

@@ -16,6 +16,7 @@ from reame.fleet.presence import Presence
 from reame.protocol.heartbeats import Heartbeat
 from reame.system.http import serving
 from reame.system.lifecycle import Shutdown, background, first_of
+from reame.system.version import VERSION
 from reame_workers.encoder_worker import EncoderWorker
 from reame_workers.fleet.erasure import ErasureWatch
 from reame_workers.fleet.sharing import FleetSharing
@@ -45,7 +46,7 @@ class FleetMember:
             FleetSharing(worker, arca, config) if isinstance(worker, TextWorker) else None
         )
         self._erasure = ErasureWatch(arca, self._erase)
-        self._server = WorkerServer(worker, self._token, config.server)
+        self._server = WorkerServer(worker, self._token, config)
 
     async def serve(
         self, listener: socket.socket, shutdown: Shutdown, on_ready: Callable[[], object]
@@ -86,4 +87,5 @@ class FleetMember:
             group=self._group,
             erased=self._erasure.obeyed,
             draining=self._server.draining,
+            version=VERSION,
         )

@@ -37,7 +37,7 @@ class AnthropicDialect:
         warming = Prefill(job.prompt, job.salt, constraint=job.constraint)
         request = new_request(http, job if body.max_tokens else warming, body.model)
         reply = MessageReply(request)
-        return Exchange(self._serve(request), reply.whole, reply if body.stream else None)
+        return Exchange(self._serve(request), reply.whole, reply if body.stream else None, reply.id)
 
     async def _count_tokens(self, http: web.Request) -> web.Response:
         body = decode_body(await http.read(), PromptBody)

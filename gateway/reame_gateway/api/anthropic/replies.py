@@ -43,6 +43,7 @@ class MessageReply:
     content_type = CONTENT_TYPE
 
     def __init__(self, request: Request) -> None:
+        self.id = f"msg_{request.id}"
         self._request = request
         self._blocks = Blocks()
 
@@ -77,8 +78,7 @@ class MessageReply:
         return named_event(error_body(problem))
 
     def _head(self, start: Started) -> Json:
-        message_id = f"msg_{self._request.id}"
-        return {"id": message_id, "type": "message", "role": "assistant", "model": start.model}
+        return {"id": self.id, "type": "message", "role": "assistant", "model": start.model}
 
     def _content(self, block: Block) -> Json:
         match block.kind:

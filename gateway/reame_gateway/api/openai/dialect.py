@@ -1,7 +1,6 @@
 """The routes of OpenAI's API that run a text model, and `/v1/warm`, which takes their fields."""
 
 import functools
-from collections.abc import Callable
 
 from aiohttp import web
 
@@ -40,8 +39,7 @@ class OpenAiDialect:
         body = decode_body(await http.read(), ChatBody)
         job = parsing.chat_job(body)
         request = _request(http, body, job).but(session_id=body.session_id)
-        reply_for = functools.partial(ChatReply, request, job.choices)
-        return _exchange(body, self._serve(request), reply_for)
+        return _exchange(body, self._serve(request), ChatReply, request, job.choices)
 
     async def completion(self, http: Incoming) -> Exchange:
         body = decode_body(await http.read(), CompletionBody)
@@ -49,8 +47,7 @@ class OpenAiDialect:
         requests, choices = [_request(http, body, job) for job in jobs], jobs[0].choices
         serve = compose([echo] if body.echo else [], self._serve)
         updates = merged(requests, choices, serve) if len(jobs) > 1 else serve(requests[0])
-        reply_for = functools.partial(CompletionReply, requests[0], len(jobs) * choices)
-        return _exchange(body, updates, reply_for)
+        return _exchange(body, updates, CompletionReply, requests[0], len(jobs) * choices)
 
     async def _warm(self, http: Incoming) -> Exchange:
         def write(answer: Answer) -> Json:
@@ -67,8 +64,16 @@ def _request(http: Incoming, body: Body, job: TextJob) -> Request:
 
 
 def _exchange(
-    body: GenerationBody, updates: Updates, reply_for: Callable[[str], CompletionReply]
+    body: GenerationBody,
+    updates: Updates,
+    shape: type[CompletionReply],
+    request: Request,
+    choices: int,
 ) -> Exchange:
+    def whole(answer: Answer) -> Json:
+        return reply_for(answer.start.model).whole(answer)
+
+    reply_for = functools.partial(shape, request, choices)
     with_usage = bool(body.stream_options and body.stream_options.include_usage)
     stream = EventStream(reply_for, with_usage=with_usage) if body.stream else None
-    return Exchange(updates, lambda answer: reply_for(answer.start.model).whole(answer), stream)
+    return Exchange(updates, whole, stream, shape.id_for(request))

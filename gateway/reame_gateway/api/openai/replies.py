@@ -28,11 +28,14 @@ class CompletionReply:
     id_prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
 
     def __init__(self, request: Request, choices: int, model: str) -> None:
-        reply_id = f"{self.id_prefix}-{request.id}"
-        self._head = {"id": reply_id, "created": int(time.time()), "model": model}
+        self._head = {"id": self.id_for(request), "created": int(time.time()), "model": model}
         self._request = request
         self._choices = choices
         self._text_offsets: Counter[int] = Counter()
+
+    @classmethod
+    def id_for(cls, request: Request) -> str:
+        return f"{cls.id_prefix}-{request.id}"
 
     def whole(self, answer: Answer) -> Json:
         choices = [

@@ -53,7 +53,7 @@ class ResponsesDialect:
         response = Response(request, body, is_stored=body.store is not False and not no_store)
         updates = self._recorded(self._serve(request), response, conversation)
         stream = ResponseStream(response) if body.stream else None
-        return Exchange(updates, lambda _: response.json, stream)
+        return Exchange(updates, lambda _: response.json, stream, response.id)
 
     async def _recorded(
         self, updates: Updates, response: Response, conversation: Conversation
