@@ -23,6 +23,8 @@ class Removal(NamedTuple):
 
 
 def remove(reference: str) -> Removal:
+    if not reference:  # As a path, it would mean the working directory.
+        raise UserError("name the model to delete: `reame list` shows those on this box")
     source = library.identify(reference)
     if isinstance(source, Path):
         source = _installed_at(source) or source

@@ -85,3 +85,9 @@ def test_an_unfinished_download_goes(home):
     write(part.with_name("next.incomplete"), b"678")
     assert remove("acme/m:Q8_0").freed == {part.parents[1]: 8}
     assert not part.parents[1].exists()
+
+
+def test_an_empty_name_is_not_the_working_directory(home, monkeypatch):
+    monkeypatch.chdir(write(home / "models/acme--m/m.gguf", b"GGUF").parent)
+    with pytest.raises(UserError, match="name the model"):
+        remove("")
