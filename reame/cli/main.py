@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from reame.cli import admin, batch, condense, models, run, services, task
+from reame.cli import admin, backup, batch, condense, models, run, services, task
 from reame.errors import UserError, exit_on_sigterm
 
 
@@ -24,6 +24,7 @@ for _command in (
     *models.COMMANDS,
     *services.COMMANDS,
     *admin.COMMANDS,
+    *backup.COMMANDS,
 ):
     reame.add_command(_command)
 

@@ -49,6 +49,16 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def sync_directory(path: Path) -> None:
+    """Makes a file's new name outlast a power cut, where the file system can."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[int]:
     """Holds a lock across processes, and yields the file. A killed holder releases it."""

@@ -44,7 +44,8 @@ class FileStore:
     async def create(self, filename: str, content: bytes) -> File:
         file = File(new_id(FILE_PREFIX), filename, "batch", len(content), int(time.time()))
         try:
-            for number, start in enumerate(range(0, len(content), _UPLOAD_PART_BYTES)):
+            # An empty file has a part too, since a backup finds files by their parts.
+            for number, start in enumerate(range(0, len(content) or 1, _UPLOAD_PART_BYTES)):
                 await self.add_part(file.id, number, content[start : start + _UPLOAD_PART_BYTES])
             await self._list(file)
         except BaseException:  # ARCA is full, or the client has left.
