@@ -1,9 +1,12 @@
 """The worker process of `reame run`.
 
 It reads its assignment from standard input, and answers on standard output with one line: that it
-is ready, or why it cannot be. It lives only as long as that input stays open.
+is ready, or why it cannot be. Before and after that line, it keeps saying that it is alive. It
+lives only as long as that input stays open.
 """
 
+import asyncio
+import contextlib
 import os
 import signal
 import sys
@@ -12,9 +15,36 @@ import time
 
 import msgspec
 
-from reame.cli.supervisor import READY, STOP_DEADLINE_S, Assignment
+from reame.cli.supervisor import ALIVE, READY, STOP_DEADLINE_S, Assignment
 from reame.errors import UserError, exit_on_sigterm
 from reame.system.logs import configure_logs
+
+_ALIVE_INTERVAL_S = 1.0
+
+
+class _Pulse:
+    """Comes from a thread during loading, and then from the event loop, which may hang alone."""
+
+    def __init__(self) -> None:
+        self._loaded = threading.Event()
+        threading.Thread(target=self._beat_while_loading, daemon=True).start()
+
+    def ready(self) -> None:
+        os.write(1, READY)
+        self._loaded.set()
+        self._beat_from_loop()
+
+    def _beat_while_loading(self) -> None:
+        while not self._loaded.wait(_ALIVE_INTERVAL_S):
+            self._beat()
+
+    def _beat_from_loop(self) -> None:
+        self._beat()
+        asyncio.get_running_loop().call_later(_ALIVE_INTERVAL_S, self._beat_from_loop)
+
+    def _beat(self) -> None:
+        with contextlib.suppress(BrokenPipeError):  # The parent has died, and this process follows.
+            os.write(1, ALIVE)
 
 
 def _follow_parent() -> None:
@@ -32,7 +62,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, lambda *_: None)
     assignment = msgspec.json.decode(sys.stdin.buffer.readline(), type=Assignment)
     threading.Thread(target=_follow_parent, daemon=True).start()
-    config = assignment.config
+    pulse, config = _Pulse(), assignment.config
     configure_logs("worker", config.logging.level or "info")
     assert config.model.path
 
@@ -44,7 +74,7 @@ def main() -> None:
             assignment.arca_url,
             config,
             assignment.group,
-            lambda: os.write(1, READY),
+            pulse.ready,
         )
     except UserError as error:
         os.write(1, os.fsencode(f"{error}\n"))

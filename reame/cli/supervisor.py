@@ -1,4 +1,4 @@
-"""Runs a worker as a child process, and starts another when it dies."""
+"""Runs a worker as a child process, and starts another when it dies or hangs."""
 
 import asyncio
 import contextlib
@@ -13,10 +13,14 @@ import structlog
 from reame.cli.worker_environment import worker_environment
 from reame.config.settings import Config
 from reame.errors import UserError
+from reame.system import stalls
 
 log = structlog.get_logger()
 
-READY = b"ready\n"
+# What the child writes. Any other line says why it cannot start.
+ALIVE, READY = b"alive\n", b"ready\n"
+# How much CPU time it may use without a word. A library may hold the interpreter's lock for long.
+_SILENT_CPU_S = 120.0
 # How long a worker that was told to stop may take to finish its step and write its blocks.
 STOP_DEADLINE_S = 20
 # A worker that keeps dying soon after it starts is restarted after longer and longer pauses.
@@ -38,18 +42,11 @@ class Supervisor:
 
     async def start(self) -> None:
         """Returns when the worker is ready, and raises UserError if it ends first."""
-        # It gets its own session, so that Ctrl-C at the terminal reaches only this process. -P
-        # keeps the working directory's files from being imported.
-        child = self._child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "reame.cli.child"),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            env=worker_environment(self._assignment.config.model),
-            start_new_session=True,
-        )
-        assert child.stdin and child.stdout
-        child.stdin.write(msgspec.json.encode(self._assignment) + b"\n")
-        if (line := await child.stdout.readline()) != READY:
+        line = None
+        while line is None:
+            child = self._child = await self._spawn()
+            line = await _next_message(child)
+        if line != READY:
             status = await child.wait()
             raise UserError(os.fsdecode(line).strip() or _describe_exit(status))
 
@@ -57,6 +54,8 @@ class Supervisor:
         pause_s = 0.0
         while self._child:
             started_at = time.monotonic()
+            while await _next_message(self._child):
+                pass
             status = await self._child.wait()
             if time.monotonic() - started_at > _STABLE_AFTER_S:
                 pause_s = 0.0
@@ -80,9 +79,55 @@ class Supervisor:
             try:
                 await asyncio.wait_for(self._child.wait(), STOP_DEADLINE_S)
             except TimeoutError:
-                with contextlib.suppress(ProcessLookupError):
-                    self._child.kill()
-                await self._child.wait()
+                await _kill(self._child)
+
+    async def _spawn(self) -> asyncio.subprocess.Process:
+        # It gets its own session, so that Ctrl-C at the terminal reaches only this process. -P
+        # keeps the working directory's files from being imported.
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "reame.cli.child"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            env=worker_environment(self._assignment.config.model),
+            start_new_session=True,
+        )
+        assert child.stdin
+        child.stdin.write(msgspec.json.encode(self._assignment) + b"\n")
+        return child
+
+
+async def _next_message(child: asyncio.subprocess.Process) -> bytes | None:
+    """Empty once the child has ended, and None if it hung and was killed."""
+    assert child.stdout
+    stall = None
+    while True:
+        try:
+            async with asyncio.timeout(stalls.CHECK_INTERVAL_S):
+                line = await child.stdout.readline()
+        except TimeoutError:
+            if not stall:
+                stall = stalls.Stall(_cpu_s(child), _SILENT_CPU_S)
+            elif stall.is_hang(_cpu_s(child)):
+                log.warning("the worker hangs; killing it", pid=child.pid)
+                await _kill(child)
+                return None
+        else:
+            if line != ALIVE:
+                return line
+            stall = None
+
+
+def _cpu_s(child: asyncio.subprocess.Process) -> float:
+    with contextlib.suppress(psutil.Error):
+        times = psutil.Process(child.pid).cpu_times()
+        return times.user + times.system
+    return 0.0
+
+
+async def _kill(child: asyncio.subprocess.Process) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        child.kill()
+    await child.wait()
 
 
 def _describe_exit(status: int) -> str:
@@ -90,4 +135,7 @@ def _describe_exit(status: int) -> str:
         return (
             "the worker was killed while loading, most likely for lack of memory: see `reame list`"
         )
-    return f"the worker ended with status {status} while loading: the model's file may be damaged"
+    return (
+        f"the worker ended with status {status} while loading: if the model's file is damaged, "
+        "delete it and get it again. `reame pull MODEL` prints its path"
+    )

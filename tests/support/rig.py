@@ -90,7 +90,7 @@ class Rig:
     def _clock(self, module):
         return mock.patch.object(module, "time", SimpleNamespace(perf_counter=lambda: self._now))
 
-    def _capture(self, the_engine, wake):
+    def _capture(self, the_engine, wake, _watched):
         self.engine, self._wake = the_engine, wake
         return SimpleNamespace(gauges=the_engine.gauges())
 

@@ -18,6 +18,7 @@ from reame.protocol.heartbeats import ModelCard, ModelKind, Pace
 from reame.protocol.jobs import Embed, Rerank
 from reame.protocol.stats import Counters, Gauges, WorkerStats
 from reame.protocol.wire import decode_embed_job, decode_rerank_job
+from reame.system.watchdog import Watchdog
 from reame_workers.backends.protocol import Encoder
 
 # No real token is this long, so cutting a text by characters drops nothing that fits the context.
@@ -38,6 +39,7 @@ class EncoderWorker:
         self._thread = ThreadPoolExecutor(1, "model")
         self._counters, self._gauges = Counters(), Gauges()
         self._token_s = 0.0
+        self.watchdog = Watchdog()
         self.ended: Future[None] = Future()
         self.ended.set_running_or_notify_cancel()
         self._thread.submit(self._run_batch, [encoder.tokenize("Ready to work.")]).result()
@@ -143,7 +145,8 @@ class EncoderWorker:
 
     def _run_batch(self, batch: list[list[int]]) -> NDArray[np.float32]:
         started, rows = time.perf_counter(), sum(map(len, batch))
-        vectors = self._encoder.embed(batch)
+        with self.watchdog.step(self._token_s * rows):
+            vectors = self._encoder.embed(batch)
         seconds = time.perf_counter() - started
         self._token_s += (seconds / rows - self._token_s) * (_SMOOTHING if self._token_s else 1)
         self._counters.prefill_tokens += rows

@@ -15,7 +15,7 @@ from reame.models.gguf_file import content_digest, shards
 from reame.models.gguf_header import read_header
 from reame.models.library import LocalModel, obtain
 from reame.models.nuc.file import is_nuc
-from reame.system.lifecycle import run_service
+from reame.system.lifecycle import Shutdown, background, run_service
 from reame_workers.backends.choice import load_encoder, load_model
 from reame_workers.drafting.draft_model import DraftModel, check_vocabulary
 from reame_workers.encoder_worker import EncoderWorker
@@ -42,7 +42,12 @@ def run_worker(
     adopt_blocks_directory(config)
     worker = load_worker(reference, config)
     member = FleetMember(worker, ArcaLink(arca_url, config.arca.password), config, url, group)
-    run_service(lambda shutdown: member.serve(listener, shutdown, on_ready))
+
+    async def serve(shutdown: Shutdown) -> None:
+        async with background(worker.watchdog.watch()):
+            await member.serve(listener, shutdown, on_ready)
+
+    run_service(serve)
 
 
 async def _check_password(arca: ArcaLink) -> None:

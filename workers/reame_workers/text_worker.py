@@ -18,6 +18,7 @@ from reame.protocol.jobs import Generate, Prefill, TextJob, Tokenize
 from reame.protocol.stats import Counters, WorkerStats
 from reame.protocol.wire import decode_text_job
 from reame.system.files import private_directory
+from reame.system.watchdog import Watchdog
 from reame_workers.backends.protocol import Backend, Tokenizer
 from reame_workers.drafting.draft_model import DraftModel
 from reame_workers.drafting.drafter import Drafter
@@ -77,7 +78,12 @@ class TextWorker:
         engine = Engine(
             backend, self._cache, self.drafter, self._meter, self._counters, self._archive_answer
         )
-        self.thread = ModelThread(engine, wake)
+        self.watchdog = Watchdog()
+        self.thread = ModelThread(
+            engine,
+            wake,
+            lambda: self.watchdog.step(self.pace.prompt_token_s * self.traits.max_rows),
+        )
 
     @property
     def pace(self) -> Pace:

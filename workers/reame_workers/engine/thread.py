@@ -5,6 +5,7 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 
 from reame.errors import Problem
 from reame.protocol.events import WORKER_LOST
@@ -15,8 +16,17 @@ _BROKEN = Problem(503, WORKER_LOST, "The worker failed; its log has the cause.")
 
 
 class ModelThread:
-    def __init__(self, engine: Engine, wake: threading.Event) -> None:
-        """`wake` is set when the engine has new work, by this class or by the disk's threads."""
+    def __init__(
+        self,
+        engine: Engine,
+        wake: threading.Event,
+        watched: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        """`wake` is set when the engine has new work, by this class or by the disk's threads.
+
+        Every step runs inside `watched()`.
+        """
+        self._watched = watched
         self._engine = engine
         self._wake = wake
         self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -70,9 +80,10 @@ class ModelThread:
         while True:
             self._wake.clear()
             stopping = self._stopping
-            self._take_calls()
-            worked = self._engine.step()
-            self.gauges = self._engine.gauges()
+            with self._watched():
+                self._take_calls()
+                worked = self._engine.step()
+                self.gauges = self._engine.gauges()
             if stopping and self._engine.idle:
                 return
             if not worked:
