@@ -77,14 +77,13 @@ class Edits:
 
     def collect(self) -> None:
         """Takes in what was edited in the output since it was written."""
-        stored = self._ledger.recall("layout")
-        if not stored or not has_new_edits(self._ledger):
+        layout: Layout | None = self._ledger.recall("layout", Layout | None)
+        if not layout or not has_new_edits(self._ledger):
             return
         # Read a second time, it would bring back the blanks that were to be filled.
         if self._collected == (digest := file_digest(self._ledger.output)):
             return
         self._collected = digest
-        layout = msgspec.convert(stored, Layout)
         keys = RowKeys(layout.own, layout.asked)
         try:
             table = TableFile(self._ledger.output, sheet=layout.sheet).table(layout.asked)
@@ -106,7 +105,7 @@ class Edits:
             )
         query = "SELECT field, value, given, by_person FROM kept WHERE row = ?"
         return {
-            field: Kept(msgspec.json.decode(value), bool(by_person))
+            field: Kept(self._ledger.decode(value), bool(by_person))
             for field, value, then, by_person in self._db.execute(query, (key.row,))
             if then == plain_text(given.get(field))
         }
@@ -130,7 +129,7 @@ class Edits:
         with self._ledger.transaction():
             self._db.execute("DELETE FROM kept WHERE NOT by_person")
             for row, question, stored in self._db.execute("SELECT * FROM written"):
-                values, given, _ = msgspec.json.decode(stored)
+                values, given, _ = self._ledger.decode(stored)
                 for field in values.keys() - {*redone, *given}:
                     self._keep(RowKey(row, question), field, Kept(values[field], False), given)
 
@@ -143,7 +142,7 @@ class Edits:
         if len(found) != 1:
             return
         key = key._replace(row=found[0][0])
-        values, given, review = msgspec.json.decode(found[0][1])
+        values, given, review = self._ledger.decode(found[0][1])
         now = field_cells(cells, [*layout.answers.values(), *filter(None, [layout.review])])
         mark = plain_text(now.get(layout.review or "", review)).casefold()
         is_confirmed = mark not in (plain_text(review), UNSURE)

@@ -13,6 +13,7 @@ import msgspec
 
 from reame.batch.edits import question_key
 from reame.batch.ledger import PROGRESS_SUFFIX, Ledger
+from reame.errors import UserError
 from reame.text.cells import Record
 from reame.text.examples import Labelled, texts_by_key
 from reame.text.review_columns import Guess, ReviewColumns
@@ -47,7 +48,7 @@ class History:
         texts, confidence = texts_by_key(record.cells), self._marks.guess_confidence(record.cells)
         query = "SELECT guess FROM guesses WHERE question = ? AND confidence = round(?, 2)"
         return [
-            msgspec.json.decode(guess, type=Guess)
+            self._ledger.decode(guess, Guess)
             for asked in self._column_sets
             for (guess,) in self._ledger.database.execute(
                 query, (question_key(texts, asked), confidence)
@@ -55,7 +56,7 @@ class History:
         ]
 
     def examples(self) -> list[Labelled]:
-        return msgspec.convert(self._ledger.recall("examples") or [], list[Labelled])
+        return self._ledger.recall("examples", list[Labelled]) or []
 
 
 def find_history(
@@ -71,7 +72,7 @@ def find_history(
     best, best_score = None, (0, False)
     for file in files:
         # A file that is no ledger, or is in the middle of a write, knows nothing.
-        with contextlib.suppress(sqlite3.Error, OSError, ValueError):
+        with contextlib.suppress(sqlite3.Error, OSError, ValueError, UserError):
             history = History(own if own and file.samefile(own.path) else _read_only(file), marks)
             known = sum(bool(history.guesses(record)) for record in sample)
             score = (known, file.name == path.name + PROGRESS_SUFFIX)

@@ -48,6 +48,12 @@ CREATE TEMP TABLE requests (digest BLOB PRIMARY KEY, body BLOB, line INTEGER, us
 """
 _UNESCALATED = "json_type(CAST(body AS TEXT), '$.escalated') = 'false'"
 _PAGE_ROWS = 256
+_DISK_FAULTS = (
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_READONLY,
+)
 PROGRESS_SUFFIX = ".progress"
 
 
@@ -114,9 +120,16 @@ class Ledger:
             note = (name, msgspec.json.encode(value))
             self.database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", note)
 
-    def recall(self, name: str) -> Any:
+    def decode(self, stored: bytes, shape: Any = Any) -> Any:
+        """SQLite has no checksums, so it does not notice damage inside a value."""
+        try:
+            return msgspec.json.decode(stored, type=shape)
+        except (ValueError, TypeError):
+            raise _damaged(self.path) from None
+
+    def recall(self, name: str, shape: Any = Any) -> Any:
         note = self.database.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
-        return note and msgspec.json.decode(note[0])
+        return note and self.decode(note[0], shape)
 
     def claim(self, facts: Mapping[str, object]) -> None:
         """Notes what decides the results, and refuses to mix those of different facts."""
@@ -217,7 +230,7 @@ class Ledger:
         place = 0
         while page := self.database.execute(query, (place, _PAGE_ROWS)).fetchall():
             for place, digest, body, line, uses in page:  # noqa: B007
-                yield Pending(digest, msgspec.json.decode(body), line, uses)
+                yield Pending(digest, self.decode(body), line, uses)
 
     def record(self, results: Iterable[tuple[Pending, Result]]) -> None:
         with self.transaction():
@@ -231,8 +244,8 @@ class Ledger:
         )
         for line, cells, fault, status, body in self.database.execute(query):
             yield (
-                Record(line, msgspec.json.decode(cells), fault),
-                status and Result(status, msgspec.json.decode(body)),
+                Record(line, self.decode(cells), fault),
+                status and Result(status, self.decode(body)),
             )
 
 
@@ -255,12 +268,17 @@ def open_ledger(output: Path) -> Iterator[Ledger]:
                     path.unlink()
                     path.with_name(f"{path.name}-wal").unlink(missing_ok=True)
                 raise
-    except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
             raise UserError(f"another `reame batch` is using {path}: let it end first") from None
-        raise UserError(f"cannot keep progress in {path} ({error}): check the disk") from None
-    except sqlite3.DatabaseError:
-        raise UserError(f"{path} is damaged: delete it to start the batch again") from None
+        if code in _DISK_FAULTS:
+            raise UserError(f"cannot keep progress in {path} ({error}): check the disk") from None
+        raise _damaged(path) from None
+
+
+def _damaged(path: Path) -> UserError:
+    return UserError(f"{path} is damaged: delete it to start the batch again")
 
 
 def _prepare(database: sqlite3.Connection, path: Path) -> None:

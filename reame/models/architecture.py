@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.errors import UserError
+from reame.models.damage import how_to_replace
 from reame.text.decoding import read_text
 
 T = TypeVar("T")
@@ -24,8 +25,10 @@ USE_A_GGUF = "use a repo that publishes it as a GGUF"
 def read_json(path: Path, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(read_text(path, "model file"), type=shape)
+    except msgspec.ValidationError as error:
+        raise UserError(f"cannot use {path} ({error}): {USE_A_GGUF}") from None
     except msgspec.DecodeError as error:
-        raise UserError(f"cannot use {path}: {error}") from None
+        raise UserError(f"{path} is damaged ({error}): {how_to_replace(path)}") from None
 
 
 class _Rope(msgspec.Struct):

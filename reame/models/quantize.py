@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from reame.errors import UserError
 from reame.models.catalog import Entry
+from reame.models.damage import how_to_replace
 from reame.models.importance import Importance, load_importance
 from reame.models.llama_log import first_error, listening, start_llama
 
@@ -61,7 +62,8 @@ def quantize(source: Path, output: Path, quant: str | None, entry: Entry | None 
             status = statuses.get()
     if status != 0:
         raise UserError(
-            f"cannot quantize the model ({first_error()}): check it, and the disk space"
+            f"cannot quantize the model ({first_error()}): check the disk space. "
+            f"If the model is damaged, {how_to_replace(source)}"
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.errors import UserError
+from reame.models.damage import how_to_replace
 
 # bfloat16 is carried as its bits.
 _STORAGE = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
@@ -55,7 +56,7 @@ def list_tensors(folder: Path) -> dict[str, StoredTensor]:
 
 
 def _list_file(path: Path) -> dict[str, StoredTensor]:
-    damaged = UserError(f"{path} is truncated or damaged: download it again")
+    damaged = UserError(f"{path} is truncated or damaged: {how_to_replace(path)}")
     file_bytes = path.stat().st_size
     try:
         with path.open("rb") as stream:

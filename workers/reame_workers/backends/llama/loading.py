@@ -10,6 +10,7 @@ import llama_cpp
 
 from reame.config.settings import Config, MemoryConfig
 from reame.errors import UserError
+from reame.models.damage import how_to_replace
 from reame.models.gguf_file import shards
 from reame.models.llama_log import first_error, start_llama
 from reame_workers.backends.llama.backend import LlamaBackend, has_recurrent_state
@@ -81,7 +82,7 @@ def load_weights(path: Path, memory: MemoryConfig) -> llama_cpp.llama_model_p:
     if not model:
         raise UserError(
             f"cannot load {path} ({first_error()}): if it is truncated or damaged, "
-            "delete it and get it again"
+            f"{how_to_replace(path)}"
         )
     return model
 
