@@ -33,9 +33,10 @@ class StoreError(RequestError):
 
 @contextlib.asynccontextmanager
 async def user_data(arca: ArcaLink, timeout_s: float = _TIMEOUT_S) -> AsyncIterator[Redis]:
+    """It outlasts a restart of ARCA by sending a command again, so every write must allow that."""
     try:
         # As a background caller, it tries even if a cache look-up has just given up.
-        async with arca.use(background=True, timeout_s=timeout_s) as client:
+        async with arca.use(background=True, patient=True, timeout_s=timeout_s) as client:
             yield client
     except ArcaUnavailableError as error:
         raise StoreError(error) from None

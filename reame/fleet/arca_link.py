@@ -12,10 +12,10 @@ import redis.asyncio
 import structlog
 from redis import exceptions
 from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
+from redis.backoff import ConstantBackoff, NoBackoff
 
 from reame.config.settings import Config
-from reame.errors import UserError
+from reame.errors import ARCA_DAMAGED, UserError
 from reame.system.network import local_arca_socket
 
 log = structlog.get_logger()
@@ -24,15 +24,11 @@ log = structlog.get_logger()
 _REQUEST_TIMEOUT_S = 0.5
 _BACKGROUND_TIMEOUT_S = 2.0
 _MAX_CONNECTIONS = 32
+# How long ARCA may take to restart, and how often a patient caller tries it meanwhile.
+_RESTART_S, _RECONNECT_INTERVAL_S = 5.0, 0.1
 # ARCA counts as full for this long after it has refused a write.
 _FULL_FOR_S = 3.0
 _FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
-
-# What ARCA answers when it meets a damaged part of its file.
-DAMAGED = (
-    "ARCA's file arca.sqlite is damaged: stop the Reame that has it open, move the file elsewhere "
-    "or delete it, and start again. `reame restore FILE` then brings back a backup"
-)
 
 
 class ArcaUnavailableError(Exception):
@@ -79,11 +75,12 @@ class ArcaLink:
         except (TypeError, ValueError, exceptions.RedisError) as error:
             raise UserError(f"the options in ARCA's address are wrong: {error}") from None
         self._client: redis.asyncio.Redis | None = None
+        self._patient_client: redis.asyncio.Redis | None = None
         self._connecting = asyncio.Lock()
         # redis-py raises when its pool is full; this makes callers queue instead.
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
         self.healthy = True
-        self._refused_at = -math.inf
+        self._refused_at = self._down_at = -math.inf
 
     @classmethod
     def configured(cls, config: Config) -> "ArcaLink":
@@ -112,26 +109,31 @@ class ArcaLink:
 
     @contextlib.asynccontextmanager
     async def use(
-        self, *, background: bool = False, timeout_s: float | None = None
+        self, *, background: bool = False, patient: bool = False, timeout_s: float | None = None
     ) -> AsyncIterator[redis.asyncio.Redis]:
         """Yields a client, with a deadline on the block.
 
         After a failure only `background` callers try again, so requests never queue up behind a
         hung server. Once one of them succeeds, every caller may use it again.
+
+        A `patient` caller waits for a server that is restarting. Its commands must be safe to
+        repeat, since one whose reply was lost is sent again.
         """
         if not self.healthy and not background:
             raise ArcaUnavailableError("it is down")
         timeout_s = timeout_s or (_BACKGROUND_TIMEOUT_S if background else _REQUEST_TIMEOUT_S)
         try:
             async with asyncio.timeout(timeout_s), self._connections:
-                yield self._client or await self._connect()
+                client = self._client or await self._connect()
+                may_return = self.healthy or time.monotonic() - self._down_at < _RESTART_S
+                yield self._patient(client) if patient and may_return else client
         except _FAULTS as error:
             # The text of a refused command quotes its arguments.
             reason = type(error).__name__
             if not isinstance(error, exceptions.ResponseError):
                 self._set_health(False, reason)
-            elif DAMAGED in str(error):
-                reason = DAMAGED
+            elif ARCA_DAMAGED in str(error):
+                reason = ARCA_DAMAGED
             elif isinstance(error, exceptions.OutOfMemoryError) or "MISCONF" in str(error):
                 self._refused_at = time.monotonic()
                 raise ArcaFullError("it is full") from error
@@ -139,8 +141,18 @@ class ArcaLink:
         self._set_health(True)
 
     async def aclose(self) -> None:
-        if self._client:
-            await self._client.aclose()
+        for client in filter(None, [self._client, self._patient_client]):
+            await client.aclose()
+
+    def _patient(self, client: redis.asyncio.Redis) -> redis.asyncio.Redis:
+        if isinstance(client, redis.asyncio.RedisCluster):  # Its nodes take over from each other.
+            return client
+        if self._patient_client is None:
+            pause, tries = _RECONNECT_INTERVAL_S, round(_RESTART_S / _RECONNECT_INTERVAL_S)
+            retry = Retry(ConstantBackoff(pause), tries, (exceptions.ConnectionError,))
+            options: dict[str, Any] = self._options | {"retry": retry}
+            self._patient_client = redis.asyncio.Redis.from_url(self.url, **options)
+        return self._patient_client
 
     async def _connect(self) -> redis.asyncio.Redis:
         async with self._connecting:
@@ -161,6 +173,7 @@ class ArcaLink:
         if healthy and not self.healthy:
             log.info("ARCA is back", address=self.address)
         elif self.healthy and not healthy:
+            self._down_at = time.monotonic()
             log.warning(
                 "ARCA is unreachable; serving without it", address=self.address, reason=reason
             )

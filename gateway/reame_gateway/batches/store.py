@@ -130,6 +130,8 @@ class BatchStore:
 def _decode(records: Sequence[bytes | str]) -> Batch:
     batch = Batch(decode_stored(records[0], Order, _FORMAT_VERSION, "batch"), [])
     for record in records[1:]:
+        if record == records[0]:  # The first write was sent again, after its reply was lost.
+            continue
         batch.changes.append(decode_stored(record, Change, _FORMAT_VERSION, "batch"))
         if not batch.is_open:
             break
