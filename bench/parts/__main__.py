@@ -26,6 +26,7 @@ from bench.parts import (
     scale,
     semantic,
     tasks,
+    upgrade,
     yielding,
 )
 from bench.parts.setting import Setting
@@ -40,6 +41,7 @@ PARTS: dict[str, tuple[Callable[[Setting], object], str]] = {
     "routing": (fleet.routing, "smollm2-135m"),
     "faults": (fleet.faults, "smollm2-135m"),
     "partition": (partition.partition, "smollm2-135m"),
+    "upgrade": (upgrade.rolling, "smollm2-135m"),
     "newcomer": (fleet.newcomer, "smollm2-1.7b"),
     "memory": (memory.small_box, "smollm2-1.7b"),
     "scale": (scale.ten_times, "smollm2-135m"),
