@@ -30,7 +30,7 @@ _ORDERS = (
 _COPIES = {"arca": 1, "gateway": 2, "worker": 2}
 _CLIENTS, _TURNS = 4, 3
 # How many requests end between two steps, so that every mixture of releases gets traffic.
-_REQUESTS_PER_STEP = 60
+_REQUESTS_PER_STEP = 40
 _CHAT = "/v1/chat/completions"
 _FACT = "We open at 9 on Mondays."
 
@@ -167,12 +167,14 @@ def _upgrade(setting: Setting, released: Sequence[str], order: Sequence[str]) ->
             for port in ports:
                 fleet.replace(released, role, port)
         fleet.await_workers()
-        traffic = _Traffic(fleet.ports["gateway"])
+        traffic, restart_s = _Traffic(fleet.ports["gateway"]), {}
         with traffic.flowing():
             traffic.await_more()
             for role in order:
                 for port in fleet.ports[role]:
+                    started = time.perf_counter()
                     fleet.replace(REAME, role, port)
+                    restart_s[role] = time.perf_counter() - started
                     fleet.await_workers()
                     traffic.await_more()
         # The table has medians, in which one round's loss would not show.
@@ -186,5 +188,6 @@ def _upgrade(setting: Setting, released: Sequence[str], order: Sequence[str]) ->
                 traffic.count_wrong_sessions(),
                 "sessions",
             ),
+            Figure("ARCA's restart", restart_s["arca"], "s"),
             Figure("slowest", max(traffic.seconds), "s"),
         ]

@@ -25,7 +25,7 @@ _REQUEST_TIMEOUT_S = 0.5
 _BACKGROUND_TIMEOUT_S = 2.0
 _MAX_CONNECTIONS = 32
 # How long ARCA may take to restart, and how often a patient caller tries it meanwhile.
-_RESTART_S, _RECONNECT_INTERVAL_S = 5.0, 0.1
+_RESTART_S, _RECONNECT_INTERVAL_S = 8.0, 0.1
 # ARCA counts as full for this long after it has refused a write.
 _FULL_FOR_S = 3.0
 _FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
