@@ -46,13 +46,14 @@ class RequestParser:
         self._at = 0
         # Chunks are joined only once they can complete something, so a large value is copied once.
         self._chunks: list[bytes] = []
+        self._chunk_bytes = 0
         self._missing_bytes = 0
         self._arguments: list[bytes] = []
         self._expected = 0
 
     def feed(self, chunk: bytes) -> None:
         if self.held_bytes:
-            self._missing_bytes -= len(chunk)
+            self._chunk_bytes += len(chunk)
             self._chunks.append(chunk)
         else:
             self._data = chunk
@@ -67,16 +68,14 @@ class RequestParser:
         while self._expected or self.held_bytes:
             command = self._parse()
             if command is None:
-                if not self._chunks or self._missing_bytes > 0:
+                if not self._chunks or self._chunk_bytes < self._missing_bytes:
                     return None
                 rest = self._data[self._at :]
                 self._data = b"".join([rest, *self._chunks] if rest else self._chunks)
-                self._at, self._chunks = 0, []
+                self._at, self._chunks, self._chunk_bytes, self._missing_bytes = 0, [], 0, 0
                 continue
-            self.held_bytes = len(self._data) - self._at
-            if self._chunks:
-                self.held_bytes += sum(map(len, self._chunks))
-            elif not self.held_bytes:
+            self.held_bytes = len(self._data) - self._at + self._chunk_bytes
+            if not self.held_bytes:
                 self._data, self._at = b"", 0
             if command:
                 return command
@@ -107,7 +106,7 @@ class RequestParser:
             end = header.end() + size
             at = end + 2
             if at > len(data):
-                self._missing_bytes = at - len(data) - sum(map(len, self._chunks))
+                self._missing_bytes = at - len(data)
                 return None
             if data[end:at] != b"\r\n":
                 raise ProtocolError("a bulk string is longer than its length says")
