@@ -46,3 +46,20 @@ async def test_a_worker_of_another_protocol_is_not_used_and_clients_are_told_why
     )
     with pytest.raises(RequestError, match="same release of Reame"):
         await Registry(mock.MagicMock(), "us", Config()).resolve(None)
+
+
+@pytest.mark.parametrize(("beat_after_s", "is_kept"), [(5, False), (60, True)])
+async def test_a_worker_that_failed_and_recovered_outlasts_a_restart_of_arca(
+    monkeypatch, beat_after_s, is_kept
+):
+    worker, clock = beat("chat", "text"), mock.Mock(**{"monotonic.return_value": 0})
+    rosters = mock.AsyncMock(side_effect=[[worker], [worker], []])
+    monkeypatch.setattr("reame_gateway.routing.registry.read_roster", rosters)
+    monkeypatch.setattr("reame_gateway.routing.registry.time", clock)
+    registry = Registry(mock.MagicMock(full=False), "us", Config())
+    await registry.refresh()
+    registry.suspect(worker)
+    clock.monotonic.return_value = beat_after_s
+    await registry.refresh()
+    await registry.refresh()
+    assert ("chat" in registry.ready) == is_kept

@@ -243,7 +243,13 @@ class Registry:
                 log.info("worker left", worker=worker_id)
                 del self._known[worker_id]
         self._known |= present
-        self._failed_at = {k: moment for k, moment in self._failed_at.items() if k in self._known}
+        # A heartbeat that is still there so long after a failure was written since: it recovered.
+        self._failed_at = {
+            worker_id: moment
+            for worker_id, moment in self._failed_at.items()
+            if worker_id in self._known
+            and not (worker_id in present and now - moment > 2 * HEARTBEAT_TTL_S)
+        }
         self.ready = {}
         for worker in sorted(self._known.values(), key=lambda beat: (beat.started_at, beat.id)):
             if not worker.draining:
