@@ -1,130 +1,108 @@
-"""The requests of a soak. Each carries a word of its own, which no other's answer may hold."""
+"""The mix of scenarios, and the users who play them."""
 
+import asyncio
 import contextlib
-import http.client
-import json
+import itertools
 import random
-import string
-from collections.abc import Iterator
+import time
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import NamedTuple
 
-from bench.client import Json, chat
+import aiohttp
+import click
 
-KINDS = ("plain", "stream", "schema", "conclave", "session", "disconnect")
-CHAT = "/v1/chat/completions"
+from bench.soak import batches, conversations, stateless, teaching
+from bench.soak.caller import Caller
+from bench.soak.faults import Faults
+from bench.soak.fleets import Fleet
+from bench.soak.ledger import Ledger
+from bench.soak.questions import Questions
+from bench.soak.reference import Reference
+from bench.soak.tally import Breach, BreachError, Tally
+from bench.soak.user import User
 
-_SHARED_PROMPTS = 12
-_SIZES = ["small", "large"]
-_SCHEMA = {
-    "type": "object",
-    "properties": {"word": {"type": "string", "maxLength": 9}, "size": {"enum": _SIZES}},
-    "required": ["word", "size"],
-    "additionalProperties": False,
+
+class Workload(NamedTuple):
+    scenario: Callable[[User], Awaitable[None]]
+    users: int
+    # Its users wait while it has had more than this share of all requests.
+    most_share: float = 1
+
+
+# Each has users of its own, so that those who wait for ARCA do not hold up those who need none.
+WORKLOADS = {
+    "OpenAI chat": Workload(stateless.chat, 4),
+    "OpenAI completions": Workload(stateless.completion, 2, 0.08),
+    "Responses": Workload(stateless.response, 2),
+    "Anthropic": Workload(stateless.anthropic, 3),
+    "Ollama": Workload(stateless.ollama, 3),
+    "disconnects": Workload(stateless.disconnect, 1, 0.05),
+    "embeddings": Workload(stateless.embeddings, 2, 0.08),
+    "sessions": Workload(conversations.session, 4, 0.1),
+    "stored responses": Workload(conversations.response_chain, 2, 0.04),
+    "tasks": Workload(teaching.task, 3, 0.08),
+    "concierges": Workload(teaching.concierge, 2, 0.06),
+    "Batch API": Workload(batches.batch, 2, 0.01),
 }
-_TIMEOUT_S = 180
+_AUDITORS = 8
+_SHOWN_BREACHES = 20
 
 
-class Outcome(NamedTuple):
-    kind: str
-    word: str
-    body: Json
-    # One of these, or neither if the client left on purpose.
-    text: str | None = None
-    error: str | None = None
+class Traffic:
+    def __init__(self, http: aiohttp.ClientSession, soaked: Fleet, plain: Fleet) -> None:
+        self._http, self._fleet = http, soaked
+        self.tally, self.faults, self.ledger = Tally(), Faults(soaked), Ledger()
+        self.reference = Reference(Caller(http, plain, Faults(plain), Tally(), ""), self.tally)
+        self._questions = Questions()
+        self._seeds = itertools.count()
 
+    @contextlib.asynccontextmanager
+    async def flowing(self) -> AsyncIterator[None]:
+        """At the end of the block, each user finishes its scenario."""
+        ending = asyncio.Event()
+        async with asyncio.TaskGroup() as users:
+            for name, workload in WORKLOADS.items():
+                for _ in range(workload.users):
+                    users.create_task(self._play(name, ending))
+            yield
+            ending.set()
 
-class RefusedError(Exception):
-    """The server said clearly why not. Any other exception is a failure of the soak."""
+    async def audit(self) -> None:
+        """Reads back all that was ever acknowledged. These requests are not counted."""
+        entries = iter(self.ledger.entries)
+        caller = Caller(self._http, self._fleet, self.faults, Tally(), "")
 
+        async def confirm_entries() -> None:
+            for entry in entries:
+                with self._noting_breaches():
+                    await entry.confirm(caller)
 
-def attempt(port: int, number: int) -> Outcome:
-    chance = random.Random(number)
-    kind, word = KINDS[number % len(KINDS)], "".join(chance.choices(string.ascii_lowercase, k=8))
-    desk = chance.randrange(_SHARED_PROMPTS)
-    system = f"Desk {desk}. " + "Repeat the customer's word exactly, and say nothing else. " * 6
-    body = chat(f"Word: {word}", system, max_tokens=8)
-    try:
-        return Outcome(kind, word, body, _PERFORM[kind](port, body))
-    except RefusedError as refusal:
-        return Outcome(kind, word, body, error=str(refusal))
+        await asyncio.gather(*(confirm_entries() for _ in range(_AUDITORS)))
 
+    async def _play(self, name: str, ending: asyncio.Event) -> None:
+        workload, requests = WORKLOADS[name], self.tally.requests
+        caller = Caller(self._http, self._fleet, self.faults, self.tally, name)
+        while not ending.is_set():
+            if requests[name] > workload.most_share * requests.total():
+                await asyncio.sleep(0.1)
+                continue
+            # As text, so that it is not also the seed of a system prompt.
+            chance = random.Random(f"scenario {next(self._seeds)}")
+            with self._noting_breaches():
+                user = User(caller, chance, self._questions, self.reference, self.ledger)
+                await workload.scenario(user)
 
-def answer(port: int, body: Json) -> str:
-    return str(_call(port, CHAT, body)["choices"][0]["message"]["content"])
+    @contextlib.contextmanager
+    def _noting_breaches(self) -> Iterator[None]:
+        try:
+            yield
+        except BreachError as error:
+            self._note(error.breach, str(error))
+        except (LookupError, TypeError, ValueError):  # A reply does not have its API's shape.
+            self._note(Breach.CHANGED, traceback.format_exc(-2))
 
-
-def _schema(port: int, body: Json) -> str:
-    form = {"type": "json_schema", "json_schema": {"name": "word", "schema": _SCHEMA}}
-    body |= {"response_format": form, "max_tokens": 80}
-    row = json.loads(text := answer(port, body))
-    if list(row) != ["word", "size"] or row["size"] not in _SIZES or len(row["word"]) > 9:
-        raise AssertionError(f"not valid under its schema: {text}")
-    return text
-
-
-def _conclave(port: int, body: Json) -> str:
-    body["best_of"] = 3
-    return answer(port, body)
-
-
-def _session(port: int, body: Json) -> str:
-    system, question = body["messages"]
-    session = _call(port, "/v1/sessions", {"messages": [system]})["id"]
-    text = answer(port, body | {"messages": [question], "session_id": session})
-    _call(port, f"/v1/sessions/{session}/save", {})
-    kept = _call(port, f"/v1/sessions/{session}/load", {})["messages"]
-    if kept != [system, question, {"role": "assistant", "content": text}]:
-        raise AssertionError(f"a session came back as {kept}")
-    _call(port, f"/v1/sessions/{session}", {}, "DELETE")
-    return text
-
-
-def _stream(port: int, body: Json) -> str:
-    text = ""
-    with _sent(port, CHAT, body | {"stream": True}) as response:
-        for line in filter(bytes.strip, response):
-            if line.startswith(b"data: [DONE]"):
-                return text
-            text += _checked(json.loads(line[6:]))["choices"][0]["delta"].get("content", "")
-    raise AssertionError("a stream ended with neither [DONE] nor an error")
-
-
-def _disconnect(port: int, body: Json) -> None:
-    with _sent(port, CHAT, body | {"stream": True, "max_tokens": 200}) as response:
-        response.readline()
-
-
-_PERFORM = dict(
-    zip(KINDS, (answer, _stream, _schema, _conclave, _session, _disconnect), strict=True)
-)
-
-
-def _call(port: int, path: str, body: Json, method: str = "POST") -> Json:
-    with _sent(port, path, body, method) as response:
-        return _checked(json.load(response))
-
-
-@contextlib.contextmanager
-def _sent(
-    port: int, path: str, body: Json, method: str = "POST"
-) -> Iterator[http.client.HTTPResponse]:
-    with contextlib.closing(
-        http.client.HTTPConnection("127.0.0.1", port, timeout=_TIMEOUT_S)
-    ) as link:
-        link.request(method, path, json.dumps(body))
-        with link.getresponse() as response:
-            if response.status != 200:
-                _checked(reply := json.load(response), may_fail=response.status == 503)
-                raise AssertionError(f"status {response.status}: {reply}")
-            yield response
-
-
-def _checked(reply: Json, *, may_fail: bool = True) -> Json:
-    if (
-        may_fail
-        and (error := reply.get("error"))
-        and error["message"]
-        and error["code"] != "internal_error"
-    ):
-        raise RefusedError(error["code"])
-    return reply
+    def _note(self, breach: Breach, details: str) -> None:
+        self.tally.breaches[breach] += 1
+        if self.tally.breaches[breach] <= _SHOWN_BREACHES:
+            click.echo(f"{time.strftime('%X')} {breach.name}: {details}")
