@@ -1,6 +1,7 @@
 """Tasks on two gateways and a Redis Cluster, with a stand-in for the big model and no workers."""
 
 import json
+import re
 
 import pytest
 
@@ -9,6 +10,15 @@ from tests.support.fleets import Fleet
 from tests.support.task_data import QUEUES, tickets
 
 QUEUE = {"queue": {"enum": QUEUES}}
+REPORT_IMPORTS = """
+import sys, threading
+
+def report(event, arguments):
+    if event == "import" and arguments[0] == "scipy":
+        print("scipy is loaded by", threading.current_thread().name, flush=True)
+
+sys.addaudithook(report)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -103,12 +113,35 @@ def test_version_1_opens_whole(fleet):
     assert example == {"input": {"x": 1}, "output": {"a": {"b": "c"}}, "source": "model"}
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "method"),
+    [
+        ("/v1/tasks/lazy", {"schema": {"properties": QUEUE}}, "PUT"),
+        ("/v1/tasks/none/run", {"inputs": ["Hi"]}, "POST"),
+        ("/v1/concierge/lazy", {"facts": ["Tea: 2 €"]}, "PUT"),
+    ],
+)
+def test_scipy_is_not_loaded_on_the_event_loop(fleet, tmp_path, monkeypatch, path, body, method):
+    (tmp_path / "sitecustomize.py").write_text(REPORT_IMPORTS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    gateway = fleet.gateway()
+    gateway.send(path, body, method=method)
+    gateway.process.kill()
+    (thread,) = re.findall(r"scipy is loaded by (\w+)", gateway.process.log.read_text())
+    assert thread != "MainThread"
+
+
 def test_a_newer_format_is_refused_and_an_open_task_outlives_the_store(fleet, task_on):
     task = task_on(fleet.plain)
     task.define(QUEUE)
     record = fleet.store.client.lrange(f"reame:task:{task.get()['name']}", 0, 0)[0]
     fleet.store.client.rpush("reame:task:newer", record.replace(b'"version":1', b'"version":2'))
     assert "newer Reame" in fleet.plain.send("/v1/tasks/newer").json["error"]["message"]
+    task.teach([("Parcel 7", {"queue": "refund"})])
+    task_on(fleet.escalating).teach([("Parcel 7", {"queue": "invoice"})])
     fleet.store.stop()
     assert task.run("I need a refund")[0]["output"] == {"queue": "refund"}
     assert task.teach([("a", {"queue": "refund"})]).status == 503
+    # This gateway may have missed the correction, so it cannot know that this changes nothing.
+    assert task.teach([("Parcel 7", {"queue": "refund"})]).status == 503
+    assert fleet.plain.send(f"{task.path}/examples").status == 503

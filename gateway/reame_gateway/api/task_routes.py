@@ -15,6 +15,7 @@ from reame_gateway.api.exchange import cache_control
 from reame_gateway.api.json_io import decode_body, json_response
 from reame_gateway.api.json_limits import bounded_source, check_depth
 from reame_gateway.api.middleware import LOG_FIELDS
+from reame_gateway.lazy_imports import preload
 from reame_gateway.message_json import Json
 from reame_gateway.tasks.catalog import Tasks, task_not_found
 from reame_gateway.tasks.definition import DEFAULT_PRECISION, MAX_INPUT_CHARACTERS, Definition
@@ -89,6 +90,7 @@ class TaskRoutes:
         return await self._describe(http)
 
     async def _describe(self, http: web.Request) -> web.Response:
+        await preload("reame_gateway.tasks.report")
         from reame_gateway.tasks.report import describe_task
 
         return json_response(await describe_task(await self._task(http)))
@@ -98,9 +100,12 @@ class TaskRoutes:
         return json_response({"name": name, "object": "task", "deleted": True})
 
     async def _add_examples(self, http: web.Request) -> web.Response:
+        await preload("reame_gateway.tasks.intake")
         from reame_gateway.tasks.intake import take_in
 
-        body, task = decode_body(await http.read(), _ExamplesBody), await self._task(http)
+        body = decode_body(await http.read(), _ExamplesBody)
+        # Examples that the task already has are not stored again, so an old copy of it will not do.
+        task = await self._task(http, insist=True)
         check_depth([each.output for each in body.examples], "An output", "examples")
         given = [(each.input, each.output, each.source) for each in body.examples]
         new, contradictions = await asyncio.to_thread(take_in, task, given)
@@ -111,7 +116,7 @@ class TaskRoutes:
         return json_response(counts | {"contradictions": contradictions})
 
     async def _examples(self, http: web.Request) -> web.Response:
-        task = await self._task(http)
+        task = await self._task(http, insist=True)
         return _list_response(
             [
                 {"input": given, "output": task.schema.nested(values), "source": author}
@@ -120,6 +125,7 @@ class TaskRoutes:
         )
 
     async def _run(self, http: web.Request) -> web.Response:
+        await preload("reame_gateway.tasks.results")
         from reame_gateway.tasks.results import run_task
 
         body, task = decode_body(await http.read(), _RunBody), await self._task(http)
@@ -132,12 +138,13 @@ class TaskRoutes:
         return json_response({"results": list(map(_describe_result, results))})
 
     async def _review(self, http: web.Request) -> web.Response:
+        await preload("reame_gateway.tasks.review")
         from reame_gateway.tasks.review import rows_to_review
 
         return _list_response(await rows_to_review(await self._task(http)))
 
-    async def _task(self, http: web.Request) -> "Task":
-        return await self._tasks.get(http.match_info["name"])
+    async def _task(self, http: web.Request, *, insist: bool = False) -> "Task":
+        return await self._tasks.get(http.match_info["name"], insist=insist)
 
 
 def _describe_result(result: "Result | Problem") -> Json:

@@ -11,6 +11,7 @@ from reame.fleet.arca_link import ArcaUnavailableError
 from reame_gateway.concierge.models import Models
 from reame_gateway.concierge.sheet import Sheet
 from reame_gateway.concierge.store import Store
+from reame_gateway.lazy_imports import preload
 
 if TYPE_CHECKING:
     from reame_gateway.concierge.concierge import Concierge
@@ -97,6 +98,7 @@ class Concierges:
 
     async def _reopen(self, name: str, revision: bytes | None) -> "Concierge | None":
         # NumPy and SciPy are loaded only by a gateway that has a concierge.
+        await preload("reame_gateway.concierge.concierge")
         from reame_gateway.concierge.concierge import Concierge
 
         async with self._one_at_a_time:

@@ -8,6 +8,7 @@ from reame.errors import Problem, RequestError, bad_request
 from reame.protocol.events import Finished, Text
 from reame.protocol.jobs import Generate
 from reame.protocol.prompts import ChatPrompt
+from reame_gateway.lazy_imports import preload
 from reame_gateway.pipeline.request import CacheControl, Request, Started, Updates
 from reame_gateway.pipeline.stage import Handler
 from reame_gateway.tasks.catalog import Tasks
@@ -27,6 +28,7 @@ class TaskChat:
 
     async def _answer(self, request: Request) -> Updates:
         # Imported here, so that a gateway without tasks does not load NumPy and SciPy.
+        await preload("reame_gateway.tasks.results")
         from reame_gateway.tasks.results import run_task
 
         job, message = _checked(request)

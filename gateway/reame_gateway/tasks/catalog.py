@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from reame.errors import Problem, RequestError, bad_request
+from reame_gateway.lazy_imports import preload
 from reame_gateway.tasks.models import Models
 from reame_gateway.tasks.store import TaskStore
 
@@ -18,6 +19,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 # Past this many, the least recently used is closed. It is fitted again when it is next needed.
 _OPEN_TASKS = 16
 _CHECK_INTERVAL_S = 5.0
+_TASK_MODULE = "reame_gateway.tasks.task"
 
 
 class Tasks:
@@ -28,13 +30,15 @@ class Tasks:
         self._models = models
         self._open: dict[str, Task] = {}
 
-    async def get(self, name: str) -> "Task":
-        """The task as ARCA has it now."""
+    async def get(self, name: str, *, insist: bool = False) -> "Task":
+        """The task as ARCA has it now. While ARCA is down or slow, an open task is given as it was
+        last read, unless the caller insists."""
         if not _NAME.fullmatch(name):
             raise task_not_found(name)
+        await preload(_TASK_MODULE)
         task = self._open.pop(name) if name in self._open else self._new(name)
         self._open[name] = task
-        if not await task.sync():
+        if not await task.sync(insist=insist):
             self._open.pop(name, None)
             raise task_not_found(name)
         while len(self._open) > _OPEN_TASKS:
@@ -43,10 +47,13 @@ class Tasks:
 
     async def all(self) -> Sequence["Task"]:
         """Read but not fitted, and without closing those in use."""
-        tasks = [self._open.get(name) or self._new(name) for name in await self._store.names()]
+        if names := await self._store.names():
+            await preload(_TASK_MODULE)
+        tasks = [self._open.get(name) or self._new(name) for name in names]
         return [task for task in tasks if await task.sync()]
 
     async def define(self, name: str, definition: "Definition") -> "Task":
+        await preload(_TASK_MODULE)
         from reame_gateway.tasks.schema import Schema
 
         if not _NAME.fullmatch(name):
