@@ -6,11 +6,12 @@ RUN apt-get update && apt-get install -y --no-install-recommends build-essential
 ARG X86_FLAGS="-DGGML_AVX=ON -DGGML_AVX2=ON -DGGML_FMA=ON -DGGML_F16C=ON -DGGML_BMI2=ON"
 ARG ARM_FLAGS="-DGGML_CPU_ARM_ARCH=armv8.2-a+dotprod+fp16"
 WORKDIR /src
-COPY constraints.txt .
+COPY constraints.txt deploy/llama.cmake ./
 # A layer of its own, so that a change to Reame does not compile llama.cpp again.
 RUN python -m venv /opt/reame \
     && case "$(uname -m)" in x86_64) flags="$X86_FLAGS" ;; *) flags="$ARM_FLAGS" ;; esac \
-    && CMAKE_ARGS="-DGGML_NATIVE=OFF -DLLAVA_BUILD=OFF $flags" CMAKE_BUILD_PARALLEL_LEVEL=2 \
+    && CMAKE_ARGS="-DGGML_NATIVE=OFF $flags" CMAKE_BUILD_PARALLEL_LEVEL=2 \
+       SKBUILD_CMAKE_DEFINE=CMAKE_PROJECT_llama_cpp_INCLUDE=/src/llama.cmake \
        /opt/reame/bin/pip install --no-cache-dir --constraint constraints.txt llama-cpp-python
 COPY . .
 RUN /opt/reame/bin/pip install --no-cache-dir --constraint constraints.txt .

@@ -1,18 +1,21 @@
 PYTHON ?= python3
-MODEL ?= smollm2-1.7b
 VENV ?= .venv
 BIN := $(VENV)/bin
 CORE := $(wildcard workers/reame_workers/backends/nucleo/core/*)
 
-# llama.cpp's vision library is not used, and each compiler job needs about 1 GB of memory.
-INSTALL := CMAKE_ARGS="-DLLAVA_BUILD=OFF $(CMAKE_ARGS)" \
+# Each compiler job needs up to 0.7 GB of memory.
+INSTALL := SKBUILD_CMAKE_DEFINE="CMAKE_PROJECT_llama_cpp_INCLUDE=$(CURDIR)/deploy/llama.cmake" \
 	CMAKE_BUILD_PARALLEL_LEVEL=$${CMAKE_BUILD_PARALLEL_LEVEL:-2} \
-	$(BIN)/pip install --quiet --constraint constraints.txt
+	$(BIN)/python deploy/pip_progress.py $(VENV)/install.log --constraint constraints.txt
 
 .PHONY: run test lint docs install
 
 run: install
+ifdef MODEL
 	exec $(BIN)/reame run $(MODEL) --serve $(ARGS)
+else
+	@model=$$($(BIN)/python -m reame.cli.first_model) && exec $(BIN)/reame run $$model --serve $(ARGS)
+endif
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
@@ -33,7 +36,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt CMakeLists.txt $(CORE) | $(BIN)/pip
-	@echo "Installing Reame. The first time, llama.cpp compiles for this CPU: allow 5 to 10 minutes."
+	@echo "Installing Reame. The first time, llama.cpp compiles for this CPU, which takes a few minutes."
 	@$(INSTALL) --editable .
 	@touch $@
 

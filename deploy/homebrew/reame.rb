@@ -8,8 +8,12 @@ class Reame < Formula
   depends_on "cmake" => :build
   depends_on "python@3.12"
 
+  # Homebrew would give each library its absolute path as its name, and some wheels' libraries
+  # have no room for so long a name in their headers.
+  preserve_rpath
+
   def install
-    ENV["CMAKE_ARGS"] = "-DLLAVA_BUILD=OFF -DGGML_METAL=OFF"
+    ENV["SKBUILD_CMAKE_DEFINE"] = "CMAKE_PROJECT_llama_cpp_INCLUDE=#{buildpath}/deploy/llama.cmake"
     system Formula["python@3.12"].opt_bin/"python3.12", "-m", "venv", libexec
     system libexec/"bin/pip", "install", "--constraint", "constraints.txt", "."
     bin.install_symlink libexec/"bin/reame"
@@ -24,6 +28,7 @@ class Reame < Formula
   test do
     (testpath/"prices.csv").write "Item,Price\nTea,4.50\nCake,6.00\n"
     assert_match "Price: 4.50", shell_output("#{bin}/reame condense prices.csv")
+    system libexec/"bin/python", "-c", "import llama_cpp, llguidance, orjson, sentencex"
     system libexec/"bin/python", "-c", "from reame_workers.backends.nucleo.binding import core; core()"
   end
 end
