@@ -1,10 +1,7 @@
 """`reame list` and `pull`, against a stand-in for Hugging Face on loopback."""
 
 import hashlib
-import http.server
-import json
 import os
-import threading
 
 import pytest
 
@@ -13,54 +10,16 @@ from reame.models.catalog import CATALOG, recommend
 from reame.models.gguf_file import content_digest
 from reame.models.gguf_names import pick_gguf
 from reame.models.inventory import local_models
+from tests.support.hub import mock_hub
 from tests.support.servers import assert_one_line, reame
 from tests.support.tiny_models import write_gguf_model, write_hf_model
 
 
-class Hub(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        path, repos = self.path.partition("?")[0], self.server.repos
-        repo = "/".join(path.removeprefix("/api/models").split("/")[1:3])
-        if repo not in repos:
-            self._answer(404, b"{}", {"X-Error-Code": "RepoNotFound"})
-        elif repo in self.server.gated and not path.startswith("/api/"):
-            self._answer(401, b"{}", {"X-Error-Code": "GatedRepo"})
-        elif path.startswith("/api/"):
-            listing = [
-                {"type": "file", "path": name, "size": 1, "oid": "0"} for name in repos[repo]
-            ]
-            self._answer(200, json.dumps(listing).encode(), {})
-        else:
-            data = repos[repo][path.split("/", 5)[5]]
-            self.server.downloads += self.command == "GET"
-            self._answer(
-                200, data, {"X-Repo-Commit": "0" * 40, "ETag": hashlib.sha256(data).hexdigest()}
-            )
-
-    do_HEAD = do_GET
-
-    def _answer(self, status, data, headers):
-        broken = self.server.broken and len(data) > 10_000 and self.command == "GET"
-        self.send_response(410 if broken and "Range" in self.headers else status)
-        for name, value in {"Content-Length": len(data), **headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(data[: len(data) // 2] if broken else data)
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def hub(monkeypatch):
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.repos, server.downloads, server.broken = {}, 0, False
-        server.gated = set()
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+    with mock_hub() as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
