@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +22,9 @@ settings.register_profile(
     "long", settings.get_profile("quick"), derandomize=False, max_examples=3000
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+# Hypothesis also draws constants from whichever of our modules are loaded, so a seeded test's
+# examples would change with the order of the tests. It has no setting to turn that off.
+mock.patch("hypothesis.internal.conjecture.providers.is_local_module_file", lambda _: False).start()
 
 for name in [name for name in os.environ if name.startswith("REAME_")]:
     del os.environ[name]
