@@ -9,13 +9,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
-from selectolax.lexbor import LexborHTMLParser
 
 from reame.text import documents
 from reame.text.decoding import decode_text
 from reame.text.tables import TableFile
 from reame_gateway.concierge.stenografo.blocks import TERM, Block, Cell, Group, Line, Table
-from reame_gateway.concierge.stenografo.html import read_html
+from reame_gateway.concierge.stenografo.html import parse_html, read_html
 from reame_gateway.concierge.stenografo.spreadsheet import read_spreadsheet
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
@@ -79,7 +78,7 @@ def _markdown(text: str) -> Iterator[Line]:
 
 
 def _page(html: str) -> Iterator[Line]:
-    return _flattened(read_html(LexborHTMLParser(html)))
+    return _flattened(read_html(parse_html(html)))
 
 
 def _flattened(blocks: list[Block]) -> Iterator[Line]:

@@ -3,14 +3,13 @@
 import re
 
 from markdown_it import MarkdownIt
-from selectolax.lexbor import LexborHTMLParser
 
 from reame.errors import UserError
 from reame.text.tables import TableFile
 from reame_gateway.concierge.sheet import STRUCK
 from reame_gateway.concierge.stenografo import shapes
 from reame_gateway.concierge.stenografo.blocks import Block
-from reame_gateway.concierge.stenografo.html import read_html
+from reame_gateway.concierge.stenografo.html import parse_html, read_html
 from reame_gateway.concierge.stenografo.outline import outline
 from reame_gateway.concierge.stenografo.plain import read_plain
 from reame_gateway.concierge.stenografo.schema_org import read_schema_org, unshown
@@ -104,7 +103,7 @@ def _is_complete(line: str) -> bool:
 
 
 def read_page(html: str, *, is_one_of_many: bool) -> list[str]:
-    page = LexborHTMLParser(html)
+    page = parse_html(html)
     titles = "|".join(each.text() for each in page.css("head title"))
     data, blocks = read_schema_org(page), read_html(page)
     shown = page.body.text(separator=" ").casefold() if page.body else ""

@@ -3,11 +3,13 @@
 import contextlib
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
+from reame.errors import UserError
 from reame_gateway.concierge.stenografo import shapes
 from reame_gateway.concierge.stenografo.blocks import (
     MAX_COLUMNS,
@@ -34,6 +36,26 @@ _RANKS = {f"h{n}": n for n in range(1, 7)} | dict.fromkeys(["dt", "summary", "le
 _CLOSED = ("li", "dl", "article", "details", "aside", "blockquote", "figure", "form", "footer")
 _MAX_DEPTH = 100  # Deeper elements are read as plain text, which bounds the recursion.
 _MAX_SPAN = 50
+# The parser's time grows with the square of the depth.
+_MAX_OPEN_ELEMENTS = 10_000
+_TAG = re.compile(r"<(/?)([a-z][\w-]*+)[^<>]*+(?<!/)>", re.I)
+# These have no content, or end without a tag, so they do not pile up.
+_SELF_ENDING = re.compile(
+    "a|area|base|br|col|d[dt]|embed|hr|img|input|li|link|meta|option|p|param|source|t[dhr]|track|wbr"
+)
+
+
+def parse_html(html: str) -> LexborHTMLParser:
+    """Raises UserError."""
+    unclosed: Counter[str] = Counter()
+    depth = 0
+    for tag in _TAG.finditer(html):
+        name, step = tag[2].lower(), -1 if tag[1] else 1
+        if unclosed[name] + step >= 0 and not _SELF_ENDING.fullmatch(name):
+            unclosed[name] += step
+            if (depth := depth + step) > _MAX_OPEN_ELEMENTS:
+                raise UserError(f"the page nests over {_MAX_OPEN_ELEMENTS} tags: close them")
+    return LexborHTMLParser(html)
 
 
 def read_html(page: LexborHTMLParser) -> list[Block]:

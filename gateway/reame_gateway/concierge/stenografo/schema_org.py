@@ -13,6 +13,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from reame_gateway.concierge.stenografo import shapes
 from reame_gateway.concierge.stenografo.blocks import Block, Group, Line
+from reame_gateway.concierge.stenografo.html import parse_html
 
 _DAYS = Locale("en").days["stand-alone"]["wide"]  # As schema.org names them.
 _VALUES = ("telephone", "email", "address", "openingHours")
@@ -90,7 +91,7 @@ def _text(things: Any, *keys: str) -> str:
     found = [t.get(key) for t in _listed(things) if isinstance(t, dict) for key in keys]
     values = [value for each in found for value in _listed(each)]
     text = ", ".join(str(value) for value in values if isinstance(value, str | int | float))
-    return shapes.tidy(LexborHTMLParser(text).text(separator=" ") if text else "")
+    return shapes.tidy(parse_html(text).text(separator=" ") if text else "")
 
 
 def _listed(value: Any) -> list[Any]:

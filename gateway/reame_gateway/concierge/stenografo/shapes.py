@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 import unicodedata
+from collections.abc import Iterator
 
 import sentencex
 from price_parser import Price
@@ -18,6 +19,8 @@ _END = re.compile(r"[.!?…。！？؟।][\"”»」）)* ]{0,3}$")
 # A source seldom names its language, so a sentence ends only where the rules of all these agree.
 # Each knows every script's full stop, and they differ in their abbreviations.
 _LANGUAGES = ("de", "en", "es", "fr", "it", "ru")
+# The library's time grows with the square of a text's length, so it gets a window at a time.
+_WINDOW, _LOOKAHEAD = 2000, 200
 # The library misses some. A short word that ends in three consonants is one too, as "inkl." is.
 _CLIPPED = re.compile(r"\b\w?[b-df-hj-np-tv-xz]{3}\. $")
 
@@ -106,13 +109,26 @@ def sentences(text: str) -> list[str]:
     """A very short one, such as "Members only.", stays with the one that it qualifies."""
     if not re.search(r"[.!?…。！？؟।].", text):
         return [text]
-    ends = (itertools.accumulate(map(len, sentencex.segment(each, text))) for each in _LANGUAGES)
     cuts = [0]
-    for cut, end in itertools.pairwise(sorted({len(text), *set.intersection(*map(set, ends))})):
+    for cut, end in itertools.pairwise([*_sentence_ends(text), len(text)]):
         is_apart = width(text[cut:end]) > 21 and width(text[cuts[-1] : cut]) > 12
         if is_apart and text[cut] not in "·|" and not _CLIPPED.search(text, cut - 6, cut):
             cuts.append(cut)
     return [text[start:end].strip() for start, end in itertools.pairwise([*cuts, len(text)])]
+
+
+def _sentence_ends(text: str) -> Iterator[int]:
+    """In order, and without the end of the text."""
+    start = 0
+    while start < len(text):
+        window = text[start : start + _WINDOW + _LOOKAHEAD]
+        is_last = start + len(window) == len(text)
+        reach = len(window) if is_last else _WINDOW
+        parts = (sentencex.segment(language, window) for language in _LANGUAGES)
+        agreed = set.intersection(*(set(itertools.accumulate(map(len, each))) for each in parts))
+        ends = sorted(end for end in agreed if 0 < end < reach)
+        yield from (start + end for end in ends)
+        start += ends[-1] if ends and not is_last else reach
 
 
 def unwrapped(lines: list[str]) -> list[str]:
