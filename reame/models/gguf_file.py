@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 from reame.errors import UserError
+from reame.models.damage import how_to_replace
 from reame.models.memo import remembered, states_of
 
-SHARD = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
+SHARD = re.compile(r"-\d{5}-of-(?!0{5})(\d{5})\.gguf$")
 
 
 def shards(path: Path) -> list[Path]:
@@ -29,7 +30,10 @@ def check_gguf(path: Path) -> list[Path]:
         except OSError as error:
             raise UserError(f"cannot read the model {file}: {error.strerror}") from None
         if magic != b"GGUF":
-            raise UserError(f"{file} is not a GGUF model: name a .gguf file, or see `reame list`")
+            raise UserError(
+                f"{file} is not a GGUF model: name a .gguf file. "
+                f"If it is a damaged one, {how_to_replace(file)}"
+            )
     return files
 
 

@@ -6,10 +6,12 @@ The gguf package takes seconds to parse a vocabulary. This reader skips over it.
 import math
 import mmap
 import struct
+from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
 from reame.errors import UserError
+from reame.models.damage import how_to_replace
 
 Scalar = int | float | str
 
@@ -19,6 +21,8 @@ _MAX_DIMENSIONS = 4
 _DEFAULT_ALIGNMENT = 32
 # Enough for a value for each layer.
 _SHORT_ARRAY = 512
+# Several times the largest vocabulary. A damaged size or count can make the reader go no further.
+_MAX_HEADER_BYTES = 128 << 20
 
 
 class TensorInfo(NamedTuple):
@@ -41,6 +45,8 @@ class GgufHeader(NamedTuple):
     entries: dict[str, slice]
     # The short arrays of numbers.
     arrays: dict[str, tuple[float, ...]]
+    # Each tensor starts at a multiple of this.
+    alignment: int
 
     @property
     def architecture(self) -> str:
@@ -72,10 +78,7 @@ class _Cursor:
         return value  # type: ignore[no-any-return]
 
     def text(self) -> str:
-        size = self.number("Q")
-        self.at += size
-        if self.at > len(self._data):
-            raise ValueError("past the end")
+        self._skip(size := self.number("Q"))
         return self._data[self.at - size : self.at].decode(errors="replace")
 
     def value(self) -> Scalar | tuple[float, ...] | None:
@@ -86,12 +89,14 @@ class _Cursor:
         if kind != _STRING:
             if count <= _SHORT_ARRAY:
                 return tuple(self.number(_NUMBER_FORMATS[kind]) for _ in range(count))
-            self.at += count * struct.calcsize(_NUMBER_FORMATS[kind])
+            self._skip(count * struct.calcsize(_NUMBER_FORMATS[kind]))
             return None
+        if 8 * count > len(self._data):
+            raise ValueError("too many strings")
         at, data, size_at = self.at, self._data, struct.Struct("<Q").unpack_from
         for _ in range(count):
             at += 8 + size_at(data, at)[0]
-        self.at = at
+        self._skip(at - self.at)
         return None
 
     def tensor(self) -> TensorInfo:
@@ -100,28 +105,51 @@ class _Cursor:
         shape = [self.number("Q") for _ in range(dimensions)]
         return TensorInfo(tuple(reversed(shape)), self.number("I"), self.number("Q"))
 
+    def new_name(self, taken: Container[str]) -> str:
+        if (name := self.text()) in taken:
+            raise ValueError("a name is repeated")
+        return name
+
+    def _skip(self, size: int) -> None:
+        self.at += size
+        if self.at > len(self._data):
+            raise ValueError("past the end")
+
 
 def read_header(path: Path) -> GgufHeader:
     try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        size = min(path.stat().st_size, _MAX_HEADER_BYTES)
+        with path.open("rb") as file, mmap.mmap(file.fileno(), size, prot=mmap.PROT_READ) as data:
             return _parse(_Cursor(data))
-    except (ValueError, KeyError, OverflowError, ZeroDivisionError, struct.error):
-        raise UserError(f"{path} is truncated or damaged: delete it and get it again") from None
+    except (ValueError, KeyError, OverflowError, struct.error):
+        raise UserError(f"{path} is truncated or damaged: {how_to_replace(path)}") from None
 
 
 def _parse(cursor: _Cursor) -> GgufHeader:
     if (cursor.number("I"), cursor.number("I")) not in ((0x46554747, 2), (0x46554747, 3)):
         raise ValueError("not GGUF 2 or 3")
     tensor_count, entry_count = cursor.number("Q"), cursor.number("Q")
-    settings, entries, arrays = {}, {}, {}
+    settings, arrays = {}, {}
+    entries: dict[str, slice] = {}
     for _ in range(entry_count):
-        start, key = cursor.at, cursor.text()
+        start, key = cursor.at, cursor.new_name(entries)
         if isinstance(value := cursor.value(), tuple):
             arrays[key] = value
         elif value is not None:
             settings[key] = value
         entries[key] = slice(start, cursor.at)
-    tensors = {cursor.text(): cursor.tensor() for _ in range(tensor_count)}
-    data_at = cursor.at + -cursor.at % int(settings.get("general.alignment", _DEFAULT_ALIGNMENT))
+    tensors: dict[str, TensorInfo] = {}
+    for _ in range(tensor_count):
+        name = cursor.new_name(tensors)
+        tensors[name] = cursor.tensor()
+    alignment = settings.get("general.alignment", _DEFAULT_ALIGNMENT)
+    if not isinstance(alignment, int) or alignment < 1 or alignment.bit_count() > 1:
+        raise ValueError("the alignment is no power of two")
+    if tensors and next(iter(tensors.values())).offset:
+        raise ValueError("the first tensor is out of place")
+    data_at = cursor.at + -cursor.at % alignment
     tensors = {name: info._replace(offset=data_at + info.offset) for name, info in tensors.items()}
-    return GgufHeader(settings, tensors, entries, arrays)
+    header = GgufHeader(settings, tensors, entries, arrays, alignment)
+    if not header.architecture.isprintable():
+        raise ValueError("the architecture has no readable name")
+    return header

@@ -12,9 +12,10 @@ import msgspec
 import xxhash
 
 from reame.errors import UserError
+from reame.models.damage import how_to_replace
 from reame.models.memo import remembered, states_of
 from reame.models.nuc.manifest import Manifest, Shape, Tensor, TensorSpec
-from reame.models.nuc.weight_types import LAYOUTS
+from reame.models.nuc.weight_types import LAYOUTS, WeightType
 
 FORMAT_VERSION = 2
 
@@ -84,7 +85,7 @@ def open_nuc(path: Path) -> NucFile:
         return _check(path, header, data)
     except (ValueError, struct.error) as error:
         reason = "it is truncated" if isinstance(error, struct.error) else error
-        raise UserError(f"{path} is damaged ({reason}): convert the model again") from None
+        raise UserError(f"{path} is damaged ({reason}): {how_to_replace(path)}") from None
 
 
 def _check(path: Path, header: bytes, data: memoryview) -> NucFile:
@@ -99,16 +100,10 @@ def _check(path: Path, header: bytes, data: memoryview) -> NucFile:
     text = data[manifest_at:][:_MAX_MANIFEST_BYTES]
     if version < 1 or xxhash.xxh3_64_intdigest(text) != checksum:
         raise ValueError("its manifest fails its checksum")
-    manifest, body = msgspec.json.decode(text, type=Manifest), data[_BODY_OFFSET:manifest_at]
-    if not manifest.tokenizer_bytes <= manifest.body_bytes == len(body):
+    manifest, body = _decode_manifest(text), data[_BODY_OFFSET:manifest_at]
+    if manifest.body_bytes != len(body):
         raise ValueError("its sizes do not add up")
-    tensor_specs = manifest.shape.tensor_specs()
-    for name in manifest.tensors.keys() | {
-        name for name in tensor_specs if tensor_specs[name].required
-    }:
-        tensor, spec = manifest.tensors.get(name), tensor_specs.get(name)
-        if not (tensor and spec and _fits(tensor, spec, len(body))):
-            raise ValueError(f"its tensor {name[:80]!r} is missing or out of place")
+    _check_tensors(manifest)
     digest = hashlib.sha256(text).hexdigest()
 
     def check_weights() -> str:
@@ -119,11 +114,31 @@ def _check(path: Path, header: bytes, data: memoryview) -> NucFile:
     return NucFile(manifest, body, remembered((digest, states_of([path])), check_weights))
 
 
-def _fits(tensor: Tensor, spec: TensorSpec, body_bytes: int) -> bool:
-    if tensor.offset % _ALIGNMENT:
-        return False
+def _decode_manifest(text: memoryview) -> Manifest:
+    try:
+        return msgspec.json.decode(text, type=Manifest)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"its manifest is invalid: {str(error)[:200]!r}") from None
+
+
+def _check_tensors(manifest: Manifest) -> None:
+    """They must fill the body after the tokenizer exactly, so none can be read from another."""
+    specs, end = manifest.shape.tensor_specs(), manifest.tokenizer_bytes
+    for name, spec in specs.items():
+        if spec.required and name not in manifest.tensors:
+            raise ValueError(f"its tensor {name!r} is missing")
+    for name, tensor in sorted(manifest.tensors.items(), key=lambda item: item[1].offset):
+        size = _size_bytes(tensor.type, specs[name]) if name in specs else None
+        if size is None or tensor.offset != end + -end % _ALIGNMENT:
+            raise ValueError(f"its tensor {name[:80]!r} is out of place")
+        end = tensor.offset + size
+    if end != manifest.body_bytes:
+        raise ValueError("its sizes do not add up")
+
+
+def _size_bytes(weight_type: WeightType, spec: TensorSpec) -> int | None:
+    """None if such a tensor cannot have that type."""
     if not spec.is_tiled:
-        return tensor.type == "F32" and tensor.offset + 4 * math.prod(spec.shape) <= body_bytes
-    layout, (rows, columns) = LAYOUTS[tensor.type], spec.matrix
-    whole_blocks = columns % layout.column_multiple == 0
-    return whole_blocks and tensor.offset + layout.size_bytes(rows, columns) <= body_bytes
+        return 4 * math.prod(spec.shape) if weight_type == "F32" else None
+    layout, (rows, columns) = LAYOUTS[weight_type], spec.matrix
+    return None if columns % layout.column_multiple else layout.size_bytes(rows, columns)

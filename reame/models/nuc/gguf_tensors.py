@@ -1,5 +1,6 @@
 """Reads the settings and the tensors of a GGUF, which may be split into several files."""
 
+import itertools
 import struct
 from collections.abc import Callable
 from pathlib import Path
@@ -9,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reame.errors import UserError
+from reame.models.damage import how_to_replace
 from reame.models.gguf_file import check_gguf
-from reame.models.gguf_header import TensorInfo, read_header
+from reame.models.gguf_header import GgufHeader, TensorInfo, read_header
 from reame.models.nuc.gguf_blocks import Bytes
 from reame.models.nuc.tiling import row_bytes
 from reame.models.nuc.weight_types import LAYOUTS, WeightType
@@ -32,22 +34,35 @@ class _Stored(NamedTuple):
     info: TensorInfo
 
     def read(self, start: int, size: int) -> Bytes:
+        if self.info.offset + start + size > self.path.stat().st_size:
+            raise UserError(f"{self.path} is truncated: {how_to_replace(self.path)}")
         with self.path.open("rb") as file:
-            file.seek(min(self.info.offset + start, self.path.stat().st_size))
-            data = file.read(size)
-        if len(data) < size:
-            raise UserError(f"{self.path} is truncated: delete it and get it again")
-        return np.frombuffer(data, np.uint8)
+            file.seek(self.info.offset + start)
+            return np.frombuffer(file.read(size), np.uint8)
 
     def map(self, rows: int, row_size: int) -> Bytes:
         self.read(rows * row_size - 1, 1)  # Fails with a clear message if the file is truncated.
         return np.asarray(np.memmap(self.path, np.uint8, "r", self.info.offset, (rows, row_size)))
 
 
+def _checked_header(path: Path) -> GgufHeader:
+    """A GGUF has no checksum, but its tensors leave no gaps, which shows a wrong type or offset."""
+    header = read_header(path)
+    for (name, info), (_, following) in itertools.pairwise(header.tensors.items()):
+        if kind := _WEIGHT_TYPES.get(info.ggml_type):
+            end = info.offset + row_bytes(kind, info.values)
+            if following.offset != end + -end % header.alignment:
+                raise UserError(
+                    f"{path} is damaged (its tensor {name[:80]!r} does not end where the next "
+                    f"begins): {how_to_replace(path)}"
+                )
+    return header
+
+
 class GgufTensors:
     def __init__(self, path: Path) -> None:
         files = check_gguf(path)
-        headers = [read_header(file) for file in files]
+        headers = [_checked_header(file) for file in files]
         self._first, self._header = files[0], headers[0]
         self._tensors = {
             name: _Stored(file, info)

@@ -33,6 +33,8 @@ class Rope:
         )
         self.magnitude = settings.number("rope.scaling.attn_factor", 1)
         if self.scaling == "yarn":
+            if self._base <= 1:
+                raise UnsupportedModelError("it has YaRN with a base that is not over 1")
             self.magnitude *= 1 + 0.1 * math.log(max(1, self._factor))
 
     def frequencies(self, rotated: int, divisors: NDArray[np.float32] | float) -> Frequencies:

@@ -4,6 +4,7 @@ A setting that nucleo does not know may change the forward pass, and ignoring it
 answers without any error.
 """
 
+import math
 from collections.abc import Sequence
 
 from reame.models.gguf_header import GgufHeader
@@ -43,7 +44,7 @@ class Settings:
         value = self.get(key, 0)
         if isinstance(value, tuple) and len(set(value)) == 1:
             value = value[0]
-        if not isinstance(value, int | float) or not value >= 0:
+        if not isinstance(value, int | float) or not 0 <= value < math.inf:
             raise UnsupportedModelError(f"its setting {key} is not one positive number")
         return value or default
 

@@ -17,6 +17,7 @@ from reame.models.nuc.weight_types import LAYOUTS
 # What RoPE's frequencies are divided by: in Llama 3, and in LongRoPE for short and long contexts.
 _DIVISORS = "rope_freqs.weight"
 _SHORT_DIVISORS, _LONG_DIVISORS = "rope_factors_short.weight", "rope_factors_long.weight"
+_MAX_LOGIT_SCALE = 1e6
 
 
 class GgufSource(GgufTensors):
@@ -34,8 +35,13 @@ class GgufSource(GgufTensors):
         embeddings = self._tensors.get("token_embd.weight")
         vocabulary = embeddings.info.shape[0] if embeddings and embeddings.info.shape else 0
         self.shape = self.family.shape(vocabulary, long_rope=_LONG_DIVISORS in self._tensors)
-        self.ropes = self._read_ropes()
+        with np.errstate(all="ignore"):
+            self.ropes = self._read_ropes()
+        if not all(np.isfinite(each).all() for each in self.ropes.values()):
+            raise UnsupportedModelError("its RoPE has frequencies that are not finite")
         self.logit_scale = self.family.logit_scale()
+        if self.logit_scale > _MAX_LOGIT_SCALE:
+            raise UnsupportedModelError("of the scale of its logits")
         settings.refuse_unread()
         self.tensor_specs = self._find_tensors()
 
