@@ -49,6 +49,8 @@ def decode_block(key: bytes, data: bytes) -> Payload:
         planes = np.frombuffer(zstandard.ZstdDecompressor().decompress(body), np.uint8)
     except zstandard.ZstdError as error:
         raise DamagedBlockError(str(error)) from None
+    except (MemoryError, OverflowError):
+        raise DamagedBlockError(f"no room for its {size} bytes") from None
     payload = np.empty(size, np.uint8)
     payload[0::2], payload[1::2] = np.split(planes, [(size + 1) // 2])
     return payload
