@@ -88,4 +88,5 @@ def _parsing() -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:  # A damaged file can make these parsers raise anything.
-        raise UserError(f"the file is damaged, or locked by a password ({error})") from None
+        reason = " ".join(str(error).split())[:200]
+        raise UserError(f"the file is damaged, or locked by a password ({reason})") from None

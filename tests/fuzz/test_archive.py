@@ -31,7 +31,7 @@ def test_exactly_the_records_before_the_damage_are_read(records, edits):
     assert list(decode_file(sound)) == records
     stored = damaged(sound, edits)
     intact = sum(stored.startswith(sound[:end]) for end in ends)
-    assert list(decode_file(stored)) == records[: intact]
+    assert list(decode_file(stored)) == records[:intact]
 
 
 # Ids outside the vocabulary, the index's own separator, and bytes that make no whole id.

@@ -24,6 +24,8 @@ from tests.support.tiny_models import write_gguf_model
 
 # Between them, they have every part and every field of a shape.
 FAMILIES = ["qwen2", "granitemoe", "gemma3", "phi3", "lfm2"]
+# tests/nucleo compares the other families with these.
+KERNELS = "avx2" if "avx2" in kernel_families() else "auto"
 
 
 @pytest.fixture(scope="module")
@@ -153,14 +155,11 @@ def write_noise(path, tokenizer, shape, types):
 @given(
     shapes(),
     st.lists(st.sampled_from(sorted(LAYOUTS)), min_size=1, max_size=4),
-    st.sampled_from([name for name in kernel_families() if name != "reference"] or ["reference"]),
     st.sampled_from(sorted(KV_TYPES)),
 )
-def test_the_core_runs_any_shape_that_opens_whatever_its_weights(
-    models, shape, types, kernels, kv_type
-):
+def test_the_core_runs_any_shape_that_opens_whatever_its_weights(models, shape, types, kv_type):
     sound = open_nuc(models["qwen2"])
     tokenizer = bytes(sound.body[: sound.manifest.tokenizer_bytes])
     path = write_noise(models["qwen2"].with_stem("noise"), tokenizer, shape, types)
-    backend, _ = nucleo(path, threads=1, kernels=kernels, kv_type=kv_type)
+    backend, _ = nucleo(path, threads=1, kernels=KERNELS, kv_type=kv_type)
     assert last_logits(backend, 35).shape == (1, shape.vocabulary)

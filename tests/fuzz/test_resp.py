@@ -83,6 +83,12 @@ def test_a_command_is_refused_if_and_only_if_it_is_over_a_limit(count, excess, c
     assert outcome == ([] if is_over else [command], is_over)
 
 
+def test_a_value_in_very_many_chunks_is_read():
+    """If each chunk made the parser go over the earlier ones, this would take many minutes."""
+    command = [b"SET", b"key", bytes(1 << 20)]
+    assert read(as_array(command), [4]) == ([command], False)
+
+
 REPLIES = st.recursive(
     st.none() | ARGUMENTS | st.integers(-(2**63), 2**63 - 1), st.lists, max_leaves=8
 )

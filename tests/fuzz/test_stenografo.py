@@ -99,11 +99,18 @@ def test_any_schema_org_data(thing, language):
     assert_sheet_or_clear_error("a.html", f"<html lang='{language}'>{script}".encode())
 
 
+def parts_of(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as file:
+        return {part: file.read(part) for part in sorted(file.namelist())}
+
+
 def as_workbook(rows):
     book = openpyxl.Workbook()
     for row in rows:
         book.active.append(row)
-    return xlsx(book)
+    parts = parts_of(xlsx(book))
+    del parts["docProps/core.xml"]  # It has the time, so it differs from run to run.
+    return archive(parts)
 
 
 def as_lines(pattern, rows):
@@ -156,8 +163,7 @@ def test_a_damaged_file(name, edits):
 
 @given(st.sampled_from(["a.docx", "a.xlsx"]), st.integers(0, 9), EDITS)
 def test_a_sound_archive_with_a_damaged_part(name, index, edits):
-    with zipfile.ZipFile(io.BytesIO(sample(name))) as file:
-        parts = {part: file.read(part) for part in sorted(file.namelist())}
+    parts = parts_of(sample(name))
     part = list(parts)[index % len(parts)]
     assert_sheet_or_clear_error(name, archive(parts | {part: damaged(parts[part], edits)}))
 
