@@ -144,6 +144,7 @@ PRICES = ["$3", "$1,200.50", "4,50 EUR", "CHF 17.00", "from $45", "$8 / night"]
     st.permutations(PRICES),
     st.integers(2, 6),
 )
+@example("a.txt", ["Day pass, adult", "Haircut"], ["$3", "$1,200.50"], 2)  # It is not CSV.
 def test_in_any_format_each_price_stays_with_its_own_item(name, items, prices, count):
     rows = list(zip(items, prices, strict=True))[:count]
     facts = condense_files([(name, WRITERS[name](rows))], 1)

@@ -21,7 +21,8 @@ def is_delimited(file: TableFile) -> bool:
     separator = guess_separator(lines := file.first_lines)
     rows = [cells for _, cells in split_rows(lines, separator) if trimmed(cells)]
     split = [cells for cells in rows if cells[1:]]
-    if not split or re.search(r"\d,\d|: ", separator.join(split[0])):
+    first = separator.join(split[0]) if split else ""
+    if not first or re.search(r"\d,\d|: ", first) or shapes.LEADER.search(first):
         return False
     alike = [row for row in split if len(row) == len(split[0]) and not shapes.is_sentence(row[-1])]
     return len(alike) >= len(rows) / 2 and all(shapes.width(cell) < 40 for cell in alike[0])
