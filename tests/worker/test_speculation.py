@@ -1,6 +1,7 @@
 """Drafts and forced tokens change the speed and never the answer, on the scripted backend."""
 
 import json
+import string
 
 import pytest
 from hypothesis import given, settings
@@ -185,11 +186,18 @@ class TestController:
         rig.cost = (0.7, 0.3)
         for n in range(6):
             rig.ask(f"noise {n}", 150)
-        before = rig.drafts("proposed")
+        proposed, withheld = rig.drafts("proposed"), rig.drafts("withheld")
         rig.ask("more noise", 150)
-        assert rig.drafts("proposed") - before <= 8 and rig.drafts("withheld") > 300
+        assert rig.drafts("proposed") - proposed <= 8
+        # The sources are still asked and scored, but in under half of the 150 steps.
+        assert 5 < rig.drafts("withheld") - withheld < 75
         rig.backend.model = reciting(SENTENCE)
         assert [steps_for(rig, "say it>", 99) for _ in range(3)][-1] < 20
+
+    def test_a_quotation_is_drafted_after_a_long_stretch_with_nothing_to_draft(self):
+        unseen = string.ascii_uppercase + string.digits + "!#$%&()*+"
+        rig = Rig(ScriptedBackend(reciting(unseen + SENTENCE)))
+        assert steps_for(rig, f"copy: {SENTENCE} >", 200) < len(unseen) + 25 + 8
 
     def test_it_learns_that_rows_have_become_costly_and_then_cheap_again(self):
         def drafted_share(cost):

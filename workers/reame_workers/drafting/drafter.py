@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from reame.protocol.jobs import Sampling
 from reame.protocol.stats import SourceCounters
+from reame_workers.drafting.backoff import Backoff
 from reame_workers.drafting.controller import DraftOption, MarginalCosts, marginal_costs, select
 from reame_workers.drafting.proposer import DraftToken, Proposer
 from reame_workers.drafting.source import DraftContext
@@ -68,6 +69,7 @@ class Drafter:
         self._cost = cost
         self._max_rows = max_rows
         self.counters = {name: SourceCounters() for name in proposer.source_names}
+        self._backoff = Backoff()
         self._shape = BatchShape()
         self.costs = MarginalCosts(0, 0)
         self.rows_sent = 0
@@ -85,13 +87,14 @@ class Drafter:
             elif samples:
                 depths[number] = len(sequence.tokens)
         taken: list[DraftOption] = []
-        if depths and self.proposer.source_names:
+        if depths and self._asks_sources(batch):
             self.costs = marginal_costs(self._cost, list(depths.values()))
             options: list[DraftOption] = []
             for number, depth in depths.items():
                 drafts[number].tokens = self._propose(batch[number].sequence)
                 options += _options(number, depth, drafts[number].tokens)
             taken = select(self._cost, self.costs, shape, options, room) if options else []
+            self._backoff.record(len(depths), len(taken))
         for option in taken:
             draft = drafts[option.sequence]
             self.counters[draft.tokens[draft.sent].best.source].proposed += 1
@@ -122,6 +125,11 @@ class Drafter:
             return []
         counters.accepted += right
         return drafted.rows if right else []
+
+    def _asks_sources(self, batch: Sequence[PlannedRows]) -> bool:
+        # A prompt or a forced token starts something new, which may well be predictable.
+        starts_anew = any(planned.rows > 1 for planned in batch)
+        return bool(self.proposer.source_names) and (starts_anew or not self._backoff.skips_step())
 
     def _propose(self, sequence: Draftable) -> list[DraftToken]:
         context = sequence.draft_context()
