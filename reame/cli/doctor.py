@@ -1,6 +1,5 @@
 """What this machine can do, in a form to paste into a bug report."""
 
-import importlib.metadata
 import platform
 import shutil
 
@@ -9,6 +8,7 @@ import psutil
 from reame.config.settings import Config, home
 from reame.models.catalog import CATALOG
 from reame.system.files import private_directory
+from reame.system.version import VERSION
 from reame.text.terminal import format_table
 from reame_workers import machine
 from reame_workers.backends.diagnosis import describe_engines
@@ -20,7 +20,7 @@ def describe_machine(config: Config) -> str:
     bandwidth_gb_s = machine.read_bytes_per_s(threads) / 1e9
     disk = shutil.disk_usage(private_directory(home()))
     rows = [
-        ("Reame", importlib.metadata.version("reame")),
+        ("Reame", VERSION),
         ("System", f"{platform.platform()}, Python {platform.python_version()}"),
         ("CPU", f"{cpu.name}; threads: {threads}"),
         ("Features", " ".join(cpu.features) or "none listed"),
