@@ -127,6 +127,7 @@ class Exemption(NamedTuple):
 
 EXEMPTIONS = [
     Exemption(r"^make ", "It installs Reame, or runs these very tests", make_has_it),
+    Exemption(r"^HYPOTHESIS_PROFILE=long ", "It runs some of these tests, for ten minutes"),
     Exemption(r"^git pull$", "It fetches from another host"),
     Exemption(r"^python3 -m venv ~/reame$", "It is the first step of an install"),
     Exemption(r"\bpip install ", "It installs packages from a registry", pins_agree),
