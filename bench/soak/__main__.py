@@ -17,7 +17,7 @@ from bench.soak import findings
 from bench.soak.faults import Fault
 from bench.soak.findings import Finding
 from bench.soak.fleets import Fleet, start_fleets
-from bench.soak.footprint import footprints
+from bench.soak.footprint import footprints, warm_up
 from bench.soak.traffic import Traffic
 from reame.errors import exit_on_sigterm
 
@@ -39,6 +39,7 @@ def main(count: int, minutes: float) -> None:
     root = Path(tempfile.mkdtemp(prefix="reame-soak-"))
     click.echo(f"The logs are in {root}, and are kept if the soak fails.")
     with start_fleets(root) as (soaked, reference):
+        warm_up(soaked)
         found = uvloop.run(_soak(soaked, reference, count, 60 * minutes))
     for finding in found:
         click.echo(f"{'ok    ' if finding.holds else 'BROKEN'}  {finding.text}")

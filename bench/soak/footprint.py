@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import psutil
 
+from bench.client import Client
 from bench.processes import Process
 from bench.soak.fleets import Fleet
 
@@ -19,6 +20,15 @@ class Footprint(NamedTuple):
 
 # Pools keep as many connections as were once needed together, which is at most one for each user.
 MOST_GROWTH = Footprint(anonymous_mb=10, files=4, connections=32)
+# A gateway keeps 64 open, at about 1 MB each, and its allocator settles after as many again.
+_WARMING_CONCIERGES = 128
+
+
+def warm_up(fleet: Fleet) -> None:
+    """Fills the gateway's largest cache, which a short soak would otherwise see as growth."""
+    client = Client(fleet.gateways[0].port)
+    for number in range(_WARMING_CONCIERGES):
+        client.call(f"/v1/concierge/warm-{number}", {"facts": ["Tea: 2 €"]}, "PUT")
 
 
 def footprints(fleet: Fleet) -> dict[str, Footprint]:
