@@ -11,7 +11,7 @@ from bench.soak.footprint import Footprint, is_flat
 from bench.soak.tally import Breach
 from bench.soak.traffic import WORKLOADS, Traffic
 
-_LEAST_DISTINCT_SHARE = 0.9
+_MOST_ALIKE_SHARE = 0.001
 # A soak in which one of these stayed at 0 has not tested what it claims to.
 _COUNTERS = (
     "exact_hits",
@@ -39,15 +39,15 @@ def of_promises(traffic: Traffic) -> Iterator[Finding]:
 
 
 def of_coverage(traffic: Traffic, counters: Counter[str]) -> Iterator[Finding]:
-    tally, distinct_share = traffic.tally, traffic.reference.distinct_share
+    tally, alike_share = traffic.tally, traffic.reference.alike_share
     yield _all_occurred(f"{tally.requests.total():,} requests", tally.requests, WORKLOADS)
     yield _all_occurred("faults", traffic.faults.counts, Fault)
     yield _all_occurred("sent again", tally.resent, [*ARCA_FAULTS, Fault.GATEWAY_KILLED])
     yield _all_occurred("counters", {name: counters[name] for name in _COUNTERS}, _COUNTERS)
     yield _all_occurred("compared with the reference", tally.compared, ["answers", "embeddings"])
     yield Finding(
-        f"{distinct_share:.1%} of the questions have an answer of their own",
-        distinct_share >= _LEAST_DISTINCT_SHARE,
+        f"{alike_share:.4%} of the pairs of questions have the same answer",
+        alike_share <= _MOST_ALIKE_SHARE,
     )
     stored = len(traffic.ledger.entries)
     yield Finding(f"{stored:,} stored or deleted things were read back at the end", stored > 0)

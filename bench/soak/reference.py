@@ -1,6 +1,8 @@
 """Compares answers with those of a fleet that has no caches, no drafts and no faults."""
 
 import asyncio
+import math
+from collections import Counter
 from collections.abc import Hashable
 from typing import Any
 
@@ -17,12 +19,13 @@ class Reference:
     def __init__(self, caller: Caller, tally: Tally) -> None:
         self._caller, self._tally = caller, tally
         self._replies: dict[Hashable, asyncio.Task[Any]] = {}
-        self._answers: set[Hashable] = set()
+        self._expected: dict[Hashable, Hashable] = {}
 
     @property
-    def distinct_share(self) -> float:
-        """A crossed answer can only be noticed if different questions have different answers."""
-        return len(self._answers) / max(1, len(self._replies))
+    def alike_share(self) -> float:
+        """Of all pairs of questions, those with one answer, whose crossing would go unnoticed."""
+        alike = sum(math.comb(count, 2) for count in Counter(self._expected.values()).values())
+        return alike / max(1, math.comb(len(self._expected), 2))
 
     async def check_answer(self, question: Question, answer: str) -> None:
         dialect = COMPLETIONS if question.is_raw else CHAT
@@ -39,9 +42,9 @@ class Reference:
             self._replies[key] = asyncio.create_task(self._caller.send(call))
         return await self._replies[key]
 
-    def _compare(self, kind: str, asked: object, given: Hashable, expected: Hashable) -> None:
+    def _compare(self, kind: str, asked: Hashable, given: Hashable, expected: Hashable) -> None:
         self._tally.compared[kind] += 1
-        self._answers.add(expected)
+        self._expected[asked] = expected
         if given != expected:
-            breach = Breach.CROSSED if given in self._answers else Breach.CHANGED
+            breach = Breach.CROSSED if given in self._expected.values() else Breach.CHANGED
             raise BreachError(breach, f"{given!r} instead of {expected!r}, for {asked!r}")
