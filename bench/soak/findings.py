@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench.soak.faults import ARCA_FAULTS, Fault
+from bench.soak.faults import Fault
 from bench.soak.fleets import ARCA_MB, CACHE_MB, Fleet
 from bench.soak.footprint import Footprint, is_flat
 from bench.soak.tally import Breach
@@ -25,6 +25,8 @@ _COUNTERS = (
     "blocks_damaged",
     "block_write_failures",
 )
+# A gateway can hide the other faults from its clients.
+_REFUSING_FAULTS = (Fault.ARCA_FULL, Fault.DISK_FULL, Fault.GATEWAY_KILLED)
 
 
 class Finding(NamedTuple):
@@ -42,7 +44,7 @@ def of_coverage(traffic: Traffic, counters: Counter[str]) -> Iterator[Finding]:
     tally, alike_share = traffic.tally, traffic.reference.alike_share
     yield _all_occurred(f"{tally.requests.total():,} requests", tally.requests, WORKLOADS)
     yield _all_occurred("faults", traffic.faults.counts, Fault)
-    yield _all_occurred("sent again", tally.resent, [*ARCA_FAULTS, Fault.GATEWAY_KILLED])
+    yield _all_occurred("sent again", tally.resent, _REFUSING_FAULTS)
     yield _all_occurred("counters", {name: counters[name] for name in _COUNTERS}, _COUNTERS)
     yield _all_occurred("compared with the reference", tally.compared, ["answers", "embeddings"])
     yield Finding(
