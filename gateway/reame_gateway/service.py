@@ -19,6 +19,7 @@ from reame.fleet.presence import Presence
 from reame.fleet.room import watch_room
 from reame.protocol.heartbeats import GatewayBeat
 from reame.protocol.stats import GatewayCounters
+from reame.system.allocator import return_large_blocks
 from reame.system.http import serving
 from reame.system.lifecycle import Occupancy, Shutdown, background
 from reame.system.network import address_of, listen, require_secret
@@ -82,6 +83,7 @@ async def running_gateway(
     runs_batches: bool = True,
 ) -> AsyncIterator[Gateway]:
     """Serves for the length of the block, then lets the requests in hand finish."""
+    return_large_blocks()
     gateway_id, counters, occupancy = f"g-{secrets.token_hex(4)}", GatewayCounters(), Occupancy()
     registry, hints = Registry(arca, group, config, host), Hints(arca)
     router = Router(registry, hints, gateway_id, round_robin=config.server.routing == "round-robin")
