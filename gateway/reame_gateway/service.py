@@ -56,6 +56,7 @@ def bind_gateway(config: ServerConfig) -> socket.socket:
 async def serve_gateway(
     config: Config, listener: socket.socket, arca_url: str, shutdown: Shutdown
 ) -> None:
+    return_large_blocks()
     async with running_gateway(
         config, listener, ArcaLink(arca_url, config.arca.password), shutdown
     ):
@@ -83,7 +84,6 @@ async def running_gateway(
     runs_batches: bool = True,
 ) -> AsyncIterator[Gateway]:
     """Serves for the length of the block, then lets the requests in hand finish."""
-    return_large_blocks()
     gateway_id, counters, occupancy = f"g-{secrets.token_hex(4)}", GatewayCounters(), Occupancy()
     registry, hints = Registry(arca, group, config, host), Hints(arca)
     router = Router(registry, hints, gateway_id, round_robin=config.server.routing == "round-robin")

@@ -116,7 +116,8 @@ def _check_flags(flags: _Flags) -> None:
 
 def _serve(config: Config, flags: _Flags) -> None:
     from reame.cli.one_box import OneBox
-    from reame.system.lifecycle import run_service
+    from reame.system.allocator import return_large_blocks
+from reame.system.lifecycle import run_service
 
     files = None
     if flags.sources:
@@ -129,6 +130,7 @@ def _serve(config: Config, flags: _Flags) -> None:
     def announce() -> None:
         click.echo(f"Serving on {box.url}/v1", err=True)
 
+    return_large_blocks()
     run_service(lambda shutdown: box.serve(shutdown, announce))
 
 
