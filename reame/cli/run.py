@@ -117,7 +117,7 @@ def _check_flags(flags: _Flags) -> None:
 def _serve(config: Config, flags: _Flags) -> None:
     from reame.cli.one_box import OneBox
     from reame.system.allocator import return_large_blocks
-from reame.system.lifecycle import run_service
+    from reame.system.lifecycle import run_service
 
     files = None
     if flags.sources:

@@ -14,8 +14,8 @@ def return_large_blocks() -> None:
     """Has every large block returned to the system when it is freed.
 
     glibc stops doing so after the first one. A fit's temporary arrays would then leave holes
-    between lasting ones, in the heap of each thread, and the process would keep growing.
-    Mapping each anew makes a task about a tenth slower, so only servers ask for this.
+    between lasting ones, in the heap of each thread, and the process would keep growing. Mapping
+    each block anew makes a task about a tenth slower, so only servers ask for this.
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
