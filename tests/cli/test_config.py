@@ -1,3 +1,6 @@
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import pytest
 
 from reame.config.sources import load_config
@@ -82,4 +85,7 @@ def test_a_misspelt_variable_is_named(monkeypatch):
 
 @pytest.mark.parametrize("path", references.PAGES, ids=lambda path: path.name)
 def test_the_references_are_up_to_date(path):
-    assert path.read_text() == references.render(path), "run `make docs`"
+    # In a new process, since click keeps the first help option that any test had it make.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        rendered = pool.submit(references.render, path).result()
+    assert path.read_text() == rendered, "run `make docs`"

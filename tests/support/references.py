@@ -16,7 +16,6 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def _commands(group=None):
-    # With the command's own settings, since click keeps the first help option that it makes.
     group = group or click.Context(
         reame, info_name="reame", terminal_width=96, **reame.context_settings
     )
