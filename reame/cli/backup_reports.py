@@ -4,9 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from reame.cli.home_arca import reaching_arca
+from reame.cli.home_arca import reaching_arca, without_size_limit
 from reame.config.settings import Config
 from reame.errors import UserError
 from reame.fleet.arca_link import ArcaFullError, ArcaLink, ArcaUnavailableError
@@ -27,7 +25,7 @@ _HEADINGS = {
 async def back_up(config: Config, output: Path) -> str:
     if not config.arca.remote:
         _require_database(config)
-    async with reaching_arca(_unlimited(config)) as arca:
+    async with reaching_arca(without_size_limit(config)) as arca:
         place = _place(config, arca)
         try:
             with writing_backup(output) as backup:
@@ -41,7 +39,7 @@ async def restore_from(config: Config, path: Path, say: Callable[[str], None]) -
     """`say` is told of each item that ARCA has in another version, since there may be many."""
     counts = defaultdict[Outcome, Counter[str]](Counter)
     with reading_backup(path) as backup:
-        async with reaching_arca(_unlimited(config)) as arca:
+        async with reaching_arca(without_size_limit(config)) as arca:
             place = _place(config, arca)
             try:
                 async for item, outcome in restore(arca, backup):
@@ -71,11 +69,6 @@ def _require_database(config: Config) -> None:
             f"{config.arca_directory} holds no ARCA, so there is nothing to back up: "
             f"set {setting}, or name a fleet's ARCA with --arca"
         )
-
-
-def _unlimited(config: Config) -> Config:
-    """An ARCA that this command runs evicts nothing, since the server's limit may be higher."""
-    return replace(config, arca=replace(config.arca, max_size_mb=0))
 
 
 def _place(config: Config, arca: ArcaLink) -> str:

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import structlog
 import uvloop
+from msgspec.structs import replace
 
 from reame.config.settings import Config
 from reame.fleet.arca_link import ArcaLink
@@ -71,3 +72,8 @@ async def _serve(config: Config, started: Future[None]) -> None:
             async with running_arca(config, None):
                 log.info("took over the home's ARCA")
                 await asyncio.Future()
+
+
+def without_size_limit(config: Config) -> Config:
+    """So that an ARCA which a command runs evicts nothing: the server's limit may be higher."""
+    return replace(config, arca=replace(config.arca, max_size_mb=0))

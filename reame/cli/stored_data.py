@@ -3,9 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from msgspec.structs import replace
-
-from reame.cli.home_arca import reaching_arca
+from reame.cli.home_arca import reaching_arca, without_size_limit
 from reame.config.settings import Config
 from reame.errors import UserError
 from reame.fleet.arca_link import ArcaLink
@@ -20,8 +18,7 @@ async def stored_data(config: Config) -> AsyncIterator[ArcaLink]:
             f"{config.arca_directory} holds no ARCA: give the server's --config, or name its ARCA "
             "with --arca"
         )
-    # With no limit, since the server's own may be higher than the one configured here.
-    async with reaching_arca(replace(config, arca=replace(config.arca, max_size_mb=0))) as arca:
+    async with reaching_arca(without_size_limit(config)) as arca:
         try:
             yield arca
         except StoreError:
