@@ -1,5 +1,7 @@
 """A real worker whose engine the test steps by hand, on any backend."""
 
+from collections import deque
+from concurrent.futures import Future
 from types import SimpleNamespace
 from unittest import mock
 
@@ -11,7 +13,9 @@ from reame.protocol.jobs import Generate, Prefill, Sampling, Score
 from reame.protocol.prompts import ChatPrompt, TextPrompt
 from reame_workers import text_worker
 from reame_workers.drafting import proposer
+from reame_workers.drafting.palimpsest import archive
 from reame_workers.engine import engine, pace
+from reame_workers.prefix import disk
 from tests.support.scripted import ByteTokenizer, ScriptedBackend
 
 GREEDY = Sampling(temperature=0)
@@ -60,6 +64,30 @@ class Run:
         return ends[0] if ends else None
 
 
+class BackgroundTasks:
+    """Takes the place of the disk's and the archive's threads, which a scripted step outruns.
+
+    A task runs between two steps, or when its result is awaited, so every run is the same.
+    """
+
+    def __init__(self):
+        self._queue = deque()
+
+    def submit(self, task, *args):
+        future = Future()
+        future.result = lambda: (self.run(), Future.result(future))[1]
+        self._queue.append((future, task, args))
+        return future
+
+    def run(self):
+        """Returns whether there was any task."""
+        any_task = bool(self._queue)
+        while self._queue:
+            future, task, args = self._queue.popleft()
+            future.set_result(task(*args))
+        return any_task
+
+
 class Rig:
     def __init__(
         self, backend=None, tokenizer=None, *, digest="model", draft_model=None, **sections
@@ -69,8 +97,11 @@ class Rig:
         self.cost, self._now = (0.9, 0.1), 0.0
         self.charge(self.backend)
         config = configured(**{"cache": {"block_tokens": 8}, **sections})
+        self._background = BackgroundTasks()
         with (
             mock.patch.object(text_worker, "ModelThread", self._capture),
+            mock.patch.object(disk, "ThreadPoolExecutor", return_value=self._background),
+            mock.patch.object(archive, "ThreadPoolExecutor", return_value=self._background),
             self._clock(pace),
         ):
             self.worker = text_worker.TextWorker(
@@ -90,8 +121,8 @@ class Rig:
     def _clock(self, module):
         return mock.patch.object(module, "time", SimpleNamespace(perf_counter=lambda: self._now))
 
-    def _capture(self, the_engine, wake, _watched):
-        self.engine, self._wake = the_engine, wake
+    def _capture(self, the_engine, _wake, _watched):
+        self.engine = the_engine
         return SimpleNamespace(gauges=the_engine.gauges())
 
     @property
@@ -111,20 +142,19 @@ class Rig:
 
     def step(self):
         """Runs one batch, waiting for the disk if it must. False if none is left."""
+        self._background.run()
         while True:
-            self._wake.clear()
             with self._clock(engine), self._clock(proposer):
                 if self.engine.step():
                     return True
             if self.engine.idle:
                 return False
-            assert self._wake.wait(10), "the engine is stuck"
+            assert self._background.run(), "the engine is stuck"
 
     def finish(self):
         while self.step():
             pass
-        if self.worker.archive:
-            self.worker.archive.settled().result()
+        self._background.run()
 
     def ask(self, *args, **fields):
         run = self.submit(*args, **fields)
