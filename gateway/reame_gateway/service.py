@@ -22,7 +22,7 @@ from reame.protocol.stats import GatewayCounters
 from reame.system.allocator import return_large_blocks
 from reame.system.http import serving
 from reame.system.lifecycle import Occupancy, Shutdown, background
-from reame.system.network import address_of, listen, require_secret
+from reame.system.network import address_of, listen, require_loopback
 from reame.system.version import VERSION
 from reame_gateway.api.api_keys import ApiKeys
 from reame_gateway.api.app import build_api
@@ -46,10 +46,10 @@ log = structlog.get_logger()
 
 
 def bind_gateway(config: ServerConfig) -> socket.socket:
-    any_key = min(ApiKeys(config).names, default=None)
-    require_secret(config.host, any_key, "server.api_key (REAME_SERVER_API_KEY)")
-    if config.trusted_proxies and not any_key:
-        raise UserError("behind a proxy, anyone could use every route: set server.api_key")
+    if not ApiKeys(config).names:
+        require_loopback(config.host, "server.api_key (REAME_SERVER_API_KEY)")
+        if config.trusted_proxies:
+            raise UserError("behind a proxy, anyone could use every route: set server.api_key")
     return listen(config.host, config.port)
 
 

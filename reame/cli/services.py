@@ -14,7 +14,7 @@ from reame.cli.options import (
     required_model,
 )
 from reame.config.sources import load_config
-from reame.system.network import listen, require_secret
+from reame.system.network import listen, require_loopback
 
 
 @click.command()
@@ -45,7 +45,8 @@ def arca(
         "eviction": eviction,
     }
     config = load_config(config_file, {f"arca.{key}": value for key, value in flags.items()})
-    require_secret(config.arca.host, config.arca.password, "arca.password (REAME_ARCA_PASSWORD)")
+    if not config.arca.password:
+        require_loopback(config.arca.host, "arca.password (REAME_ARCA_PASSWORD)")
     listener = listen(config.arca.host, config.arca.port)
     configure_logs("arca", config.logging.level or "info")
     run_service(lambda shutdown: serve_arca(config, listener, shutdown))

@@ -34,11 +34,17 @@ def list_(server: str | None, config_file: Path | None) -> None:
     from reame.batch.task_client import list_tasks
 
     rows = [
-        [t["name"], str(t["examples"]), " ".join(t["instructions"].split())[:_LONGEST_INSTRUCTIONS]]
+        [t["name"], "unreadable", "-"]
+        if t.get("unreadable")
+        else [t["name"], str(t["examples"]), _shortened(t["instructions"])]
         for t in _on_gateway(server, config_file, list_tasks)
     ]
     table = format_table([["NAME", "EXAMPLES", "INSTRUCTIONS"], *rows])
     click.echo(printable(table) if rows else "There are no tasks.")
+
+
+def _shortened(instructions: str) -> str:
+    return " ".join(instructions.split())[:_LONGEST_INSTRUCTIONS]
 
 
 @task.command()

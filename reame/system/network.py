@@ -24,8 +24,9 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def require_secret(host: str, secret: str | None, setting: str) -> None:
-    if not secret and not is_loopback(host):
+def require_loopback(host: str, setting: str) -> None:
+    """For a server that has no secret. `setting` is the one that would give it one."""
+    if not is_loopback(host):
         raise UserError(f"listening on {host} opens this server to the network: set {setting}")
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.endpoint import mock_endpoint
 from tests.support.fleets import Fleet
+from tests.support.servers import reame
 from tests.support.task_data import QUEUES, tickets
 
 QUEUE = {"queue": {"enum": QUEUES}}
@@ -137,6 +138,9 @@ def test_a_newer_format_is_refused_and_an_open_task_outlives_the_store(fleet, ta
     record = fleet.store.client.lrange(f"reame:task:{task.get()['name']}", 0, 0)[0]
     fleet.store.client.rpush("reame:task:newer", record.replace(b'"version":1', b'"version":2'))
     assert "newer Reame" in fleet.plain.send("/v1/tasks/newer").json["error"]["message"]
+    fleet.store.client.sadd("reame:task:", "newer")
+    listed = reame("task", "list", "--server", fleet.plain.url).stdout
+    assert re.search("newer +unreadable", listed) and task.get()["name"] in listed
     task.teach([("Parcel 7", {"queue": "refund"})])
     task_on(fleet.escalating).teach([("Parcel 7", {"queue": "invoice"})])
     fleet.store.stop()

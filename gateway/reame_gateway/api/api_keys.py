@@ -7,10 +7,11 @@ from aiohttp import web
 from reame.config.settings import ServerConfig
 from reame.errors import UserError
 from reame.system.http import carries_bearer, is_secret
+from reame_gateway.names import NAME, NAME_RULE
 
 # The name of `server.api_key`.
 _DEFAULT_NAME = "default"
-_NAMED_KEY = re.compile(r"([A-Za-z0-9][A-Za-z0-9_.-]{0,63}):(.+)")
+_NAMED_KEY = re.compile(rf"({NAME.pattern}):(.+)")
 # Anthropic's clients send their key in this header.
 _KEY_HEADER = "x-api-key"
 
@@ -23,7 +24,7 @@ class ApiKeys:
             if not (match := _NAMED_KEY.fullmatch(entry)):
                 raise UserError(
                     f"server.api_keys: write entry {place} as NAME:KEY, without spaces, and with "
-                    "a NAME of up to 64 letters, digits, dots, dashes or underscores"
+                    f"a NAME of {NAME_RULE}"
                 )
             name, key = match.groups()
             if self._names.setdefault(key, name) != name:

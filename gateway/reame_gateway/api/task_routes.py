@@ -68,16 +68,8 @@ class TaskRoutes:
         ]
 
     async def _list(self, _http: web.Request) -> web.Response:
-        return _list_response(
-            [
-                {
-                    "name": it.name,
-                    "instructions": it.definition.instructions,
-                    "examples": len(it.examples),
-                }
-                for it in await self._tasks.all()
-            ]
-        )
+        tasks = await self._tasks.all()
+        return _list_response([{"name": name, **_summary(task)} for name, task in tasks.items()])
 
     async def _define(self, http: web.Request) -> web.Response:
         body = decode_body(await http.read(), _TaskBody)
@@ -145,6 +137,12 @@ class TaskRoutes:
 
     async def _task(self, http: web.Request, *, insist: bool = False) -> "Task":
         return await self._tasks.get(http.match_info["name"], insist=insist)
+
+
+def _summary(task: "Task | None") -> Json:
+    if task is None:
+        return {"unreadable": True}
+    return {"instructions": task.definition.instructions, "examples": len(task.examples)}
 
 
 def _describe_result(result: "Result | Problem") -> Json:

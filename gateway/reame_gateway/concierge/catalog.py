@@ -1,7 +1,6 @@
 """The concierges that this gateway has open, kept in step with ARCA."""
 
 import asyncio
-import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -12,11 +11,11 @@ from reame_gateway.concierge.models import Models
 from reame_gateway.concierge.sheet import Sheet
 from reame_gateway.concierge.store import Store
 from reame_gateway.lazy_imports import preload
+from reame_gateway.names import NAME, check_name
 
 if TYPE_CHECKING:
     from reame_gateway.concierge.concierge import Concierge
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _OPEN_CONCIERGES = 64
 
 
@@ -33,7 +32,7 @@ class Concierges:
 
     async def origins(self, name: str) -> Sequence[str]:
         """The sites that may ask it. Anyone can cause this call, so it opens nothing."""
-        if not _NAME.fullmatch(name):
+        if not NAME.fullmatch(name):
             return ()
         try:
             revision = await self.store.revision(name)
@@ -52,7 +51,7 @@ class Concierges:
 
     async def find(self, name: str) -> "Concierge | None":
         """While ARCA is down, a concierge that is open goes on with the facts that it has."""
-        if not _NAME.fullmatch(name):
+        if not NAME.fullmatch(name):
             return None
         try:
             revision = await self.store.revision(name)
@@ -72,13 +71,12 @@ class Concierges:
 
     async def change(self, name: str, edit: Callable[[Sheet], Sheet]) -> "Concierge":
         """A concierge that does not exist starts from an empty sheet."""
-        if not _NAME.fullmatch(name):
-            raise bad_request("A name has up to 64 letters, digits, dots and dashes.", "name")
+        check_name(name)
         await self.store.change(name, edit)
         return await self.get(name)
 
     async def delete(self, name: str) -> None:
-        if not (_NAME.fullmatch(name) and await self.store.delete(name)):
+        if not (NAME.fullmatch(name) and await self.store.delete(name)):
             raise _not_found(name)
         self._close(name)
 

@@ -2,20 +2,18 @@
 
 import asyncio
 import contextlib
-import re
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from reame.errors import Problem, RequestError, bad_request
+from reame.errors import Problem, RequestError
 from reame_gateway.lazy_imports import preload
+from reame_gateway.names import NAME, check_name
 from reame_gateway.tasks.models import Models
-from reame_gateway.tasks.store import TaskStore
+from reame_gateway.tasks.store import TaskStore, UnreadableTaskError
 
 if TYPE_CHECKING:
     from reame_gateway.tasks.definition import Definition
     from reame_gateway.tasks.task import Task
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 # Past this many, the least recently used is closed. It is fitted again when it is next needed.
 _OPEN_TASKS = 16
 _CHECK_INTERVAL_S = 5.0
@@ -33,7 +31,7 @@ class Tasks:
     async def get(self, name: str, *, insist: bool = False) -> "Task":
         """The task as ARCA has it now. While ARCA is down or slow, an open task is given as it was
         last read, unless the caller insists."""
-        if not _NAME.fullmatch(name):
+        if not NAME.fullmatch(name):
             raise task_not_found(name)
         await preload(_TASK_MODULE)
         task = self._open.pop(name) if name in self._open else self._new(name)
@@ -45,19 +43,24 @@ class Tasks:
             del self._open[next(iter(self._open))]
         return task
 
-    async def all(self) -> Sequence["Task"]:
-        """Read but not fitted, and without closing those in use."""
-        if names := await self._store.names():
+    async def all(self) -> dict[str, "Task | None"]:
+        """Read but not fitted, and without closing those in use. An unreadable one is None."""
+        tasks: dict[str, Task | None] = {}
+        for name in await self._store.names():
             await preload(_TASK_MODULE)
-        tasks = [self._open.get(name) or self._new(name) for name in names]
-        return [task for task in tasks if await task.sync()]
+            task = self._open.get(name) or self._new(name)
+            try:
+                if await task.sync():
+                    tasks[name] = task
+            except UnreadableTaskError:
+                tasks[name] = None
+        return tasks
 
     async def define(self, name: str, definition: "Definition") -> "Task":
         await preload(_TASK_MODULE)
         from reame_gateway.tasks.schema import Schema
 
-        if not _NAME.fullmatch(name):
-            raise bad_request("A name has up to 64 letters, digits, dots and dashes.", "name")
+        check_name(name)
         Schema(definition.schema)
         task = self._open.get(name) or self._new(name)
         if not await task.sync(insist=True) or task.definition != definition:
@@ -68,7 +71,7 @@ class Tasks:
 
     async def delete(self, name: str) -> None:
         self._open.pop(name, None)
-        if not (_NAME.fullmatch(name) and await self._store.delete(name)):
+        if not (NAME.fullmatch(name) and await self._store.delete(name)):
             raise task_not_found(name)
 
     async def close_deleted(self) -> None:

@@ -79,6 +79,12 @@ _decode = msgspec.json.Decoder(_Definition | _Example | _Mark).decode
 _decode_row = msgspec.json.Decoder(AnsweredRow).decode
 
 
+class UnreadableTaskError(RequestError):
+    def __init__(self) -> None:
+        message = "This task is damaged, or was written by a newer Reame."
+        super().__init__(Problem(409, "task_unreadable", message))
+
+
 class TaskStore:
     def __init__(self, arca: ArcaLink) -> None:
         self._arca = arca
@@ -121,8 +127,7 @@ class TaskStore:
         try:
             records = list(filter(None, map(_read_record, new)))
         except ValueError:
-            message = "This task is damaged, or was written by a newer Reame."
-            raise RequestError(Problem(409, "task_unreadable", message)) from None
+            raise UnreadableTaskError from None
         return Changes(records, Position(since.length + len(new), stored[-1]), not since.length)
 
     async def names(self) -> list[str]:
