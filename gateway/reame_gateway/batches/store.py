@@ -88,9 +88,10 @@ class BatchStore:
         batch = Batch(order, [first])
         async with user_data(self._arca) as client:
             await client.rpush(batch_key(order.id), *map(msgspec.json.encode, (order, first)))
-            await client.sadd(_ALL_KEY, order.id)
             if batch.is_open:
                 await client.sadd(_OPEN_KEY, order.id)
+            # Last, so that a gateway which dies here leaves no listed batch that never runs.
+            await client.sadd(_ALL_KEY, order.id)
         return batch
 
     async def find(self, batch_id: str) -> Batch | None:
