@@ -27,6 +27,7 @@ class StoreError(RequestError):
         if isinstance(cause, ArcaFullError):
             message = f"This is kept in ARCA, which is full. {FULL_ADVICE}"
         super().__init__(Problem(503, "arca_unavailable", message))
+        self.reason = str(cause)
         # Whether ARCA said no. If it was only silent, it may still carry out the command.
         self.refused = isinstance(cause.__cause__, ResponseError)
 

@@ -21,5 +21,7 @@ async def stored_data(config: Config) -> AsyncIterator[ArcaLink]:
     async with reaching_arca(without_size_limit(config)) as arca:
         try:
             yield arca
-        except StoreError:
-            raise UserError(f"ARCA at {arca.address} failed: check it, and try again") from None
+        except StoreError as error:
+            raise UserError(
+                f"ARCA at {arca.address} failed ({error.reason}): check it, and try again"
+            ) from None

@@ -1,6 +1,7 @@
 """`reame backup` and `reame restore` on a box where nothing runs."""
 
 import contextlib
+import re
 import shutil
 import sqlite3
 from pathlib import Path
@@ -49,6 +50,19 @@ def test_the_way_out_of_a_truncated_database_works(database, tmp_path):
     assert reame("erase").returncode == 0
     assert reame("restore", VERSION_1).returncode == 0
     assert users_data(database) == expected
+
+
+def test_damage_that_shows_only_on_reading_names_the_same_way_out(database, tmp_path):
+    with contextlib.closing(sqlite3.connect(database)) as connection:
+        query = "SELECT rootpage, page_size FROM sqlite_master, pragma_page_size WHERE name = ?"
+        page, size = connection.execute(query, ["members"]).fetchone()
+    with database.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
+    for command in (["sessions"], ["concierges"], ["backup", "-o", tmp_path / "new"], ["erase"]):
+        done = reame(*command)
+        assert done.returncode == 1
+        assert re.search("reame: .*arca.sqlite is damaged.*reame restore", done.stderr), command
 
 
 def test_a_backup_replaces_nothing_by_mistake(database, file, tmp_path):
