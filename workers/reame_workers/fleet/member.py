@@ -13,7 +13,7 @@ from reame.config.settings import Config
 from reame.fleet.arca_link import ArcaLink
 from reame.fleet.keys import WORKERS
 from reame.fleet.presence import Presence
-from reame.protocol.heartbeats import Heartbeat
+from reame.protocol.heartbeats import HEARTBEAT_INTERVAL_S, Heartbeat
 from reame.system.http import serving
 from reame.system.lifecycle import Shutdown, background, first_of
 from reame.system.version import VERSION
@@ -65,9 +65,15 @@ class FleetMember:
                 await first_of(shutdown.requested.wait(), asyncio.wrap_future(worker.ended))
                 self._server.draining = True
                 await presence.announce()
-                await self._server.occupancy.drained(shutdown)
+                await asyncio.gather(
+                    self._server.occupancy.drained(shutdown), self._await_gateways(shutdown)
+                )
             worker.stop()
             await asyncio.wrap_future(worker.ended)
+
+    async def _await_gateways(self, shutdown: Shutdown) -> None:
+        """Gives them time to see that it is draining, or they would wait for it to beat again."""
+        await first_of(asyncio.sleep(HEARTBEAT_INTERVAL_S), shutdown.forced.wait())
 
     async def _erase(self) -> None:
         await self._worker.erase()
