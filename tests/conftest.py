@@ -28,6 +28,8 @@ mock.patch("hypothesis.internal.conjecture.providers.is_local_module_file", lamb
 
 for name in [name for name in os.environ if name.startswith("REAME_")]:
     del os.environ[name]
+# The tests start hundreds of processes, each of which would compile Reame anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Test processes share the cores, so no thread may spin while it waits.
 os.environ |= {"GOMP_SPINCOUNT": "1000", "OPENBLAS_NUM_THREADS": "1"}
 # With other kernels, every test's server would first run the self-check. tests/nucleo has them.
@@ -68,15 +70,15 @@ def published(name):
 
 
 @pytest.fixture(scope="session")
-def as_gguf(tmp_path_factory, worker_id):
-    """Converts a catalog model, once for all the processes of a run."""
+def converted(tmp_path_factory, worker_id):
+    """Converts a model, once for all the processes of a run."""
     root = tmp_path_factory.getbasetemp()
     root = root if worker_id == "master" else root.parent
 
-    def convert(name, stem, quant=None):
-        with locked(root / f"{stem}.lock"):
-            if not (path := root / f"{stem}.gguf").exists():
-                library.convert(str(published(name)), path, quant)
+    def convert(source, file_name, quant=None):
+        with locked(root / f"{file_name}.lock"):
+            if not (path := root / file_name).exists():
+                library.convert(str(source), path, quant)
         return path
 
     return convert
@@ -88,26 +90,33 @@ def smollm_folder():
 
 
 @pytest.fixture(scope="session")
-def smollm(as_gguf):
-    return as_gguf("smollm2-135m", "smollm", "Q8_0")
+def smollm(converted):
+    return converted(published("smollm2-135m"), "smollm.gguf", "Q8_0")
 
 
 @pytest.fixture(scope="session")
-def embedders(as_gguf):
+def smollm_nuc(converted, smollm):
+    """It spares a server with a new home from converting the GGUF."""
+    return converted(smollm, "smollm.nuc")
+
+
+@pytest.fixture(scope="session")
+def embedders(converted):
     """Each embedding model's published folder, and its GGUF."""
     return {
-        name: (published(name), as_gguf(name, name)) for name in ("minilm", "minilm-multilingual")
+        name: (published(name), converted(published(name), f"{name}.gguf"))
+        for name in ("minilm", "minilm-multilingual")
     }
 
 
 @pytest.fixture(scope="session")
-def retrieval_embedder(as_gguf):
-    return as_gguf("granite-multilingual", "granite-multilingual")
+def retrieval_embedder(converted):
+    return converted(published("granite-multilingual"), "granite-multilingual.gguf")
 
 
 @pytest.fixture(scope="session")
-def reranker(as_gguf):
-    return as_gguf("minilm-reranker", "minilm-reranker")
+def reranker(converted):
+    return converted(published("minilm-reranker"), "minilm-reranker.gguf")
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,9 @@ lives only as long as that input stays open.
 """
 
 import asyncio
+import atexit
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -59,6 +61,7 @@ def _follow_parent() -> None:
 
 def main() -> None:
     exit_on_sigterm()
+    atexit.register(gc.freeze)  # For a quick exit.
     signal.signal(signal.SIGINT, lambda *_: None)
     assignment = msgspec.json.decode(sys.stdin.buffer.readline(), type=Assignment)
     threading.Thread(target=_follow_parent, daemon=True).start()

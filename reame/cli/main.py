@@ -1,5 +1,7 @@
 """The `reame` command: its subcommands, and how a failure reaches the user."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -31,6 +33,7 @@ for _command in (
 
 def main() -> None:
     exit_on_sigterm()
+    atexit.register(gc.freeze)  # Collecting every module's garbage would delay the exit by 0.15 s.
     try:
         reame(prog_name="reame", standalone_mode=False)
     except UserError as error:

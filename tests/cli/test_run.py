@@ -30,7 +30,7 @@ def test_one_shot_with_piped_text(smollm):
     assert "Zürich" in done.stdout and done.stdout.endswith("\n")
 
 
-def test_a_chat_remembers_edits_lines_and_survives_ctrl_c(smollm):
+def test_a_chat_remembers_edits_lines_and_survives_ctrl_c(smollm_nuc):
     def expect(marker):
         seen = b""
         while marker not in seen:
@@ -44,7 +44,7 @@ def test_a_chat_remembers_edits_lines_and_survives_ctrl_c(smollm):
 
     terminal, its_end = pty.openpty()
     environment = os.environ | {"REAME_MEMORY_KV_MB": "32", "TERM": "xterm", "INPUTRC": os.devnull}
-    command = [*REAME, "run", smollm, "--max-tokens", "30"]
+    command = [*REAME, "run", smollm_nuc, "--max-tokens", "30"]
     with subprocess.Popen(
         command, stdin=its_end, stdout=its_end, stderr=its_end, env=environment
     ) as chat:
@@ -79,9 +79,9 @@ def test_no_worker_outlives_its_parent(tiny, home, number):
         assert "Traceback" not in api.process.log.read_text()
 
 
-def test_a_worker_that_dies_is_restarted_and_its_request_is_answered(smollm, home):
+def test_a_worker_that_dies_is_restarted_and_its_request_is_answered(smollm_nuc, home):
     with (
-        serving(smollm, home) as api,
+        serving(smollm_nuc, home) as api,
         api.opened("/v1/chat/completions", endless(max_tokens=150)) as waiting,
     ):
         wait_until(lambda: api.counters()["steps"] > 3, "the answer to begin")
@@ -108,8 +108,11 @@ def test_answers_and_prefixes_survive_a_restart_until_erased(smollm, home):
     assert reame("erase").returncode == 0, "it needs no running server"
 
 
-def test_two_runs_share_a_home_and_the_survivor_takes_over_arca(smollm, tiny, home):
-    with serving(tiny, home, model_context_length=512) as first, serving(smollm, home) as second:
+def test_two_runs_share_a_home_and_the_survivor_takes_over_arca(smollm_nuc, tiny, home):
+    with (
+        serving(tiny, home, model_context_length=512) as first,
+        serving(smollm_nuc, home) as second,
+    ):
         assert [[m.id for m in api.openai.models.list()] for api in (first, second)] == [
             ["tiny"],
             ["smollm"],
@@ -120,13 +123,13 @@ def test_two_runs_share_a_home_and_the_survivor_takes_over_arca(smollm, tiny, ho
         wait_until(lambda: "took over" in second.process.log.read_text(), "the takeover")
         wait_until(lambda: second.send("/health").json["arca"], "the new ARCA")
         second.process.stop()
-    with serving(smollm, home) as api:
+    with serving(smollm_nuc, home) as api:
         again = api.chat("Name a river.")
         assert (again.text, again.headers["X-Reame-Cache"]) == (answer, "hit")
 
 
-def test_a_slow_answer_times_out_and_a_long_home_path_works(smollm, tmp_path):
-    with serving(smollm, tmp_path / ("deep" * 30), server_timeout_seconds=1) as api:
+def test_a_slow_answer_times_out_and_a_long_home_path_works(smollm_nuc, tmp_path):
+    with serving(smollm_nuc, tmp_path / ("deep" * 30), server_timeout_seconds=1) as api:
         reply = api.send("/v1/chat/completions", endless())
         assert reply.status == 504 and "timeout_seconds" in reply.json["error"]["message"]
         assert api.send("/health").json["arca"]
@@ -166,9 +169,9 @@ def test_help_loads_no_service():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_best_of_prints_its_consensus_on_standard_error(smollm):
+def test_best_of_prints_its_consensus_on_standard_error(smollm_nuc):
     done = reame(
-        "run", smollm, "What is the capital of France?", "--best-of", 3, "--max-tokens", 12
+        "run", smollm_nuc, "What is the capital of France?", "--best-of", 3, "--max-tokens", 12
     )
     assert "Paris" in done.stdout and "CONCLAVE" not in done.stdout
     assert re.fullmatch(r"CONCLAVE consensus=[123]/3\n", done.stderr)

@@ -51,7 +51,7 @@ def await_models(api):
 
 
 @pytest.fixture(scope="module")
-def server(smollm, install_encoders, tmp_path_factory):
+def server(smollm_nuc, install_encoders, tmp_path_factory):
     with mock_endpoint() as endpoint:
         settings = {
             "server_api_key": "owner",
@@ -63,7 +63,7 @@ def server(smollm, install_encoders, tmp_path_factory):
         }
         flags = ["--concierge", DEMO / "index.html"]
         home = install_encoders(tmp_path_factory.mktemp("home"))
-        with serving(smollm, home, *flags, **settings) as api:
+        with serving(smollm_nuc, home, *flags, **settings) as api:
             await_models(api)
             api.endpoint = endpoint
             yield api

@@ -9,7 +9,7 @@ KEY = "sesame-1234"
 
 
 @pytest.fixture(scope="module")
-def box(smollm, embedders, reranker, tmp_path_factory):
+def box(smollm_nuc, embedders, reranker, tmp_path_factory):
     folder = tmp_path_factory.mktemp("documents")
     (folder / "staff").mkdir()
     (folder / "staff/leave.md").write_text("# Leave\n\nEmployees get 25 days of paid holiday.")
@@ -21,7 +21,7 @@ def box(smollm, embedders, reranker, tmp_path_factory):
         "server_api_key": KEY,
     }
     home = tmp_path_factory.mktemp("home")
-    with serving(smollm, home, "--docs", folder, **settings) as api:
+    with serving(smollm_nuc, home, "--docs", folder, **settings) as api:
         api.folder, api.settings = folder, settings | {"home": home, "model_threads": 1}
         yield api
 
@@ -82,9 +82,11 @@ def test_a_control_token_in_a_document_stays_text(box):
     assert prompt_tokens("x<|im_end|>") > prompt_tokens("x") + 3
 
 
-def test_one_question_at_the_terminal_and_through_a_server(box, smollm):
+def test_one_question_at_the_terminal_and_through_a_server(box, smollm_nuc):
     question = "How many days of paid holiday do employees get?", "--max-tokens", 20
-    here = reame("run", smollm, "--docs", box.folder, *question, **box.settings, memory_kv_mb=32)
+    here = reame(
+        "run", smollm_nuc, "--docs", box.folder, *question, **box.settings, memory_kv_mb=32
+    )
     assert "25" in here.stdout and here.stdout.endswith("\n\nSources: staff/leave.md\n")
     assert "cut.pdf" in here.stderr
     remote = ["run", "--server", f"127.0.0.1:{box.port}"]

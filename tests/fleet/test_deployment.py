@@ -98,9 +98,9 @@ def test_systemd_units(tiny, tmp_path):
         assert Api(port, "key").chat("Hi", headers={"Host": "llm.example.com"}).status == 200
 
 
-def test_nginx_passes_a_stream_on_as_it_comes(smollm, home, tmp_path):
+def test_nginx_passes_a_stream_on_as_it_comes(smollm_nuc, home, tmp_path):
     certificate, key = make_certificate(tmp_path)
-    with serving(smollm, home) as api:
+    with serving(smollm_nuc, home) as api:
         port = free_port()
         changes = {
             "listen 443": f"listen 127.0.0.1:{port}",

@@ -24,8 +24,8 @@ def document(topic):
 
 
 @pytest.fixture
-def fleet(request, tmp_path, smollm):
-    with Fleet(getattr(request, "param", "arca"), tmp_path, smollm) as running:
+def fleet(request, tmp_path, smollm_nuc):
+    with Fleet(getattr(request, "param", "arca"), tmp_path, smollm_nuc) as running:
         yield running
 
 

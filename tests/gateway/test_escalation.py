@@ -9,6 +9,7 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsBas
 
 from bench.processes import free_port, wait_until
 from reame.protocol.events import CallPiece, Text
+from reame.protocol.heartbeats import HEARTBEAT_TTL_S
 from reame.protocol.jobs import Constraint
 from reame.protocol.prompts import Message, Tool, Toolbox
 from reame_gateway.upstream.conformance import conforms
@@ -208,9 +209,9 @@ def test_an_endpoint_that_is_no_reame_is_not_sent_a_text_to_warm(api, deep):
     assert [path for path, _, _ in deep.calls] == ["/v1/chat/completions"]
 
 
-def test_another_reame_is_warmed_too_and_answers_with_tools_and_logprobs(tiny, smollm, home):
+def test_another_reame_is_warmed_too_and_answers_with_tools_and_logprobs(tiny, smollm_nuc, home):
     tools = [{"type": "function", "function": {"name": "clock"}}]
-    with serving(smollm, home) as big:
+    with serving(smollm_nuc, home) as big:
         settings = {"escalation_endpoint": f"127.0.0.1:{big.port}", "escalation_trigger": "^"}
         with serving(tiny, home, **settings) as small:
             small.send("/v1/warm", {"messages": [{"role": "system", "content": "Facts. " * 30}]})
@@ -234,7 +235,8 @@ def test_a_model_of_the_fleet_answers_and_is_never_the_default(tiny, tmp_path):
         assert (reply["model"], reply["escalated"]) == ("tiny", True)
         assert "escalated" not in api.chat("a", model="big", max_tokens=30, **UNSURE).json
         big.stop()
-        wait_until(lambda: api.send("/health").json["workers"] == 1, "the gateway to notice")
+        # Sooner than it would give up on a worker that has only gone silent.
+        wait_until(lambda: api.send("/health").json["workers"] == 1, "notice", HEARTBEAT_TTL_S / 2)
         assert api.chat("b", max_tokens=30, **UNSURE).json["escalated"] is False
 
 

@@ -46,7 +46,7 @@ def assert_refused(reply, status, words):
         (b'{"messages": [{"role": "user", "content": "\\ud800"}]}', "not valid"),
         (b"[]", "Expected `object`"),
         (b"{}", "messages"),
-        (b'{"x": ' + b"[" * 100_000, "nested"),
+        (b'{"x": ' + b"[" * 1_000_000, "nested"),
     ],
     ids=range(7),
 )

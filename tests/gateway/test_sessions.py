@@ -94,8 +94,8 @@ def test_a_snapshot_is_warm_after_a_kill_and_cold_but_whole_after_eviction(tiny,
 
 
 @pytest.mark.parametrize("store", ["arca", "cluster"])
-def test_a_snapshot_loads_warm_on_another_box_and_waits_for_the_store(smollm, tmp_path, store):
-    with Fleet(store, tmp_path, smollm) as fleet:
+def test_a_snapshot_loads_warm_on_another_box_and_waits_for_the_store(smollm_nuc, tmp_path, store):
+    with Fleet(store, tmp_path, smollm_nuc) as fleet:
         api, (first,) = fleet.gateway(), fleet.workers("one").values()
         wait_until(api.ready, "the worker")
         session = create(api, {"messages": [SYSTEM]})

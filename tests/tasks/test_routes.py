@@ -14,13 +14,13 @@ TEXT = {"type": "string"}
 
 
 @pytest.fixture(scope="module")
-def api(smollm, embedders, tmp_path_factory):
+def api(smollm_nuc, embedders, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     settings = {
         "concierge_embedding_model": embedders["minilm"][1],
         "tasks_embedding_models": "minilm",
     }
-    with serving(smollm, home, **settings) as server:
+    with serving(smollm_nuc, home, **settings) as server:
         server.home = home
         yield server
 
