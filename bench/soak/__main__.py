@@ -20,6 +20,7 @@ from bench.soak.fleets import Fleet, start_fleets
 from bench.soak.footprint import footprints, warm_up
 from bench.soak.traffic import Traffic
 from reame.errors import exit_on_sigterm
+from reame.system.allocator import TRIM_INTERVAL_S
 
 _REQUESTS_PER_ROUND = 16_000
 _REST_S = 2
@@ -61,7 +62,7 @@ async def _soak(fleet: Fleet, reference: Fleet, count: int, limit_s: float) -> l
 
         for number, faults in enumerate(rounds):
             await _run_round(traffic, faults, number, rounds_due)
-            await asyncio.sleep(_REST_S)
+            await asyncio.sleep(_REST_S + TRIM_INTERVAL_S)
             measured.append(footprints(fleet))
             click.echo(
                 f"{time.monotonic() - started:.0f} s, {traffic.tally.requests.total():,} requests, "

@@ -19,7 +19,7 @@ from reame.fleet.presence import Presence
 from reame.fleet.room import watch_room
 from reame.protocol.heartbeats import GatewayBeat
 from reame.protocol.stats import GatewayCounters
-from reame.system.allocator import return_large_blocks
+from reame.system.allocator import trim_heap_periodically
 from reame.system.http import serving
 from reame.system.lifecycle import Occupancy, Shutdown, background
 from reame.system.network import address_of, listen, require_loopback
@@ -56,7 +56,7 @@ def bind_gateway(config: ServerConfig) -> socket.socket:
 async def serve_gateway(
     config: Config, listener: socket.socket, arca_url: str, shutdown: Shutdown
 ) -> None:
-    return_large_blocks()
+    trim_heap_periodically()
     async with running_gateway(
         config, listener, ArcaLink(arca_url, config.arca.password), shutdown
     ):

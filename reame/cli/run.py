@@ -116,7 +116,7 @@ def _check_flags(flags: _Flags) -> None:
 
 def _serve(config: Config, flags: _Flags) -> None:
     from reame.cli.one_box import OneBox
-    from reame.system.allocator import return_large_blocks
+    from reame.system.allocator import trim_heap_periodically
     from reame.system.lifecycle import run_service
 
     files = None
@@ -130,7 +130,7 @@ def _serve(config: Config, flags: _Flags) -> None:
     def announce() -> None:
         click.echo(f"Serving on {box.url}/v1", err=True)
 
-    return_large_blocks()
+    trim_heap_periodically()
     run_service(lambda shutdown: box.serve(shutdown, announce))
 
 

@@ -1,23 +1,30 @@
-"""Settings of the C allocator, for a process that runs for months."""
+"""Keeps the C heap from growing in a process that runs for months."""
 
 import ctypes
 import platform
+import threading
+import time
 
+TRIM_INTERVAL_S = 2
 # From glibc's malloc.h.
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LARGE_BLOCK_BYTES = 512 << 10
-# So that the buffers of ordinary requests are not returned and fetched again each time.
-_KEPT_FREE_BYTES = 2 << 20
+_M_ARENA_MAX = -8
 
 
-def return_large_blocks() -> None:
-    """Has every large block returned to the system when it is freed.
+def trim_heap_periodically() -> None:
+    """To be called before any thread starts.
 
-    glibc stops doing so after the first one. A fit's temporary arrays would then leave holes
-    between lasting ones, in the heap of each thread, and the process would keep growing. Mapping
-    each block anew makes a task about a tenth slower, so only servers ask for this.
+    A fit's temporary arrays leave holes between lasting ones, and glibc returns those to the system
+    only on request. Mapping each large block anew would avoid them, but slows a task by a third.
     """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
-        libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE_BYTES)
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    # Trimming leaves the free end of any other thread's heap in place, which may be 64 MB.
+    libc.mallopt(_M_ARENA_MAX, 1)
+
+    def trim() -> None:
+        while True:
+            time.sleep(TRIM_INTERVAL_S)
+            libc.malloc_trim(0)
+
+    threading.Thread(target=trim, name="heap", daemon=True).start()
