@@ -7,7 +7,7 @@ from datetime import datetime
 from reame.cli.stored_data import stored_data
 from reame.config.settings import Config
 from reame.errors import RequestError, UserError
-from reame.text.terminal import format_duration, format_table
+from reame.text.terminal import format_duration, format_size, format_table
 from reame_gateway.sessions.session import Session
 from reame_gateway.sessions.store import SessionStore
 from reame_gateway.user_data import StoreError
@@ -83,6 +83,6 @@ def _row(session: Session) -> list[str]:
         session.id,
         f"{datetime.fromtimestamp(session.created):%Y-%m-%d %H:%M}",
         str(len(session.messages)),
-        f"{size_bytes / 1000:.1f} KB",
+        format_size(size_bytes),
         ("at most " if session.undated else "") + format_duration(_idle_s(session)),
     ]
