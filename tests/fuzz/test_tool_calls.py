@@ -16,8 +16,8 @@ from tests.support.published_templates import chat_templates
 from tests.support.replies import published_model
 from tests.support.syntaxes import STRING, tool
 
-# Each name begins another, and some look like the syntax around them.
-PROPERTIES = {"a": STRING, "ab": {}, "a b": STRING, "é=": {}, "a>": {}}
+# Some names begin others, and some look like the syntax around them.
+PROPERTIES = {"a": STRING, "ab": {}, "a b": STRING, "é=": {}, "b>": {}}
 TOOLBOX = Toolbox((tool("f", [], **PROPERTIES), tool("f-2", [], **PROPERTIES)))
 TEXTS = st.text(max_size=5) | st.lists(
     st.sampled_from([*'"\\{}[],:<>/|\n é😀', "null", "True", "\\u", "</", "<|", "<think>"])

@@ -110,6 +110,13 @@ def test_earlier_calls_are_written_out_for_a_template_that_only_shows_tools():
     assert "tool\n21" in text
 
 
+@pytest.mark.parametrize(("key", "is_keyed"), [("b>", True), ("a>", False), ("a>\n", False)])
+def test_keys_that_a_syntax_would_confuse_are_written_as_json(key, is_keyed):
+    toolbox = Toolbox((tool("f", [], **{"a": STRING, key: STRING}),))
+    markup = published_model("ByteDance-Seed-OSS").prompt(toolbox=toolbox).markup
+    assert bool(markup.calls[0].keyed) == is_keyed
+
+
 def test_a_raw_string_may_hold_anything_and_a_missing_one_is_null():
     optional = {"anyOf": [STRING, {"type": "null"}]}
     toolbox = Toolbox((tool("save", [], code=STRING, note=optional, force={"type": "boolean"}),))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from reame.errors import RequestError, bad_request
 from reame.protocol.prompts import Message, Tool, Toolbox, ToolCall
 from reame_workers.backends.protocol import Tokenizer
-from reame_workers.markup import HERMES, CallSyntax, Markup, Tags, Thought
+from reame_workers.markup import HERMES, CallSyntax, KeyedArguments, Markup, Tags, Thought
 from reame_workers.parameters import Parameters
 from reame_workers.text.rewrites import Messages, fit, with_results_paired
 from reame_workers.text.syntax import probe
@@ -98,7 +98,7 @@ class ChatFormat:
         """The model's own way if it has one for these tools, and then the way that always works."""
         messages, calls = with_results_paired(chat.messages), self.syntax.reply.calls
         tools = chat.toolbox.tools if chat.toolbox else ()
-        if calls and (not calls[0].keyed or all(map(_lists_its_keys, tools))):
+        if calls and all(_can_be_called(tool, calls[0].keyed) for tool in tools):
             if self.syntax.renders_calls:
                 yield messages, chat.tools, calls
             else:
@@ -127,8 +127,16 @@ class ChatFormat:
         return all(mark in text for mark in marks)
 
 
-def _lists_its_keys(tool: Tool) -> bool:
-    return Parameters(tool).properties is not None
+def _can_be_called(tool: Tool, keyed: KeyedArguments | None) -> bool:
+    """Writing key by key needs known keys, none of which reads as another and its value's start."""
+    if not keyed:
+        return True
+    if (properties := Parameters(tool).properties) is None:
+        return False
+    openings = {tags.open for tags in (keyed.value, keyed.raw_string) if tags}
+    names = [each.name for each in properties]
+    starts = tuple(name + opening for name in names for opening in openings)
+    return not any(name.startswith(starts) for name in names)
 
 
 def _without_calls(message: Message, syntax: CallSyntax) -> Message:
