@@ -17,9 +17,10 @@ from reame_gateway.api.json_limits import bounded_source, check_depth
 from reame_gateway.api.middleware import LOG_FIELDS
 from reame_gateway.lazy_imports import preload
 from reame_gateway.message_json import Json
-from reame_gateway.tasks.catalog import Tasks, task_not_found
+from reame_gateway.tasks.catalog import Tasks
 from reame_gateway.tasks.definition import DEFAULT_PRECISION, MAX_INPUT_CHARACTERS, Definition
 from reame_gateway.tasks.examples import Author, Input
+from reame_gateway.tasks.store import task_not_found
 
 if TYPE_CHECKING:
     from reame_gateway.tasks.results import Result

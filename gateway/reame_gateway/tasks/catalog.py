@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 from typing import TYPE_CHECKING
 
-from reame.errors import Problem, RequestError
+from reame.errors import RequestError
 from reame_gateway.lazy_imports import preload
 from reame_gateway.names import NAME, check_name
 from reame_gateway.tasks.models import Models
-from reame_gateway.tasks.store import TaskStore, UnreadableTaskError
+from reame_gateway.tasks.store import TaskStore, UnreadableTaskError, task_not_found
 
 if TYPE_CHECKING:
     from reame_gateway.tasks.definition import Definition
@@ -37,7 +37,7 @@ class Tasks:
         task = self._open.pop(name) if name in self._open else self._new(name)
         self._open[name] = task
         if not await task.sync(insist=insist):
-            self._open.pop(name, None)
+            self._close(name)
             raise task_not_found(name)
         while len(self._open) > _OPEN_TASKS:
             del self._open[next(iter(self._open))]
@@ -70,8 +70,9 @@ class Tasks:
         return await self.get(name)
 
     async def delete(self, name: str) -> None:
-        self._open.pop(name, None)
-        if not (NAME.fullmatch(name) and await self._store.delete(name)):
+        existed = NAME.fullmatch(name) and await self._store.delete(name)
+        self._close(name)
+        if not existed:
             raise task_not_found(name)
 
     async def close_deleted(self) -> None:
@@ -81,19 +82,18 @@ class Tasks:
             for name, task in list(self._open.items()):
                 with contextlib.suppress(RequestError):
                     if not await task.sync() and self._open.get(name) is task:
-                        del self._open[name]
+                        self._close(name)
 
     async def aclose(self) -> None:
         for task in self._open.values():
             task.close()
         await self._store.drain()
 
+    def _close(self, name: str) -> None:
+        if task := self._open.pop(name, None):
+            task.close()
+
     def _new(self, name: str) -> "Task":
         from reame_gateway.tasks.task import Task
 
         return Task(name, self._store, self._models)
-
-
-def task_not_found(name: str) -> RequestError:
-    message = f"There is no task {name[:64]!r}: make it with PUT /v1/tasks/NAME."
-    return RequestError(Problem(404, "task_not_found", message))

@@ -85,6 +85,11 @@ class UnreadableTaskError(RequestError):
         super().__init__(Problem(409, "task_unreadable", message))
 
 
+def task_not_found(name: str) -> RequestError:
+    message = f"There is no task {name[:64]!r}: make it with PUT /v1/tasks/NAME."
+    return RequestError(Problem(404, "task_not_found", message))
+
+
 class TaskStore:
     def __init__(self, arca: ArcaLink) -> None:
         self._arca = arca

@@ -14,7 +14,7 @@ from reame_gateway.tasks.fitting import Material, fit
 from reame_gateway.tasks.models import Models
 from reame_gateway.tasks.predictor import Predictor
 from reame_gateway.tasks.schema import Schema
-from reame_gateway.tasks.store import Changes, Position, TaskStore
+from reame_gateway.tasks.store import Changes, Position, TaskStore, task_not_found
 from reame_gateway.tasks.vectors import Vectors
 
 log = structlog.get_logger()
@@ -72,7 +72,11 @@ class Task:
                     await asyncio.wait([self._fitting], timeout=max(0, time_left_s))
                 if self._predictor:
                     break
-            await asyncio.shield(self._fitting)
+            # Awaiting the fit itself would cancel it with the request, and the request with it.
+            await asyncio.wait([fitting := self._fitting])
+            if fitting.cancelled():
+                raise task_not_found(self.name)
+            fitting.result()
         return self._predictor
 
     async def learn(self, examples: Sequence[Example]) -> bool:
@@ -98,6 +102,7 @@ class Task:
         return given
 
     def close(self) -> None:
+        """Stops its fit, which could take minutes. The requests that wait for it get a 404."""
         if self._fitting:
             self._fitting.cancel()
 
