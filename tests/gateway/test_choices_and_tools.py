@@ -19,6 +19,8 @@ TOOLS = [
 NAMED = {"type": "function", "function": {"name": "weather"}}
 SUBSET = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [NAMED]}}
 FRESH = {"Cache-Control": "no-cache"}
+# The `openai` package warns whenever /v1/completions is used.
+legacy_completions = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
 
 def test_n_gives_that_many_answers_the_same_streamed_or_stored(api):
@@ -47,6 +49,7 @@ def test_best_of_reports_its_vote(api):
     assert "conclave" not in api.chat("The capital of France?").json
 
 
+@legacy_completions
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_list_of_prompts_is_numbered_prompt_by_prompt(api, stream):
     prompts = ["One, two, three,", "Monday, Tuesday,"]
@@ -80,6 +83,7 @@ def test_a_schema_may_name_any_draft(api, address):
     assert api.chat("Seven?", response_format=form).text == "7"
 
 
+@legacy_completions
 def test_token_ids_are_read_as_they_are(api):
     def complete(prompt):
         return api.openai.completions.create(

@@ -1,4 +1,5 @@
-import multiprocessing
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -68,15 +69,23 @@ def test_a_start_applies_a_lowered_budget_and_clears_torn_writes_but_no_other_fi
     assert {path.name for path in tmp_path.iterdir()} == {*chain("a", 2), "usage", "notes.txt"}
 
 
-def test_processes_share_one_budget(tmp_path):
-    def write(letter):
-        for name in chain(letter, 150):
-            BlockStore(tmp_path, 20_000).write(name, bytes(1000), ())
+WRITER = """
+import pathlib, sys
+from reame_workers.prefix.store import BlockStore
+print(flush=True)
+for name in sys.stdin.read().split():
+    BlockStore(pathlib.Path(sys.argv[1]), 20_000).write(name, bytes(1000), ())
+"""
 
-    writers = [multiprocessing.get_context("fork").Process(target=write, args=c) for c in "abc"]
-    for writer in writers:
-        writer.start()
-    for writer in writers:
-        writer.join()
-    assert [writer.exitcode for writer in writers] == [0, 0, 0]
+
+def test_processes_share_one_budget(tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER, tmp_path], **pipes) for _ in "abc"]
+    for writer in writers:  # All have started before any writes, so that their writes overlap.
+        with writer.stdout:
+            writer.stdout.readline()
+    for writer, letter in zip(writers, "abc", strict=True):
+        with writer.stdin:
+            writer.stdin.write(" ".join(chain(letter, 150)))
+    assert [writer.wait() for writer in writers] == [0, 0, 0]
     assert 15 <= len(BlockStore(tmp_path, 0).names()) <= 20
