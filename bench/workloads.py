@@ -180,7 +180,10 @@ def _session(server: Server, data: Data) -> list[Figure]:
 
 def _run_batch(server: Server, bodies: Sequence[Json]) -> list[str]:
     source, output = server.directory / "in.jsonl", server.directory / "out.jsonl"
-    lines = ({"custom_id": "", "url": "/v1/chat/completions", "body": body} for body in bodies)
+    lines = (
+        {"custom_id": str(number), "url": "/v1/chat/completions", "body": body}
+        for number, body in enumerate(bodies)
+    )
     source.write_text("\n".join(map(json.dumps, lines)))
     command = [*REAME, "batch", source, "-o", output, "--server", f"127.0.0.1:{server.port}"]
     if Process(command, server.directory / "batch.log").child.wait():
