@@ -103,7 +103,7 @@ class Documents:
         if previous.strip():
             scores = own + _PREVIOUS_WEIGHT * await self._scores(index, previous)
         best = np.argsort(-scores, kind="stable")[:_MOST_CANDIDATES]
-        best = best[scores[best] >= max(_LEAST_SCORE, scores.max() - _CANDIDATE_MARGIN)]
+        best = best[scores[best] >= max(_LEAST_SCORE, float(scores.max()) - _CANDIDATE_MARGIN)]
         is_remark = bool(previous) and len(question.encode()) <= _REMARK_BYTES
         is_weak = is_remark & (own[best] < _WEAK_SCORE)
         if len(best) > 1 or is_weak.any():

@@ -19,7 +19,7 @@ def fit_logistic(
     def loss(weights: Floats) -> tuple[float, Floats]:
         logits, drift = evidence @ weights, weights - prior
         value = (np.logaddexp(0, logits) - outcomes * logits).sum() + strength * drift @ drift / 2
-        return value, evidence.T @ (special.expit(logits) - outcomes) + strength * drift
+        return float(value), evidence.T @ (special.expit(logits) - outcomes) + strength * drift
 
     return np.asarray(optimize.minimize(loss, prior, jac=True, method="L-BFGS-B").x)
 
